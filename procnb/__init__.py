@@ -1,0 +1,65 @@
+"""Event-driven agent flows that you build, watch, pause, rewind and branch in a Jupyter notebook."""
+
+from procnb import testing
+from procnb.builder.process import Process, ProcessSpec
+from procnb.builder.step import Step
+from procnb.builder.triggers import any_of
+from procnb.engine.messages import Event, Pause, StepFailure, Terminate
+from procnb.engine.snapshot import OpenPause, Snapshot, StepState
+from procnb.errors import (
+    BuildError,
+    ContextConflict,
+    FlowWarning,
+    InboxFull,
+    InvalidState,
+    NotFound,
+    NotSaved,
+    ProcnbError,
+    RestoreError,
+    RunFailed,
+    TimelineError,
+)
+from procnb.runtime.ctx import Ctx
+from procnb.runtime.notes import Note
+from procnb.runtime.run import Run, runs
+from procnb.runtime.tools import tool
+from procnb.timeline.entry import Branch, Entry
+from procnb.timeline.thread import Thread
+from procnb.timeline.timeline import Timeline
+from procnb.values import Placeholder
+
+__all__ = [
+    "Branch",
+    "BuildError",
+    "ContextConflict",
+    "Ctx",
+    "Entry",
+    "Event",
+    "FlowWarning",
+    "InboxFull",
+    "InvalidState",
+    "NotFound",
+    "NotSaved",
+    "Note",
+    "OpenPause",
+    "Pause",
+    "Placeholder",
+    "Process",
+    "ProcessSpec",
+    "ProcnbError",
+    "RestoreError",
+    "Run",
+    "RunFailed",
+    "Snapshot",
+    "Step",
+    "StepFailure",
+    "StepState",
+    "Terminate",
+    "Thread",
+    "Timeline",
+    "TimelineError",
+    "any_of",
+    "runs",
+    "testing",
+    "tool",
+]

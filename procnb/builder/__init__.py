@@ -1,0 +1,1 @@
+"""Putting a flow together, cell by cell."""

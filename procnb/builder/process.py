@@ -1,0 +1,236 @@
+"""The live builder, and the immutable spec that it builds."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Callable, Mapping
+from typing import Any, overload
+
+from procnb.builder.assembly import SubProcess, assemble, default_slot
+from procnb.builder.callbacks import check_callable
+from procnb.builder.runnable import Runnable
+from procnb.builder.step import Step, checked_options, plain
+from procnb.builder.triggers import On, Trigger, event_names, slots_and_events, step_name
+from procnb.engine.spec import Binding, Flow
+from procnb.errors import NotFound, check_name, hint
+from procnb.values import Tree, freeze
+from procnb.watching import Watchers
+
+_Function = Callable[..., Any]
+
+
+class ProcessSpec(Runnable):
+    """A validated flow that no later cell can change. `Process.build()` makes one."""
+
+    def __init__(self, flow: Flow) -> None:
+        vars(self).update(name=flow.name, _frozen=flow)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("A ProcessSpec cannot be changed. Change its Process, and build again.")
+
+    def _flow(self) -> Flow:
+        flow: Flow = vars(self)["_frozen"]
+        return flow
+
+    def __repr__(self) -> str:
+        return f"<ProcessSpec {self.name!r}: {', '.join(self._flow().steps)}>"
+
+
+class Process(Runnable):
+    """A flow under construction. `reducers` maps a context key to the `fold(old, value)` that `ctx.merge` uses."""
+
+    def __init__(self, name: str, *, reducers: Mapping[str, Callable[[Any, Any], Any]] | None = None) -> None:
+        self.name = check_name(name, "A process's name")
+        self._reducers = dict(reducers or {})
+        for key, fold in self._reducers.items():
+            check_callable(fold, f"The reducer for {key!r}")
+        self._parts: dict[str, Step | SubProcess] = {}
+        self._children: dict[str, Process] = {}
+        # By target step. True marks those that came with the step's definition, and go with it.
+        self._bindings: dict[str, list[tuple[Binding, bool]]] = {}
+        self._initial: dict[str, Tree] = {}
+        self._handler: str | None = None
+        self._assembled: Flow | None = None
+        self._parents: weakref.WeakSet[Process] = weakref.WeakSet()
+        self._watchers = Watchers()
+
+    def __repr__(self) -> str:
+        return f"<Process {self.name!r}: {', '.join(self._parts) or 'no steps'}>"
+
+    @overload
+    def step(self, on: On = None, external: On = None, name: str | None = None, **options: Any) -> _Decorator: ...  # type: ignore[overload-overlap]
+    @overload
+    def step(self, on: _Function, /) -> Step: ...
+    def step(self, on: Any = None, external: On = None, name: str | None = None, **options: Any) -> Any:
+        """A decorator that adds a step and binds it. `external` events may also be sent with `run.send`.
+
+        Each takes an event's name, a `Step` (its returned value), `any_of(a, b)`, or a dict from slot to one of
+        those, which is a join.
+        """
+        if callable(on) and not isinstance(on, Step) and not self._is_added(on):
+            return self.step(None, external, name, **options)(on)  # a bare @flow.step
+        checked = checked_options(options, ("on", "external", "name"))
+        wanted = [(*pair, False) for pair in slots_and_events(on)]
+        wanted += [(*pair, True) for pair in slots_and_events(external)]
+
+        def decorate(function: _Function) -> Step:
+            own = getattr(function, "__name__", "<")
+            if name is None and own.startswith("<"):
+                raise TypeError(f"{function!r} has no name to give its step. Pass name=.")
+            step = self._make_step(own if name is None else name, function, checked)
+            self._define(step, wanted)
+            return step
+
+        return decorate
+
+    def add_step(self, name: str, on_activate: _Function, **options: Any) -> Process:
+        """Add a step with no binding, or replace the one of that name."""
+        return self._define(self._make_step(name, on_activate, checked_options(options)), [])
+
+    def add_process(
+        self,
+        name: str,
+        child: Process | ProcessSpec,
+        *,
+        on: On = None,
+        output: str | Step | None = None,
+        map: bool | str = False,
+        max_concurrency: int | None = None,
+    ) -> Process:
+        """Add a sub-process. Its slots are its event names, and its `output` event becomes its ".done"."""
+        if not isinstance(child, Runnable):
+            raise TypeError(f"A sub-process must be a Process or a ProcessSpec, not {child!r}.")
+        if isinstance(child, Process) and child._holds(self):
+            raise ValueError(f"Process {self.name!r} cannot hold itself. For a loop, bind an event to an earlier step.")
+        checked_options({"map": map, "max_concurrency": max_concurrency})
+        event = None if output is None else event_names(output)[0]
+        part = SubProcess(check_name(name, "A step's name"), child._flow, event, map, max_concurrency)
+        self._define(part, [(*pair, False) for pair in slots_and_events(on)])
+        if isinstance(child, Process):
+            self._children[name] = child
+            child._parents.add(self)
+        return self
+
+    def on_event(
+        self,
+        event: Trigger,
+        step: str | Step,
+        slot: str | None = None,
+        *,
+        transform: Callable[[Any], Any] | None = None,
+        source: str | Step | None = None,
+    ) -> Process:
+        """Bind an event to a slot, by default the step's only required one. `source` keeps one step's events."""
+        return self._bind(event, step, slot, transform, None if source is None else step_name(source), False)
+
+    def on_external_event(
+        self,
+        event: Trigger,
+        step: str | Step,
+        slot: str | None = None,
+        *,
+        transform: Callable[[Any], Any] | None = None,
+    ) -> Process:
+        """Bind an event that may also be sent from outside, with `run.send`."""
+        return self._bind(event, step, slot, transform, None, True)
+
+    def set_initial_event(self, name: str, data: Any = None) -> Process:
+        """Send this event when a run starts. Several names may be set; the same name replaces."""
+        self._initial[check_name(name, "An event's name")] = freeze(data)
+        return self._changed()
+
+    def set_error_handler(self, step: str | Step | None) -> Process:
+        """Give this step the `StepFailure` of each error that no binding takes. None unsets it."""
+        self._handler = None if step is None else step_name(step)
+        return self._changed()
+
+    def remove_step(self, step: str | Step) -> Process:
+        """Remove a step and the bindings into it."""
+        name = step_name(step)
+        if name not in self._parts:
+            raise NotFound(f"Process {self.name!r} has no step {name!r}. {hint(name, self._parts, 'steps')}")
+        del self._parts[name]
+        self._children.pop(name, None)
+        self._bindings.pop(name, None)
+        if self._handler == name:
+            self._handler = None
+        return self._changed()
+
+    def remove_binding(self, event: Trigger, step: str | Step, slot: str | None = None) -> Process:
+        """Remove the event's binding to that slot of the step; with no slot, to any of its slots."""
+        name, events = step_name(step), event_names(event)
+        held, default = self._bindings.get(name, []), default_slot(self._parts.get(name))
+        kept = [(b, own) for b, own in held if b.event not in events or slot not in (None, b.slot or default)]
+        if len(kept) == len(held):
+            bound = ", ".join(f"{b.event!r} (slot {b.slot or default!r})" for b, _ in held) or "nothing"
+            raise NotFound(f"Step {name!r} has no such binding of {events[0]!r}. It is bound to {bound}.")
+        self._bindings[name] = kept
+        return self._changed()
+
+    def build(self) -> ProcessSpec:
+        """A validated, immutable spec. Raises one `BuildError` that lists every fault."""
+        return ProcessSpec(self._built())
+
+    def _is_added(self, function: object) -> bool:
+        return any(plain(part) is function for part in self._parts.values())
+
+    def _holds(self, other: Process) -> bool:
+        return self is other or any(child._holds(other) for child in self._children.values())
+
+    def _make_step(self, name: str, function: _Function, options: dict[str, Any]) -> Step:
+        old = self._parts.get(check_name(name, "A step's name"))
+        hooks = old._hooks if isinstance(old, Step) else {}
+        step = Step(name, function, options, hooks, self._changed, self._reducers)
+        for hook in options.keys() & hooks.keys():
+            del hooks[hook]
+        return step
+
+    def _define(self, part: Step | SubProcess, wanted: list[tuple[str, str, bool]]) -> Process:
+        name = part.name
+        self._parts[name] = part
+        self._children.pop(name, None)
+        kept = [(binding, own) for binding, own in self._bindings.get(name, ()) if not own]
+        made = [(Binding(event, name, slot, external=external), True) for slot, event, external in wanted]
+        self._bindings[name] = kept + made
+        return self._changed()
+
+    def _bind(
+        self, event: Trigger, step: object, slot: str | None, transform: Any, source: str | None, external: bool
+    ) -> Process:
+        if transform is not None:
+            check_callable(transform, "transform")
+        name, slot = step_name(step), "" if slot is None else check_name(slot, "A slot's name")
+        events, held = event_names(event), self._bindings.get(name, ())
+        kept = [(b, own) for b, own in held if b.event not in events or (b.source, b.slot) != (source, slot)]
+        self._bindings[name] = kept + [(Binding(one, name, slot, source, transform, external), False) for one in events]
+        return self._changed()
+
+    def _changed(self) -> Process:
+        self._assembled = None
+        self._watchers.notify()
+        for parent in list(self._parents):
+            if self in parent._children.values():
+                parent._changed()
+        return self
+
+    def _flow(self) -> Flow:
+        if self._assembled is None:
+            bindings = [binding for held in self._bindings.values() for binding, _ in held]
+            self._assembled = assemble(self.name, self._parts, bindings, self._initial, self._handler, self._reducers)
+        return self._assembled
+
+    def _current_code(self) -> Callable[[], Flow]:
+        # Running a cell again that holds `flow = Process(...)` makes a new object, which is what "current" means.
+        notebook = vars(sys.modules["__main__"])
+        variables = [name for name, value in list(notebook.items()) if value is self and not name.startswith("_")]
+
+        def current() -> Flow:
+            held = [notebook.get(name) for name in variables]
+            newer = (p for p in held if isinstance(p, Process) and p is not self and p.name == self.name)
+            return next(newer, self)._built()
+
+        return current
+
+
+_Decorator = Callable[[_Function], Step]

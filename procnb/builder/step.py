@@ -1,0 +1,158 @@
+"""A step as its author holds it, and its options."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from procnb.builder.callbacks import callback, check_callable, emitted_by, is_async, shape_faults
+from procnb.engine.context import Reducers
+from procnb.engine.spec import Callback, StepSpec
+from procnb.errors import check_name, check_number, hint
+from procnb.values import MISSING, freeze
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_HOOKS = ("init", "can_activate", "on_resume", "on_terminate")
+_NAME_LISTS = ("required_inputs", "emits", "keep")
+_SETTINGS = ("join_on", "max_concurrency", "retries", "backoff", "timeout", "inline", "executor")
+_OPTIONS = (*_HOOKS, *_NAME_LISTS, *_SETTINGS, "state", "config", "map")
+
+
+def checked_options(options: dict[str, Any], also: tuple[str, ...] = ()) -> dict[str, Any]:
+    """The options as a step keeps them. Raises for one that is misspelt or of the wrong kind."""
+    for name in options:
+        if name not in _OPTIONS:
+            raise TypeError(f"A step has no option {name!r}. {hint(name, (*_OPTIONS, *also), 'options')}")
+    found = {name: value for name, value in options.items() if value is not None}
+    for name in found.keys() & _NAME_LISTS:
+        names = [found[name]] if isinstance(found[name], str) else found[name]
+        if not isinstance(names, (list, tuple, set, frozenset)):
+            raise TypeError(f"{name} must be a list of names, not {names!r}.")
+        found[name] = tuple(dict.fromkeys(check_name(item, f"Each name in {name}") for item in names))
+    for name in found.keys() & _HOOKS:
+        found[name] = callback(plain(found[name]), name)
+    for name in found.keys() & {"state", "config"}:
+        found[name] = freeze(found[name])
+    if "join_on" in found:
+        check_callable(found["join_on"], "join_on")
+    if not isinstance(found.get("map", False), (bool, str)):
+        raise TypeError(f"map must be True or a slot's name, not {found['map']!r}.")
+    check_number(found.get("max_concurrency"), "max_concurrency", least=1, whole=True, optional=True)
+    check_number(found.get("retries", 0), "retries", whole=True)
+    check_number(found.get("backoff", 0), "backoff")
+    check_number(found.get("timeout"), "timeout", optional=True)
+    if "executor" in found and not isinstance(found["executor"], concurrent.futures.Executor):
+        raise TypeError(
+            f"executor must be a concurrent.futures.Executor, not a {type(found['executor']).__name__}. "
+            "For a Dask client, pass client.get_executor()."
+        )
+    return found
+
+
+def plain(function: Any) -> Any:
+    return function._on_activate.function if isinstance(function, Step) else function
+
+
+class Step:
+    """A function in a flow. Calling it calls the plain function; its decorators attach the other callbacks."""
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        options: dict[str, Any],
+        hooks: dict[str, Callback],
+        changed: Callable[[], object],
+        reducers: Reducers,
+    ) -> None:
+        self._on_activate = callback(plain(function), "A step")
+        functools.update_wrapper(self, plain(function), updated=())
+        self.name = name
+        self._options, self._hooks, self._changed, self._reducers = options, hooks, changed, reducers
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._on_activate.function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<Step {self.name!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Code sent to a worker that calls this step needs its function, not the whole flow.
+        return functools.partial, (self._on_activate.function,)
+
+    def init(self, function: _F) -> _F:
+        """Attach `function(config)`, which returns the first state."""
+        return self._attach("init", function)
+
+    def can_activate(self, function: _F) -> _F:
+        """Attach a guard. It may name slots and a read-only `ctx`; when it says no, the inputs stay in place."""
+        return self._attach("can_activate", function)
+
+    def on_resume(self, function: _F) -> _F:
+        """Attach `function(answer, ctx)`, which runs when this step's pause is answered."""
+        return self._attach("on_resume", function)
+
+    def on_terminate(self, function: _F) -> _F:
+        """Attach `function(ctx)`, which runs once when the run completes, fails or is stopped."""
+        return self._attach("on_terminate", function)
+
+    def _attach(self, hook: str, function: _F) -> _F:
+        self._hooks[hook] = callback(plain(function), hook)
+        self._changed()
+        return function
+
+    def _compile(self) -> tuple[StepSpec, list[str]]:
+        """The step as the engine reads it, and its faults."""
+        options: dict[str, Any] = {**self._options, **self._hooks}
+        main = self._on_activate
+        asked = options.get("required_inputs", ())
+        slots = tuple(dict.fromkeys((*main.names, *asked))) or ("input",)
+        required = tuple(dict.fromkeys((*main.required, *asked))) if main.names else slots
+        keep = options.get("keep", ())
+        scans = [emitted_by(c.source) for c in (main, options.get("on_resume")) if c and c.takes_ctx]
+        mapped = options.get("map") or None
+        if mapped is True:
+            choices = [slot for slot in required or slots if slot not in keep]
+            mapped = choices[0] if len(choices) == 1 else None
+        spec = StepSpec(
+            self.name,
+            slots,
+            required,
+            main,
+            state=options.get("state", MISSING),
+            config=options.get("config", {}),
+            emits=options.get("emits", tuple(dict.fromkeys(name for names, _ in scans for name in names))),
+            emits_more="emits" not in options and any(more for _, more in scans),
+            keep=keep,
+            map=mapped,
+            **{name: options[name] for name in (*_HOOKS, *_SETTINGS) if name in options},
+        )
+        return spec, [f"Step {self.name!r}: {fault}" for fault in _faults(spec, options)]
+
+
+def _faults(spec: StepSpec, options: dict[str, Any]) -> Iterator[str]:
+    for hook in ("on_activate", *_HOOKS):
+        if found := getattr(spec, hook):
+            who = "it" if hook == "on_activate" else f"its {hook}"
+            yield from (f"{who} {fault}" for fault in shape_faults(found.function))
+    for hook in ("init", "can_activate"):
+        if hook in options and options[hook].is_async:
+            yield f"its {hook} is async, but must answer at once. Make it a plain def."
+    if spec.join_on and is_async(spec.join_on):
+        yield "its join_on is async, but must answer at once. Make it a plain def."
+    if spec.init and (len(spec.init.required) > 1 or spec.init.takes_ctx):
+        yield "its init takes only the config: def init(config)."
+    if spec.on_resume and len(spec.on_resume.required) > 1:
+        yield "its on_resume takes the answer and ctx, no more. The step's inputs are in ctx.inputs."
+    if spec.on_terminate and spec.on_terminate.required:
+        yield f"its on_terminate takes only ctx, not {spec.on_terminate.required[0]!r}."
+    if options.get("map") and not spec.map:
+        yield f"map=True does not say which slot holds the list. Name it, as in map={spec.slots[0]!r}."
+    if spec.map and (spec.init or spec.state is not MISSING):
+        yield "a mapped step has no private state. Drop state= and init, or keep the value in the context."
+    if spec.max_concurrency and not options.get("map"):
+        yield "max_concurrency limits a map's items, and this step is not mapped. Add map=True, or pass it to start()."
+    if spec.inline and spec.executor:
+        yield "inline=True and executor= say different things about where it runs. Keep one."

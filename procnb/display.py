@@ -1,0 +1,14 @@
+"""The display hook: the one import that points upwards, made only when something is shown."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class Displayable:
+    """Shows its view when it is the last expression of a cell."""
+
+    def _repr_mimebundle_(self, **_: Any) -> Any:
+        from procnb.views.showing import bundle
+
+        return bundle(self)

@@ -1,0 +1,99 @@
+"""The one entrance to the engine. Each method is a stimulus, and returns the commands that follow from it.
+
+A job goes through these phases; docs/rules.md has the rules in prose.
+
+    ready ─► running ─► (gone)       it returned, or failed for good
+               ├─► backoff ─► ready  it failed, and has retries left
+               └─► paused ─► ready   it returned a Pause, and was answered
+    ready ─► instance ─► (gone)      an item of a mapped sub-process
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from procnb.engine import commits, routing, scheduling
+from procnb.engine.commands import Command, Emitted
+from procnb.engine.messages import Outcome
+from procnb.engine.state import State
+from procnb.engine.work import Job, Timer
+from procnb.values import Tree
+
+
+class Machine:
+    def __init__(self, state: State) -> None:
+        self.state = state
+
+    @property
+    def status(self) -> str:
+        return scheduling.status_of(self.state)
+
+    def start(self, events: Mapping[str, Tree]) -> list[Command]:
+        for name, data in events.items():
+            self._from_outside(name, data, sent=False)
+        return self.proceed()
+
+    def proceed(self) -> list[Command]:
+        state = self.state
+        scheduling.schedule(state)
+        commands, state.commands = state.commands, []
+        return commands
+
+    def commit(self, job: Job, outcome: Outcome, now: float) -> list[Command]:
+        self.state.now = now
+        commits.commit(self.state, job, outcome)
+        return self.proceed()
+
+    def fail(self, job: Job, failure: Tree, now: float) -> list[Command]:
+        self.state.now = now
+        commits.fail_attempt(self.state, job, failure)
+        return self.proceed()
+
+    def send(self, name: str, data: Tree) -> list[Command]:
+        self.state.root.activations = 0
+        self._from_outside(name, data, sent=True)
+        return self.proceed()
+
+    def resume(self, job: Job, answer: Tree) -> list[Command]:
+        self.state.root.activations = (job.node.scope.instance or self.state.root).activations = 0
+        self._answer(job, answer)
+        return self.proceed()
+
+    def timer(self, id: int) -> list[Command]:
+        state = self.state
+        work = state.work[id]
+        if isinstance(work, Timer):
+            routing.emit_own(state, work.node, work.event, work.data, work.type, work.wave)
+            routing.discard(state, [work], "")
+        elif isinstance(work, Job) and work.phase == "paused":
+            # Nobody answered, so this is no outside input, and a loop of such pauses must meet the fuse.
+            if not scheduling.blows_fuse(state, work.node):
+                self._answer(work, work.pause["default"])
+        elif isinstance(work, Job):
+            state.move(work, "ready")
+            state.queue(work)
+        return self.proceed()
+
+    def hold(self, *, advance: bool = False) -> list[Command]:
+        self.state.held = True
+        self.state.advances += advance
+        return self.proceed()
+
+    def release(self) -> list[Command]:
+        self.state.held, self.state.advances = False, 0
+        return self.proceed()
+
+    def end(self, status: str, failure: Tree = None) -> list[Command]:
+        self.state.end(status, failure)
+        return self.proceed()
+
+    def _from_outside(self, name: str, data: Tree, *, sent: bool) -> None:
+        if self.state.report_events:
+            self.state.commands.append(Emitted(name, data, None, "public"))
+        routing.route(self.state, self.state.root, name, data, None, (), False, sent)
+
+    def _answer(self, job: Job, answer: Tree) -> None:
+        job.answer = answer
+        job.resumes += 1
+        self.state.move(job, "ready")
+        self.state.queue(job)

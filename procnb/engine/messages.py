@@ -1,0 +1,100 @@
+"""What steps and the machine say to each other."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+from procnb.engine import expects as forms
+from procnb.errors import check_number
+from procnb.tracebacks import format_error, reason_of
+from procnb.values import MISSING, Tree, freeze
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that happened. `source` is the step that emitted it, or None if it came from outside."""
+
+    name: str
+    data: Any = None
+    source: str | None = None
+    type: str = "public"  # or "internal" or "error"
+
+
+@dataclass(frozen=True)
+class Pause:
+    """Return this from a step to commit its work and wait for an answer.
+
+    `expects` is None (anything), bool, int, float, str, a list of choices, or an Enum, dataclass or pydantic
+    class. With `blocking=False` only this step waits. After `timeout` seconds, `default` is the answer.
+    """
+
+    reason: str
+    _: KW_ONLY
+    data: Any = None
+    expects: Any = None
+    blocking: bool = True
+    timeout: float | None = None
+    default: Any = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.reason, str):
+            raise TypeError(f"A pause's reason is the question, as text, not {self.reason!r}. Pass values as data=.")
+        check_number(self.timeout, "timeout", optional=True)
+        self._default_answer(forms.describe(self.expects))
+
+    def _default_answer(self, form: Tree) -> Tree:
+        try:
+            return None if self.default is None else forms.accept(form, self.default)
+        except ValueError as error:
+            raise ValueError(f"The pause's default does not fit its expects. {error}") from None
+
+    def _freeze(self) -> Tree:
+        form = forms.describe(self.expects)
+        return {
+            "reason": freeze(str(self.reason)),
+            "data": freeze(self.data),
+            "expects": form,
+            "blocking": bool(self.blocking),
+            "timeout": self.timeout,
+            "default": self._default_answer(form),
+        }
+
+
+@dataclass(frozen=True)
+class Terminate:
+    """Return this from a step to commit its work and complete the run with `value` as its result."""
+
+    value: Any = None
+
+
+@dataclass(frozen=True)
+class StepFailure:
+    """Why a step failed. `step` is None when the run itself failed; `type` is the exception's class name."""
+
+    step: str | None
+    reason: str
+    type: str
+    traceback: str = field(default="", repr=False)
+    inputs: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        who = "The run" if self.step is None else f"Step {self.step!r}"
+        return f"{who} failed with {self.type}: {self.reason}"
+
+
+def failure_of(step: str | None, error: BaseException, inputs: Tree = None) -> Tree:
+    """A frozen `StepFailure`."""
+    failure = StepFailure(step, reason_of(error), type(error).__name__, format_error(error))
+    return freeze(failure) | {"inputs": inputs or {}}
+
+
+@dataclass(slots=True)
+class Outcome:
+    """All that one activation wants to commit, frozen."""
+
+    kind: Literal["done", "paused", "terminated"]
+    value: Tree
+    events: list[tuple[str, Tree, str, float | None]]  # name, data, type, delay
+    writes: list[tuple[str, str, Tree]]  # set, append, merge or del; key; value
+    state: Tree = MISSING

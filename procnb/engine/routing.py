@@ -1,0 +1,177 @@
+"""Where events and errors go: through bindings, into and out of sub-processes, or to the end of the run."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable
+
+from procnb.engine import slots
+from procnb.engine.commands import Emitted, Ended
+from procnb.engine.messages import failure_of
+from procnb.engine.spec import Binding
+from procnb.engine.state import State
+from procnb.engine.work import Batch, Job, Node, Scope, Undelivered, Value, Wave, Work
+from procnb.errors import FlowWarning
+from procnb.values import MISSING, Tree, freeze, thaw
+
+
+def emit(state: State, node: Node, event: str, data: Tree, kind: str, wave: Wave) -> bool:
+    """Route an event in its step's scope and, if public, outwards. Returns whether anything took it."""
+    if state.report_events:
+        state.commands.append(Emitted(event, data, node.path, kind))
+    if state.closed_by is not None:
+        return True
+    taken = False
+    while True:
+        scope = node.scope
+        taken |= route(state, scope, event, data, node.spec.name, wave, kind == "error")
+        if scope.owner is None:
+            return taken
+        if event == scope.owner.spec.output:
+            give_output(state, scope, data, wave)
+            taken = True
+        if kind != "public":
+            return taken
+        node, wave = scope.owner, wave[: scope.depth - 1]
+
+
+def emit_own(state: State, node: Node, event: str, data: Tree, kind: str, wave: Wave) -> None:
+    """Route an event that the step's code named, and so may have misspelt."""
+    taken = emit(state, node, event, data, kind, wave)
+    if (node.drawn_as, event) in state.seen:
+        return
+    state.seen.add((node.drawn_as, event))
+    if taken:
+        if event not in node.spec.emits:
+            state.edges.append([node.drawn_as, event])
+        return
+    family = re.sub(r"\d", "", event)  # "page1" is no misspelling of "page2"
+    bound = [name for name in node.scope.flow.routes if re.sub(r"\d", "", name) != family and "." not in name]
+    if event not in node.scope.flow.routes and (close := difflib.get_close_matches(event, bound, 1, 0.8)):
+        message = f"Step {node.path!r} emitted {event!r}, which nothing is bound to. Did you mean {close[0]!r}?"
+        state.warn(event, FlowWarning(message))
+
+
+def give_output(state: State, scope: Scope, data: Tree, wave: Wave) -> None:
+    owner = scope.owner
+    assert owner
+    if scope is not scope.instance:
+        owner.count += 1
+        owner.failed = False
+        state.dirty_nodes[owner.path] = None
+        emit(state, owner, owner.spec.done, data, "internal", wave[: scope.depth - 1])
+    elif scope.item and scope.item.answer is MISSING:
+        scope.item.answer = data
+        state.dirty_work[scope.item.id] = scope.item
+
+
+def route(
+    state: State, scope: Scope, event: str, data: Tree, source: str | None, wave: Wave, error: bool, sent: bool = False
+) -> bool:
+    """Deliver an event to its bindings in one scope. Returns whether there was one."""
+    taken = False
+    for binding in scope.flow.routes.get(event, ()):
+        if binding.source is None or binding.source == source:
+            taken = True
+            deliver(state, scope, binding, data, source, wave, error, sent)
+    return taken
+
+
+def deliver(
+    state: State, scope: Scope, binding: Binding, data: Tree, source: str | None, wave: Wave, error: bool, sent: bool
+) -> None:
+    if scope.instance and scope.instance.item is None:
+        return  # an earlier delivery of this event failed the map
+    node = scope.nodes[binding.step]
+    try:
+        value = freeze(binding.transform(thaw(data))) if binding.transform else data
+        if node.spec.child is None or node.spec.map:
+            slots.put(state, Value(node, wave, binding.slot, value, sent))
+            return
+    except BaseException as raised:
+        failure = failure_of(node.path, raised, {binding.slot: data})
+        state.commands.append(Ended(node, None, "failed", None, failure))
+        if error:  # routing this one too could go round for ever
+            state.end("failed", failure)
+        if error or not fail(state, node, failure, wave):
+            state.add(Undelivered(node, wave, binding.slot, binding.event, source, data))
+        return
+    route(state, node.inner[0], binding.slot, value, None, (*wave, state.new_id()), error, sent)
+
+
+def _catches(node: Node) -> bool:
+    return _is_bound(node) or node.scope.flow.handler not in (None, node.spec.name)
+
+
+def _is_bound(node: Node) -> bool:
+    return any(b.source in (None, node.spec.name) for b in node.scope.flow.routes.get(node.spec.failed, ()))
+
+
+def fail(state: State, node: Node, failure: Tree, wave: Wave, lost: Work | None = None) -> bool:
+    """Hand an error to the nearest binding or handler and discard `lost`; or fail the run and keep everything.
+
+    Returns whether the error was handled.
+    """
+    chain = [node]
+    while not _catches(chain[-1]) and chain[-1].scope.owner:
+        chain.append(chain[-1].scope.owner)
+    for link in chain:
+        link.failed = True
+        state.dirty_nodes[link.path] = None
+    catcher = chain[-1]
+    if not _catches(catcher):
+        if state.report_events:
+            state.commands.append(Emitted(catcher.spec.failed, failure, catcher.path, "error"))
+        state.end("failed", failure)
+        return False
+    maps = [link.busy for link in chain[1:] if link.busy]
+    discard(state, [work for work in (lost, *maps) if work], "its step failed")
+    scope, wave = catcher.scope, wave[: catcher.scope.depth]
+    state.handled[scope] = catcher.path
+    emit(state, catcher, catcher.spec.failed, failure, "error", wave)
+    if state.closed_by is not None:
+        message = f"Step {node.path!r} failed after Terminate, so no handler ran: {thaw(failure['reason'])}"
+        state.warn(message, FlowWarning(message))
+    elif not _is_bound(catcher):
+        handler = scope.flow.steps[scope.flow.handler or ""]
+        binding = Binding(catcher.spec.failed, handler.name, handler.main_slot or "")
+        deliver(state, scope, binding, failure, catcher.spec.name, wave, True, False)
+    return True
+
+
+def discard(state: State, works: Iterable[Work], why: str) -> None:
+    """Give up pieces of work and everything under them."""
+    for work in list(works):
+        if work.id not in state.work:
+            continue
+        if type(work) is Value:
+            slots.drop(state, work, why)
+            state.wake(work.node)
+            continue
+        if type(work) is Batch:
+            for scope in work.node.inner:
+                close_instance(state, scope, why)
+            discard(state, work.jobs.values(), why)
+        elif type(work) is Job and work.phase == "running":
+            state.commands.append(Ended(work.node, work, "cancelled"))
+        release(state, work)
+
+
+def close_instance(state: State, scope: Scope, why: str) -> None:
+    if scope.item:
+        scope.item = None
+        discard(state, [work for node in scope.walk() for work in node.work.values()], why)
+
+
+def release(state: State, work: Work) -> None:
+    """Take finished work off the books, and free its step for the next visit."""
+    node = work.node
+    if node.busy is work:
+        node.busy = None
+        node.visits += 1
+        state.dirty_nodes[node.path] = None
+        state.wake(node)
+    elif type(work) is Job and work.batch:
+        del work.batch.jobs[work.id]
+    state.remove(work)

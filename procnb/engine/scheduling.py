@@ -1,0 +1,163 @@
+"""Starting what is ready, oldest first, and telling when nothing is."""
+
+from __future__ import annotations
+
+from procnb.engine import maps, routing, slots
+from procnb.engine.commands import Ended, Proceed, Start
+from procnb.engine.explain import half_filled
+from procnb.engine.messages import failure_of
+from procnb.engine.state import State
+from procnb.engine.work import Batch, Job, Node
+from procnb.errors import FlowWarning
+from procnb.values import Tree
+
+# A big map starts over several transitions, so that none of them holds the event loop for long.
+STARTS_PER_TRANSITION = 100
+
+
+def schedule(state: State) -> None:
+    budget = STARTS_PER_TRANSITION
+    ready, limit = state.ready, state.rules.max_concurrency
+    while not state.ended:
+        if state.drained:
+            scope = state.drained.pop()
+            if scope.item and not scope.live:
+                maps.end_instance(state, scope)
+            continue
+        if state.answered:
+            job = state.answered.popleft()
+            if job.id in state.work:
+                _start(state, job)
+            continue
+        if not ready or state.blockers or (limit is not None and state.phases["running"] >= limit):
+            break
+        head = ready[0]
+        if isinstance(head, Node):
+            ready.popleft()
+            head.queued = False
+            _open_visit(state, head)
+            state.count_live(head, -1)
+        elif head.id not in state.work or (isinstance(head, Batch) and not maps.has_room(head)):
+            ready.popleft()
+            if isinstance(head, Batch):
+                head.queued = False
+        elif not budget:
+            state.commands.append(Proceed())
+            break
+        elif _debugger_allows(state, head):
+            budget -= 1
+            if isinstance(head, Batch):
+                _start(state, maps.next_item(state, head))
+            else:
+                ready.popleft()
+                _start(state, head)
+        else:
+            break
+    if not state.ended and not state.phases["running"] and not ready:
+        _rest(state)
+
+
+def _debugger_allows(state: State, work: Job | Batch) -> bool:
+    if not work.cleared:
+        work.cleared = True
+        if work.node.drawn_as in state.breakpoints:
+            state.held = True
+    if not state.held or work.node.spec.child:
+        return True
+    if not state.advances:
+        return False
+    state.advances -= 1
+    return True
+
+
+def _start(state: State, job: Job) -> None:
+    if job.node.spec.child:
+        maps.start_instance(state, job)
+        return
+    job.since = state.context.tick
+    state.move(job, "running")
+    state.commands.append(Start(job))
+
+
+def _open_visit(state: State, node: Node) -> None:
+    """If the step can activate, take its inputs and put the new work at the head of the queue."""
+    if node.busy or node.path == state.closed_by:
+        return
+    try:
+        values = slots.choose(state, node)
+    except slots.GuardError as raised:
+        failure = failure_of(node.path, raised.error, slots.inputs_of(raised.values))
+        state.commands.append(Ended(node, None, "failed", None, failure))
+        if not blows_fuse(state, node) and routing.fail(state, node, failure, max(v.wave for v in raised.values)):
+            slots.take(state, [value for value in raised.values if value.id in state.work])
+            state.wake(node)
+        return
+    if values is None or blows_fuse(state, node):
+        return
+    inputs: Tree = slots.inputs_of(values)
+    if state.edited_inputs:
+        inputs |= state.edited_inputs.pop(node.path, {})
+    wave = max(value.wave for value in values) if node.scope.depth else ()
+    slots.take(state, values)
+    work = node.busy = Batch(node, wave, inputs) if node.spec.map else Job(node, wave, inputs)
+    state.add(work)
+    if isinstance(work, Job):
+        state.ready.appendleft(work)
+        return
+    while node.inner:
+        state.forget(node.inner.pop())
+    work.queued = True
+    state.ready.appendleft(work)
+    maps.begin(state, work)
+
+
+def blows_fuse(state: State, node: Node) -> bool:
+    # Each instance has a count of its own: a whole map is one activation, yet a loop inside it must end.
+    scope, limit = node.scope.instance or state.root, state.rules.max_activations
+    scope.activations += 1
+    if limit is None or scope.activations <= limit:
+        return False
+    message = (
+        f"Over max_activations={limit} without outside input; {node.path!r} was next. "
+        "End the loop, or start with a higher max_activations."
+    )
+    state.end("failed", failure_of(None, RuntimeError(message)))
+    return True
+
+
+def _rest(state: State) -> None:
+    """Nothing is running or ready."""
+    state.advances = 0
+    if state.phases["backoff"] or state.pauses:
+        return
+    for scope, step in state.handled.items():
+        for node in scope.nodes.values():
+            if not node.spec.join_on and half_filled(node):
+                message = (
+                    f"Step {step!r} failed and left the join {node.path!r} half-filled, so later values may pair "
+                    "with the wrong partner. Give the join a join_on=, or have the handler emit a stand-in."
+                )
+                state.warn(("join", node.drawn_as), FlowWarning(message))
+    state.handled.clear()
+    if state.timers or (state.root.flow.externals and state.closed_by is None):
+        return
+    if state.rules.strict and state.closed_by is None:
+        for node in state.nodes.values():
+            if missing := half_filled(node):
+                message = f"strict=True, and the join {node.path!r} never got {', '.join(missing)}. See run.explain()."
+                state.end("failed", failure_of(None, RuntimeError(message)))
+    state.end("completed")
+
+
+def status_of(state: State) -> str:
+    if state.ended:
+        return state.ended
+    if state.phases["running"]:
+        return "running"
+    if state.held or (state.blockers and not state.blockers.isdisjoint(state.pauses)):
+        return "paused"
+    if state.ready or state.phases["backoff"]:
+        return "running"
+    if state.pauses:
+        return "paused"
+    return "idle" if state.root.flow.externals else "running"

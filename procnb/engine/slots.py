@@ -1,0 +1,129 @@
+"""Slot queues: putting values in, pairing them, asking the guard, and taking them out."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Hashable
+
+from procnb.engine.commands import Dropped
+from procnb.engine.state import State
+from procnb.engine.work import Node, Value
+from procnb.values import Tree, encoder, freeze, thaw
+
+
+class GuardError(Exception):
+    """A guard raised `error` when it was shown `values`."""
+
+    def __init__(self, error: BaseException, values: list[Value]) -> None:
+        self.error, self.values = error, values
+
+
+def put(state: State, value: Value) -> None:
+    """Queue a value. Raises what `join_on` raises, and then changes nothing."""
+    node = value.node
+    if value.slot in node.spec.keep:
+        if old := node.kept.get(value.slot):
+            drop(state, old, "replaced by a newer kept value")
+        node.kept[value.slot] = value
+    else:
+        if node.spec.join_on:
+            value.key = _hashable(node.spec.join_on(thaw(value.data)))
+        node.groups.setdefault(value.key, {}).setdefault(value.slot, deque()).append(value)
+        _check_full(node, value.key)
+    state.add(value)
+    state.wake(node)
+
+
+def _hashable(key: object) -> Hashable:
+    try:
+        hash(key)
+    except TypeError:
+        return "unhashable", encoder()(freeze(key))
+    return key
+
+
+def _check_full(node: Node, key: Hashable) -> None:
+    group = node.groups[key]
+    for slot in node.spec.required:
+        if slot not in group and slot not in node.spec.keep:
+            node.full.pop(key, None)
+            return
+    node.full[key] = None
+
+
+def remove(state: State, value: Value) -> None:
+    node = value.node
+    state.remove(value)
+    if value.slot in node.spec.keep:
+        del node.kept[value.slot]
+        return
+    group = node.groups[value.key]
+    group[value.slot].remove(value)
+    if not group[value.slot]:
+        del group[value.slot]
+        if group:
+            _check_full(node, value.key)
+        else:
+            del node.groups[value.key]
+            node.full.pop(value.key, None)
+
+
+def drop(state: State, value: Value, why: str) -> None:
+    remove(state, value)
+    if not value.taken:
+        state.commands.append(Dropped(value.node.path, value.slot, value.data, why))
+
+
+def take(state: State, values: list[Value]) -> None:
+    for value in values:
+        if value.slot not in value.node.spec.keep:
+            remove(state, value)
+        elif not value.taken:
+            state.inbox -= value.sent
+            value.taken, value.sent, value.rejected = True, False, False
+            state.dirty_work[value.id] = value
+
+
+def inputs_of(values: list[Value]) -> Tree:
+    return {value.slot: value.data for value in values}
+
+
+def choose(state: State, node: Node) -> list[Value] | None:
+    """The values that the step's next activation would take, if it can have one now."""
+    spec = node.spec
+    if spec.keep and any(slot in spec.keep and slot not in node.kept for slot in spec.required):
+        return None
+    for key in list(node.full) if spec.can_activate else node.full:
+        if values := _offer(state, node, node.groups[key]):
+            return values
+    if node.kept and not node.full and all(slot in spec.keep for slot in spec.required):
+        return _offer(state, node, {})
+    return None
+
+
+def _offer(state: State, node: Node, group: dict[str, deque[Value]]) -> list[Value] | None:
+    while True:
+        values = [queue[0] for queue in group.values()]
+        values += node.kept.values()
+        if any(not (value.rejected or value.taken) for value in values):
+            if node.spec.can_activate is None or _guard_agrees(state, node, values):
+                return values
+            for value in values:
+                value.rejected = not value.taken
+                state.dirty_work[value.id] = value
+        # Replace one at a time, in order of arrival, as if each value had come just now.
+        waiting = [queue for queue in group.values() if len(queue) > 1]
+        if not waiting:
+            return None
+        drop(state, min(waiting, key=lambda queue: queue[1].id)[0], "rejected by the guard, then replaced")
+
+
+def _guard_agrees(state: State, node: Node, values: list[Value]) -> bool:
+    guard = node.spec.can_activate
+    assert guard
+    inputs = inputs_of(values)
+    try:
+        shown = dict.fromkeys(guard.required) | thaw(inputs)
+        return bool(guard.function(**guard.arguments(shown, state.rules.guard_ctx(state, node, inputs))))
+    except BaseException as error:
+        raise GuardError(error, values) from None

@@ -1,0 +1,129 @@
+"""A compiled flow: what the machine reads and never changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from procnb.values import MISSING, Tree
+
+
+@dataclass(frozen=True)
+class Callback:
+    """A user's function, with what it asks for by name."""
+
+    function: Callable[..., Any]
+    names: tuple[str, ...]  # every named parameter but `ctx`
+    required: tuple[str, ...]  # those without a default
+    takes_ctx: bool
+    takes_any: bool  # it has **kwargs
+    is_async: bool
+    source: str
+
+    def arguments(self, inputs: Mapping[str, Any], ctx: object) -> dict[str, Any]:
+        found = dict(inputs) if self.takes_any else {name: inputs[name] for name in self.names if name in inputs}
+        if self.takes_ctx:
+            found["ctx"] = ctx
+        return found
+
+
+@dataclass(frozen=True)
+class Binding:
+    event: str
+    step: str
+    slot: str
+    source: str | None = None
+    transform: Callable[[Any], Any] | None = None
+    external: bool = False
+
+
+@dataclass(frozen=True)
+class StepSpec:
+    """A step, or a sub-process if it has a `child`."""
+
+    name: str
+    slots: tuple[str, ...]
+    required: tuple[str, ...]
+    on_activate: Callback | None = None
+    can_activate: Callback | None = None
+    on_resume: Callback | None = None
+    on_terminate: Callback | None = None
+    init: Callback | None = None
+    state: Tree = MISSING
+    config: Tree = field(default_factory=dict)
+    emits: tuple[str, ...] = ()
+    emits_more: bool = False  # it may emit names that reading its code does not show
+    keep: tuple[str, ...] = ()
+    join_on: Callable[[Any], Any] | None = None
+    map: str | None = None
+    max_concurrency: int | None = None
+    retries: int = 0
+    backoff: float = 0.5
+    timeout: float | None = None
+    inline: bool = False
+    executor: Any = None
+    child: Flow | None = None
+    output: str | None = None
+
+    @cached_property
+    def done(self) -> str:
+        return f"{self.name}.done"
+
+    @cached_property
+    def failed(self) -> str:
+        return f"{self.name}.failed"
+
+    @property
+    def main_slot(self) -> str | None:
+        """The slot that a binding means when it names none."""
+        choices = self.required or self.slots
+        return choices[0] if len(choices) == 1 else None
+
+
+@dataclass(frozen=True)
+class Fault:
+    step: str | None
+    message: str
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Steps and bindings. One with `faults` can be drawn but not run."""
+
+    name: str
+    steps: Mapping[str, StepSpec]
+    bindings: tuple[Binding, ...]
+    initial: Mapping[str, Tree] = field(default_factory=dict)
+    handler: str | None = None
+    reducers: Mapping[str, Callable[[Any, Any], Any]] = field(default_factory=dict)
+    faults: tuple[Fault, ...] = ()
+
+    @cached_property
+    def routes(self) -> dict[str, list[Binding]]:
+        routes: dict[str, list[Binding]] = {}
+        for binding in self.bindings:
+            routes.setdefault(binding.event, []).append(binding)
+        return routes
+
+    @cached_property
+    def externals(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(binding.event for binding in self.bindings if binding.external))
+
+    @cached_property
+    def emitters(self) -> dict[str, list[str]]:
+        """For each event, the steps that are known to emit it."""
+        found: dict[str, list[str]] = {}
+        for step in self.steps.values():
+            ends = (step.failed,) if step.child and not step.output else (step.done, step.failed)
+            for event in dict.fromkeys((*ends, *step.emits)):
+                found.setdefault(event, []).append(step.name)
+        return found
+
+    def walk(self, prefix: str = "") -> Iterator[tuple[str, StepSpec]]:
+        """Every step at every depth, with its path."""
+        for step in self.steps.values():
+            yield prefix + step.name, step
+            if step.child:
+                yield from step.child.walk(f"{prefix}{step.name}/")

@@ -1,0 +1,194 @@
+"""Everything that a run holds, and the few primitives that change it while keeping its counts true."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from procnb.engine.commands import Command, Ended, SetTimer, Warn
+from procnb.engine.context import Context
+from procnb.engine.spec import Flow, StepSpec
+from procnb.engine.work import Batch, Job, Node, Scope, Timer, Value, Work
+from procnb.values import MISSING, Tree, freeze, thaw
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The options of a run that the machine obeys."""
+
+    guard_ctx: Callable[[State, Node, Tree], Any] = lambda state, node, inputs: None
+    max_activations: int | None = 10_000
+    max_concurrency: int | None = None
+    breakpoints: frozenset[str] = frozenset()
+    strict: bool = False
+
+
+def first_state(spec: StepSpec) -> Tree:
+    if spec.init is None:
+        return None if spec.state is MISSING else spec.state
+    try:
+        return freeze(spec.init.function(thaw(spec.config)) if spec.init.names else spec.init.function())
+    except Exception as error:
+        error.add_note(f"Raised by the init of step {spec.name!r}.")
+        raise
+
+
+class State:
+    def __init__(self, flow: Flow, rules: Rules) -> None:
+        self.rules = rules
+        self.root = Scope(flow)
+        reducers = {key: fold for _, step in flow.walk() if step.child for key, fold in step.child.reducers.items()}
+        self.context = Context(reducers | dict(flow.reducers))
+        self.nodes: dict[str, Node] = {}
+        self.work: dict[int, Work] = {}
+        self.last_id = 0
+        self.result: Tree = None
+        self.error: Tree = None
+        self.ended: str | None = None
+        self.closed_by: str | None = None  # the step that returned Terminate
+        self.now = 0.0
+
+        self.ready: deque[Node | Job | Batch] = deque()
+        self.answered: deque[Job] = deque()  # these start at once, whatever holds the rest
+        self.drained: list[Scope] = []
+        self.phases: Counter[str] = Counter()
+        self.pauses: dict[int, Job] = {}
+        self.blockers: set[int] = set()  # jobs whose blocking pause is open or being answered
+        self.timers = 0
+        self.inbox = 0
+
+        self.breakpoints = set(rules.breakpoints)
+        self.held = False
+        self.advances = 0
+        self.edited_inputs: dict[str, Tree] = {}  # for a step's next visit
+
+        self.commands: list[Command] = []
+        self.report_events = True
+        self.seen: set[tuple[str, str]] = set()  # (step, event) pairs
+        self.edges: list[list[str]] = []  # those of them that something took and the step's code did not show
+        self.handled: dict[Scope, str] = {}  # scopes with a handled error, and the step that failed
+        self.warned: set[object] = set()
+        self.dirty_nodes: dict[str, None] = {}
+        self.dirty_work: dict[int, Work] = {}
+
+    def populate(self, scope: Scope, states: dict[str, Tree]) -> None:
+        """Make the scope's nodes. A step with no entry in `states` gets its first state, so `init` may raise."""
+        drawn_prefix = f"{scope.owner.drawn_as}/" if scope.owner else ""
+        for name, spec in scope.flow.steps.items():
+            path = scope.prefix + name
+            state = states[path] if path in states else first_state(spec)
+            node = self.nodes[path] = scope.nodes[name] = Node(spec, scope, path, drawn_prefix + name, state)
+            self.dirty_nodes[path] = None
+            if spec.child and not spec.map:
+                inner = Scope(spec.child, node, None, f"{path}/", f"{scope.key}{name}/", scope.depth + 1)
+                inner.instance = scope.instance
+                node.inner.append(inner)
+                self.populate(inner, states)
+
+    def instantiate(self, node: Node, index: int, visit: int, states: dict[str, Tree]) -> Scope:
+        """A fresh instance of a mapped sub-process."""
+        assert node.spec.child
+        key = f"{node.scope.key}{node.spec.name}.{visit}[{index}]/"
+        scope = Scope(node.spec.child, node, None, f"{node.path}[{index}]/", key, node.scope.depth + 1)
+        scope.instance = scope
+        node.inner.append(scope)
+        self.populate(scope, states)
+        return scope
+
+    def forget(self, scope: Scope) -> None:
+        """Remove an instance that has no work left."""
+        for node in scope.walk():
+            del self.nodes[node.path]
+            self.dirty_nodes[node.path] = None
+
+    def new_id(self) -> int:
+        self.last_id += 1
+        return self.last_id
+
+    def add(self, work: Work) -> None:
+        work.id = work.id or self.new_id()
+        self.work[work.id] = work.node.work[work.id] = self.dirty_work[work.id] = work
+        self._count(work, 1)
+
+    def remove(self, work: Work) -> None:
+        del self.work[work.id], work.node.work[work.id]
+        if work.saved:
+            self.dirty_work[work.id] = work
+        else:
+            del self.dirty_work[work.id]
+        self._count(work, -1)
+
+    def _count(self, work: Work, by: int) -> None:
+        if type(work) is Value:
+            self.inbox += by * work.sent
+            return
+        if type(work) is Job:
+            self._count_job(work, by)
+        elif type(work) is Timer:
+            self.timers += by
+            self.commands.append(SetTimer(work.id, work.due if by > 0 else None))
+        self.count_live(work.node, by)
+
+    def _count_job(self, job: Job, by: int) -> None:
+        self.phases[job.phase] += by
+        if job.due is not None:
+            self.commands.append(SetTimer(job.id, job.due if by > 0 else None))
+        if job.pause is None:
+            return
+        if job.pause["blocking"]:
+            (self.blockers.add if by > 0 else self.blockers.discard)(job.id)
+        if job.phase == "paused":
+            if by > 0:
+                self.pauses[job.id] = job
+            else:
+                del self.pauses[job.id]
+            if job.batch:
+                job.batch.asking += by
+
+    def move(self, job: Job, phase: Any, *, due: float | None = None, pause: Tree = MISSING) -> None:
+        """Put a job in another phase, with or without a deadline."""
+        self._count_job(job, -1)
+        job.phase, job.due = phase, due
+        if pause is not MISSING:
+            job.pause = pause
+        self._count_job(job, 1)
+        self.dirty_work[job.id] = job
+
+    def count_live(self, node: Node, by: int) -> None:
+        if instance := node.scope.instance:
+            instance.live += by
+            if not instance.live:
+                self.drained.append(instance)
+
+    def wake(self, node: Node) -> None:
+        """Queue a step to be looked at, if it might activate."""
+        if not node.queued and node.busy is None and (node.full or node.kept):
+            node.queued = True
+            self.count_live(node, 1)
+            self.ready.append(node)
+
+    def queue(self, job: Job) -> None:
+        (self.ready if job.pause is None else self.answered).append(job)
+
+    def feed(self, batch: Batch) -> None:
+        """Queue a map to start more of its items."""
+        if batch.todo and not batch.queued:
+            batch.queued = True
+            self.ready.append(batch)
+
+    def end(self, status: str, error: Tree = None) -> None:
+        """End the run. What was running is cancelled but stays as pending work, for a restore to take up."""
+        if self.ended:
+            return
+        self.ended, self.error = status, error
+        for work in self.work.values():
+            if type(work) is Job and work.phase == "running":
+                self.commands.append(Ended(work.node, work, "cancelled"))
+                self.move(work, "ready")
+
+    def warn(self, once: object, warning: Warning) -> None:
+        if once not in self.warned:
+            self.warned.add(once)
+            self.commands.append(Warn(warning))

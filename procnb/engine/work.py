@@ -1,0 +1,137 @@
+"""The machine's nouns: where steps live, and the pieces of work that can be pending."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from procnb.engine.spec import Flow, StepSpec
+from procnb.values import MISSING, Tree
+
+# Which delivery to each enclosing sub-process a piece of work descends from, outermost first.
+# `Terminate` in a sub-process uses it to spare later deliveries.
+Wave: TypeAlias = tuple[int, ...]
+
+
+@dataclass(eq=False, slots=True)
+class Scope:
+    """The root process, a sub-process, or one item's instance of a mapped sub-process."""
+
+    flow: Flow
+    owner: Node | None = None
+    item: Job | None = None
+    prefix: str = ""
+    key: str = ""  # like `prefix`, but different for each visit to a map
+    depth: int = 0
+    instance: Scope | None = None  # the nearest mapped instance, which may be this scope
+    nodes: dict[str, Node] = field(default_factory=dict)
+    live: int = 0  # in an instance: queued steps and pending work other than waiting values
+    activations: int = 0
+
+    def walk(self) -> Iterator[Node]:
+        for node in self.nodes.values():
+            yield node
+            for inner in node.inner:
+                yield from inner.walk()
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """A step in a scope."""
+
+    spec: StepSpec
+    scope: Scope
+    path: str  # each[0]/fry
+    drawn_as: str  # each/fry
+    state: Tree = None
+    count: int = 0
+    visits: int = 0
+    failed: bool = False
+    inner: list[Scope] = field(default_factory=list)
+    busy: Job | Batch | None = None
+    queued: bool = False
+    work: dict[int, Work] = field(default_factory=dict)
+    # Slot queues by `join_on` key (None without one), the keys that have every required slot, and kept slots.
+    groups: dict[Hashable, dict[str, deque[Value]]] = field(default_factory=dict)
+    full: dict[Hashable, None] = field(default_factory=dict)
+    kept: dict[str, Value] = field(default_factory=dict)
+
+
+@dataclass(eq=False, slots=True)
+class Work:
+    node: Node
+    wave: Wave
+    id: int = field(default=0, kw_only=True)
+    saved: bool = field(default=False, kw_only=True)  # the last checkpoint holds it
+
+
+@dataclass(eq=False, slots=True)
+class Value(Work):
+    """A value in a slot."""
+
+    slot: str
+    data: Tree
+    sent: bool = False  # it counts against the inbox
+    rejected: bool = False
+    taken: bool = False  # a kept value that an activation has seen
+    key: Hashable = None
+
+
+@dataclass(eq=False, slots=True)
+class Job(Work):
+    """One activation, from taking its inputs until its last resume."""
+
+    inputs: Tree
+    batch: Batch | None = None
+    index: int | None = None
+    phase: Literal["ready", "running", "backoff", "paused", "instance"] = "ready"
+    attempt: int = 1
+    pause: Tree = None  # open, or being answered
+    answer: Tree = MISSING  # for an instance: its output
+    resumes: int = 0
+    due: float | None = None
+    since: int = 0  # the context's tick when it began
+    cleared: bool = False  # it is past its breakpoint
+
+    @property
+    def visit(self) -> str:
+        """Names this visit to the step. Items of one map share it."""
+        return f"{self.node.scope.key}{self.node.spec.name}.{self.node.visits + 1}"
+
+
+@dataclass(eq=False, slots=True)
+class Batch(Work):
+    """One visit to a mapped step."""
+
+    inputs: Tree
+    items: list[Tree] = field(default_factory=list)
+    todo: deque[int] = field(default_factory=deque)
+    results: dict[int, Tree] = field(default_factory=dict)
+    unsaved: list[int] = field(default_factory=list)
+    jobs: dict[int, Job] = field(default_factory=dict)
+    asking: int = 0  # paused items, which do not count towards max_concurrency
+    abandoned: bool = False
+    queued: bool = False
+    cleared: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Timer(Work):
+    """An event that `node` emitted with a delay."""
+
+    event: str
+    data: Tree
+    type: str
+    due: float
+
+
+@dataclass(eq=False, slots=True)
+class Undelivered(Work):
+    """An event whose transform or `join_on` raised and failed the run. A restore delivers it again."""
+
+    slot: str
+    event: str
+    source: str | None
+    data: Tree

@@ -1,0 +1,1 @@
+"""Plain data to DOT, SVG, escaped HTML and text."""

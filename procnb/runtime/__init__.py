@@ -1,0 +1,1 @@
+"""Carrying out what the engine decides, on an event loop, and recording it."""

@@ -1,0 +1,381 @@
+"""The driver: it feeds the machine, carries out its commands, and owns every task of a run.
+
+Stimuli come from any thread and change the state at once, under one lock. What has to happen on the loop (tasks,
+timers, callbacks) is queued, and `_drain` does it there, in order and outside the lock.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import threading
+from collections import deque
+from collections.abc import Callable, Coroutine, Mapping
+from functools import partial
+from typing import Any
+
+from procnb import clock
+from procnb.engine.commands import Command, Dropped, Emitted, Ended, Proceed, SetTimer, Start, Warn
+from procnb.engine.machine import Machine
+from procnb.engine.messages import Outcome, failure_of
+from procnb.engine.snapshot import Snapshot, open_pause
+from procnb.runtime import loops, settling
+from procnb.runtime.attempt import Attempt
+from procnb.runtime.audience import Audience
+from procnb.runtime.options import Options
+from procnb.runtime.output import capture_prints
+from procnb.runtime.recorder import Recorder
+from procnb.runtime.timers import Timers
+from procnb.runtime.trace import Trace, current
+from procnb.values import MISSING, Ref, Tree, child_path
+
+live: dict[Driver, None] = {}  # also what keeps a run going when nobody holds its handle
+
+
+class Driver:
+    def __init__(
+        self, machine: Machine, recorder: Recorder, options: Options, loop: asyncio.AbstractEventLoop | None = None
+    ) -> None:
+        self.machine, self.state, self.recorder, self.options = machine, machine.state, recorder, options
+        self.loop = loop or loops.home()
+        self.lock = threading.RLock()
+        self.audience = Audience(self.state.root.flow.name, self._spawn)
+        self.handle: Any = None  # its Run
+        self.status = "running"
+        self.attempts: dict[int, Attempt] = {}
+        self.wakers: set[Callable[[], None]] = set()
+        self.eager_wakers: set[Callable[[], None]] = set()
+        self.write_error: str | None = None
+        self.draining = False
+        self.owes_termination = True
+        self._timers = Timers(self._timer_fired, self._time_is_up, options.timeout)
+        self._context = contextvars.copy_context()
+        self._context.run(current.set, None)
+        self._chores: deque[Callable[[], object]] = deque()
+        self._launches: deque[Attempt] = deque()
+        self._strays: dict[tuple[str, int | None], Attempt] = {}  # given up, but perhaps still running
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._gates = 0  # while any is shut, nothing is launched
+        self._kicked = self._settling = self._proceeding = False
+        self._transitions, self._settled_at = 0, -1
+
+    @property
+    def settled(self) -> bool:
+        return self._settled_at == self._transitions
+
+    def now(self) -> tuple[Tree, str | None]:
+        """The snapshot tree of this moment, and the id of the last entry."""
+        with self.lock:
+            reason = "quiescent" if self.status == "running" else self.status
+            return self.recorder.whole(self.status, reason, None), self.recorder.pen.last_id
+
+    def begin(self, commands: list[Command], reason: str | None, was: str, edited: list[str] | None = None) -> None:
+        """Take up the first commands. `was` is the status so far; with no `reason` the state is saved already."""
+        with self.lock:
+            live[self], self.status = None, was
+            if reason is None:
+                self.recorder.skip_start()
+            self.apply(commands, reason, edited=edited)
+        self.kick()
+
+    def apply(
+        self, commands: list[Command], reason: str | None, step: str | None = None, edited: list[str] | None = None
+    ) -> None:
+        """Take in one transition, under the lock. The caller then kicks, or drains if it is on the loop."""
+        recorder, audience, started = self.recorder, self.audience, 0
+        for command in commands:
+            if type(command) is Start:
+                started += 1
+                self._prepare(command)
+            elif type(command) is Ended:
+                self._ended(command)
+            elif type(command) is Emitted:
+                if recorder.on:
+                    recorder.event(command)
+                audience.note("event", command.source, command)
+            else:
+                self._other(command)
+        was, status = self.status, self.machine.status
+        self._transitions += 1
+        self.status = status
+        quiet = reason == "step_done" and len(self.attempts) == started and (started > 0 or self._held_up())
+        if recorder.on:
+            self._checkpoint(reason, step, was, quiet, edited)
+        if status != was:
+            audience.note("status", None, status)
+            if status == "failed":
+                self._chores.append(partial(audience.failed, self.state.error))
+        if self.options.on_quiescent and (quiet or (status == "paused" != was and self.state.pauses)):
+            snapshot = Snapshot(recorder.whole(status, "quiescent" if quiet else status, step))
+            self._chores.append(partial(self._call_hook, snapshot))
+
+    def warn_of_refs(self, who: str, parts: Mapping[str, Tree]) -> None:
+        if self.recorder.durable:
+            self._chores += [partial(self._warn, warning) for warning in self.recorder.unsaved(who, parts)]
+
+    def kick(self) -> None:
+        """Have the loop drain soon. From any thread."""
+        if self.loop.is_closed():  # the asyncio.run() that started this run has returned
+            self.loop, self._kicked, self._settling = loops.home(), False, False
+            self._chores.append(self._timers.move)
+        if not self._kicked:
+            self._kicked = True
+            self.loop.call_soon_threadsafe(self._drain, context=self._context.copy())
+
+    def _held_up(self) -> bool:
+        return self.state.held and bool(self.state.ready) and not self.state.ended and not self.state.blockers
+
+    def _prepare(self, command: Start) -> None:
+        context = self.state.context
+        attempt = Attempt(command.job, context.view(), context.reducers, self.options.resources, self.recorder.epoch)
+        attempt.trace.tell = self._text_written
+        self.attempts[command.job.id] = attempt
+        self._launches.append(attempt)
+
+    def _ended(self, ended: Ended) -> None:
+        node, now = ended.node, clock.now()
+        if ended.job is None:  # a guard or a transform raised
+            visit = f"{node.scope.key}{node.spec.name}.{node.visits + 1}"
+            trace = Trace(node.path, node.drawn_as, f"{self.recorder.epoch}:{visit}", visit, 1, {}, now)
+            trace.inputs = ended.failure["inputs"]
+        else:
+            attempt = self.attempts.pop(ended.job.id)
+            trace = attempt.trace
+            if attempt.task is None and ended.status == "cancelled":
+                trace.status = "cancelled"
+                return
+            if attempt.task is not None:
+                self._strays[node.path, ended.job.index] = attempt
+                self._chores.append(attempt.task.cancel)
+        trace.status, trace.result, trace.failure = ended.status, ended.result, ended.failure
+        trace.duration_ms, trace.ctx = round((now - trace.started_at) * 1000, 3), None
+        if self.recorder.on:
+            self.recorder.activation(trace)
+        if trace.output or trace.stream or trace.failure:
+            self.audience.recent.append(trace)
+        if ended.failure:
+            self.audience.note("failed", node.path, ended.failure)
+        elif ended.status == "done":
+            self.audience.note("finished", node.path, ended.result)
+        elif ended.status == "paused" and (job := ended.job):
+            self.audience.note("finished", node.path, partial(open_pause, job.id, job.resumes, node.path, ended.result))
+
+    def _other(self, command: Command) -> None:
+        if isinstance(command, SetTimer):
+            self._chores.append(partial(self._timers.set, command.id, command.due))
+        elif isinstance(command, Proceed):
+            if not self._proceeding:
+                self._proceeding = True
+                self._chores.append(lambda: self.loop.call_soon(self._proceed))
+        elif isinstance(command, Dropped):
+            if self.recorder.on:
+                self.recorder.dropped(command)
+        elif isinstance(command, Warn):
+            self._chores.append(partial(self._warn, command.warning))
+
+    def _checkpoint(
+        self, reason: str | None, step: str | None, was: str, quiet: bool, edited: list[str] | None
+    ) -> None:
+        recorder, status = self.recorder, self.status
+        settles = status != "running" and status != was
+        if reason and (recorder.policy == "step" or edited is not None):
+            recorder.save("running" if settles else status, reason, step, edited)
+        elif quiet and recorder.policy == "quiescent":
+            recorder.save("running", "quiescent", step)
+        elif reason and status != "running":
+            settles = True
+        if settles:
+            error, asking = self.state.error, next(iter(self.state.pauses.values()), None)
+            about = error["step"] if error else asking.node.path if asking and status == "paused" else None
+            recorder.save(status, status, about)
+
+    def _drain(self) -> None:
+        if self.draining:  # a callback ran the loop from inside itself
+            self._kicked = False
+            return
+        self.draining = True
+        try:
+            while True:
+                self._kicked = False
+                self.audience.deliver()
+                if self._chores:
+                    self._chores.popleft()()
+                elif not (self._launches and self._launch()):
+                    break
+        finally:
+            self.draining = False
+        self.state.report_events = self.recorder.on or self.audience.listening
+        self._timers.count_time(self.status == "running")
+        if self.status != "running" and not self._settling and not self.settled:
+            self._settling = True
+            self._spawn(self._settle())
+        if self.eager_wakers:
+            for wake in list(self.eager_wakers):
+                wake()
+
+    def _launch(self) -> bool:
+        """Start the attempts that wait, unless a gate is shut. Returns whether subscribers have more to hear."""
+        recorder = self.recorder
+        if self._gates:
+            return False
+        if recorder.unflushed and (recorder.sync or recorder.archive.behind):
+            self._shut_gate(self._save_first())
+            return False
+        capture_prints()
+        with self.lock:
+            while self._launches:
+                attempt = self._launches.popleft()
+                if attempt.trace.status == "running":
+                    attempt.task = self.loop.create_task(self._work(attempt), context=self._context.copy())
+                    self.audience.note("started", attempt.trace.step, attempt.trace.inputs)
+        return self.audience.listening
+
+    async def _work(self, attempt: Attempt) -> None:
+        try:
+            if self._strays:
+                await self._outlast_stray(attempt)
+            result = await attempt.run(self._attempt_timed_out)
+        except asyncio.CancelledError:
+            with self.lock:
+                if self.attempts.get(attempt.job.id) is not attempt:
+                    return
+                self.apply(self.machine.end("stopped"), None)  # not cancelled by us, so its loop is shutting down
+            self.kick()
+            return
+        self._finish(attempt, result, returned=True)
+
+    async def _outlast_stray(self, attempt: Attempt) -> None:
+        with self.lock:
+            self._strays = {key: stray for key, stray in self._strays.items() if stray.lingers}
+            stray = self._strays.get((attempt.trace.step, attempt.job.index))
+        if stray:
+            attempt.future = stray.future  # if this one is given up too, the next must still wait
+            await stray.gone()
+
+    def _attempt_timed_out(self, attempt: Attempt) -> None:
+        self._finish(attempt, attempt.timed_out(), returned=False)
+
+    def _finish(self, attempt: Attempt, result: Outcome | Tree, *, returned: bool) -> None:
+        job, step = attempt.job, attempt.trace.step
+        with self.lock:
+            if self.attempts.get(job.id) is not attempt:
+                return
+            if returned:
+                attempt.task = None
+            if type(result) is Outcome and self.recorder.durable and Ref.made != attempt.refs:
+                result = self._checked_for_refs(attempt, result)
+            if type(result) is Outcome:
+                self.apply(self.machine.commit(job, result, clock.now()), "step_done", step)
+            else:
+                commands = self.machine.fail(job, result, clock.now())
+                self.apply(commands, None if self.state.ended == "failed" else "step_done", step)
+        self._drain()
+
+    def _checked_for_refs(self, attempt: Attempt, outcome: Outcome) -> Outcome | Tree:
+        parts = {child_path("context", key): tree for _, key, tree in outcome.writes}
+        parts |= {child_path("events", name): tree for name, tree, _, _ in outcome.events}
+        parts |= {"pause" if outcome.kind == "paused" else "result": outcome.value}
+        parts |= {} if outcome.state is MISSING else {"state": outcome.state}
+        who = f"Step {attempt.trace.drawn_as!r}"
+        if self.options.strict:
+            for warning in self.recorder.unsaved(who, parts, again=True):
+                return failure_of(attempt.trace.step, warning, attempt.trace.inputs)
+        self.warn_of_refs(who, parts)
+        return outcome
+
+    def _stimulate(self, stimulus: Callable[[], list[Command]], reason: str | None = None) -> None:
+        with self.lock:
+            if self.state.ended:
+                return
+            self.apply(stimulus(), reason)
+        self._drain()
+
+    def _proceed(self) -> None:
+        self._proceeding = False
+        self._stimulate(self.machine.proceed)
+
+    def _timer_fired(self, id: int, due: float) -> None:
+        with self.lock:
+            work = self.state.work.get(id)
+            if self.state.ended or work is None or getattr(work, "due", None) != due:
+                return
+            retry = getattr(work, "phase", None) == "backoff"
+            self.apply(self.machine.timer(id), None if retry else "input", work.node.path)
+        self._drain()
+
+    def _time_is_up(self) -> None:
+        error = TimeoutError(f"The run worked for longer than timeout={self.options.timeout:g} s. Give it more time.")
+        if self.status == "running":
+            self._stimulate(partial(self.machine.end, "failed", failure_of(None, error)))
+
+    def _text_written(self, trace: Trace, kind: str, text: str) -> bool:
+        if self.audience.listening:
+            self.audience.note(kind, trace.step, text)
+            self.kick()
+        else:
+            self.audience.watchers.notify()
+        return len(self.audience.shows_prints) > 0
+
+    def _warn(self, warning: Warning) -> None:
+        try:
+            self.audience.warn(warning)
+        except Warning:
+            self.audience.failed(failure_of(None, warning))
+            self._stimulate(partial(self.machine.end, "failed", failure_of(None, warning)))
+
+    def _call_hook(self, snapshot: Snapshot) -> None:
+        assert self.options.on_quiescent
+        if rest := self.audience.call("on_quiescent", self.options.on_quiescent, snapshot):
+            self._shut_gate(rest)
+
+    def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        task = self.loop.create_task(work, context=self._context.copy())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def _shut_gate(self, until: Coroutine[Any, Any, Any]) -> None:
+        async def gate() -> None:
+            try:
+                await until
+            finally:
+                self._gates -= 1
+            self._drain()
+
+        self._gates += 1
+        self._spawn(gate())
+
+    async def _save_first(self) -> None:
+        while True:
+            self.write_error = await settling.flush(self.recorder, hurry=self.recorder.sync)
+            if not self.write_error or self.state.ended or not (self.recorder.sync or self.recorder.archive.behind):
+                self.write_error = None
+                return
+            self._wake()
+            await asyncio.sleep(1)
+
+    async def _settle(self) -> None:
+        try:
+            while self.status != "running" and not self.settled:
+                mark = self._transitions
+                if dying := [stray.task for stray in self._strays.values() if stray.task and not stray.task.done()]:
+                    await asyncio.wait(dying, timeout=settling.GRACE)
+                if self.state.ended and self.owes_termination:
+                    self.owes_termination = False
+                    self._timers.clear()
+                    await settling.terminate_steps(self.state, self.audience, self.options.resources)
+                if self.recorder.unflushed and self.recorder.durable:
+                    self.write_error = await settling.flush(self.recorder)
+                if self._gates and not self.state.ended:
+                    return  # an async hook is still at work, and drains when it is done
+                self._settled_at = mark
+        finally:
+            self._settling = False
+        if self.state.ended:
+            live.pop(self, None)
+        self._wake()
+
+    def _wake(self) -> None:
+        for wake in list(self.wakers):
+            wake()
+        self.audience.watchers.notify()

@@ -1,0 +1,79 @@
+"""Which event loop a run lives on, and how to block on it."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Coroutine
+from typing import Any
+
+_background: tuple[int, asyncio.AbstractEventLoop] | None = None
+_lock = threading.Lock()
+_warned = False
+
+
+def running() -> asyncio.AbstractEventLoop | None:
+    return asyncio._get_running_loop()
+
+
+def home() -> asyncio.AbstractEventLoop:
+    """The caller's loop, which in a notebook is the kernel's; else the one background loop."""
+    global _background
+    if loop := running():
+        return loop
+    with _lock:
+        if _background is None or _background[0] != os.getpid():
+            _background = os.getpid(), asyncio.new_event_loop()
+            threading.Thread(target=_background[1].run_forever, name="procnb-loop", daemon=True).start()
+        return _background[1]
+
+
+def nested_wait(loop: asyncio.AbstractEventLoop, waiting: Coroutine[Any, Any, None]) -> None:
+    """Run the loop, from inside itself, until `waiting` ends."""
+    _allow_nesting(loop)
+    task = loop.create_task(waiting)
+    interrupted = False
+
+    def interrupt(*_: object) -> None:
+        # Raising here would land in whichever step is running. A second interrupt does, to free a stuck loop.
+        nonlocal interrupted
+        if interrupted:
+            raise KeyboardInterrupt
+        interrupted = True
+        loop.call_soon_threadsafe(task.cancel)
+
+    main = threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGINT, interrupt) if main else None
+    try:
+        loop.run_until_complete(task)
+    except asyncio.CancelledError:
+        if not interrupted:
+            raise
+    finally:
+        task.cancel()
+        if before is not None:
+            signal.signal(signal.SIGINT, before)
+    if interrupted:
+        raise KeyboardInterrupt
+
+
+def _allow_nesting(loop: asyncio.AbstractEventLoop) -> None:
+    """nest-asyncio loses queued cells on ipykernel 7 and breaks Python 3.14; ipykernel 6 brings and applies it."""
+    global _warned
+    kernel = getattr(sys.modules.get("ipykernel"), "version_info", (7,))
+    safe = "nest_asyncio" if kernel[0] < 7 and sys.version_info < (3, 14) else "nest_asyncio2"
+    patched_by = type(loop).run_until_complete.__module__
+    if patched_by == "nest_asyncio" != safe and not _warned:
+        _warned = True
+        message = (
+            "nest_asyncio.apply() was called here, and with it a blocking wait can lose the cells queued behind it. "
+            "Use `await run`, or restart the kernel and drop that call or use nest_asyncio2."
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=5)
+    if not patched_by.startswith("nest_asyncio"):
+        importlib.import_module(safe).apply(loop)

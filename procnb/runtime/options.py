@@ -1,0 +1,56 @@
+"""The options of a run, checked once. A fork inherits them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from procnb.engine.loading import Edits
+from procnb.engine.snapshot import Snapshot
+from procnb.errors import check_name, check_number, hint
+from procnb.values import freeze
+
+_POLICIES = ("step", "quiescent", "settled", "off")
+
+
+@dataclass
+class Options:
+    resources: Any = None
+    checkpoint: str = "step"
+    on_quiescent: Callable[[Snapshot], Any] | None = None
+    timeout: float | None = None
+    max_activations: int | None = 10_000
+    max_concurrency: int | None = None
+    strict: bool = False
+
+    def __post_init__(self) -> None:
+        if self.checkpoint not in _POLICIES:
+            raise ValueError(
+                f"There is no checkpoint={self.checkpoint!r}. {hint(self.checkpoint, _POLICIES, 'choices')}"
+            )
+        if self.on_quiescent is not None and not callable(self.on_quiescent):
+            raise TypeError(f"on_quiescent must be a function that takes a Snapshot, not {self.on_quiescent!r}.")
+        check_number(self.timeout, "timeout", optional=True)
+        check_number(self.max_activations, "max_activations", least=1, whole=True, optional=True)
+        check_number(self.max_concurrency, "max_concurrency", least=1, whole=True, optional=True)
+        if self.resources is None:
+            self.resources = {}
+
+
+def check_key(key: object) -> str:
+    if type(key) is str and key.isidentifier():
+        return key
+    if key == "$":
+        raise ValueError("'$' is reserved, and cannot be a context key. Choose another.")
+    return check_name(key, "A context key")
+
+
+def edits_of(context: Mapping[str, Any] | None, states: Mapping[Any, Any] | None) -> Edits:
+    for name, given in (("context", context), ("states", states)):
+        if given is not None and not isinstance(given, Mapping):
+            raise TypeError(f"{name} must be a dict, not a {type(given).__name__}.")
+    return Edits(
+        {check_key(key): freeze(value) for key, value in (context or {}).items()},
+        {getattr(step, "name", step): freeze(value) for step, value in (states or {}).items()},
+    )

@@ -1,0 +1,102 @@
+"""Turning a run's transitions into timeline entries."""
+
+from __future__ import annotations
+
+import json
+import re
+import secrets
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from procnb import clock
+from procnb.engine import saving
+from procnb.engine.commands import Dropped, Emitted
+from procnb.engine.shape import shape_of
+from procnb.engine.state import State
+from procnb.errors import NotSaved
+from procnb.runtime.trace import Trace
+from procnb.timeline.pen import Label, Pen
+from procnb.timeline.reader import Reader
+from procnb.timeline.thread import Thread
+from procnb.timeline.unsaved import not_saved, refs_in
+from procnb.values import Ref, Tree
+
+
+class Recorder:
+    """Called under the driver's lock."""
+
+    def __init__(self, state: State, thread: Thread, pen: Pen, policy: str, epoch: str | None) -> None:
+        self.thread, self.pen, self.policy = thread, pen, policy
+        self.archive = thread._archive
+        self.epoch = epoch or secrets.token_hex(6)  # the same along a branch, so activation ids are too
+        self.on = policy != "off"
+        self.durable = self.on and self.archive.store.durable
+        self.sync = self.durable and thread.timeline._sync
+        self.unflushed = False
+        pen.keep_last = thread.timeline._keep_last
+        self._state, self._journal = state, saving.Journal(state)
+        self._record: dict[str, list[Tree]] = {}
+        self._last: Trace | None = None
+        self._graph: str | None = None
+        self._warned: dict[object, Ref] = {}
+
+    def activation(self, trace: Trace) -> None:
+        record = trace.record()
+        if trace.source:
+            record["source"] = self.pen.attach(trace.source)
+        self._record.setdefault("activations", []).append(record)
+        if self._last is None or trace.status != "cancelled":
+            self._last = trace
+
+    def event(self, event: Emitted) -> None:
+        saved = {"name": event.name, "data": event.data, "source": event.source, "type": event.type}
+        self._record.setdefault("events", []).append(saved)
+
+    def dropped(self, value: Dropped) -> None:
+        saved = {"step": value.step, "slot": value.slot, "data": value.data, "why": value.why}
+        self._record.setdefault("dropped", []).append(saved)
+
+    def answered(self, step: str, answer: Tree) -> None:
+        if self.on:
+            self._record.setdefault("answers", []).append({"step": step, "answer": answer})
+
+    def whole(self, status: str, reason: str, step: str | None) -> Tree:
+        return self._whole(status, self._about(reason, step))
+
+    def save(self, status: str, reason: str, step: str | None, edited: list[str] | None = None) -> None:
+        about, last = self._about(reason, step), self._last
+        changes, changed = self._journal.changes(status, about)
+        if self.pen.fresh:
+            changed = edited or (changed if self.policy != "step" or reason == "step_done" else [])
+        if last is not None and (last.step != step or self.policy != "step"):
+            last = None
+        names = self.pen.encode(changed) if changed else "[]"
+        label = Label(reason, step, status, last.status if last else None, last.duration_ms if last else None, names)
+        if self._graph is None:
+            self._graph = self.pen.attach(json.dumps(shape_of(self._state.root.flow)))
+        draft = self.pen.draft(changes, lambda: self._whole(status, about), about["at"], label, self._record or None)
+        self._record, self._last, self.unflushed = {}, None, True
+        self.archive.submit(draft)
+
+    def reader(self) -> Reader:
+        """A reader that sees every entry made so far."""
+        self.archive.flush()
+        return self.archive.reader(self.thread.name)
+
+    def skip_start(self) -> None:
+        """The state is its branch's head, so there is nothing to save, and nothing in it counts as changed."""
+        self._journal.changes("", {})
+
+    def unsaved(self, who: str, parts: Mapping[str, Tree], *, again: bool = False) -> Iterator[NotSaved]:
+        """A warning for each place that holds an object by reference; once for each place and each object."""
+        for path, ref in refs_in(parts):
+            place = who, re.sub(r"\[\d+\]", "", path)
+            if again or (place not in self._warned and id(ref.target) not in self._warned):
+                self._warned[place] = self._warned[id(ref.target)] = ref
+                yield not_saved(who, path, ref)
+
+    def _about(self, reason: str, step: str | None) -> dict[str, Any]:
+        return {"reason": reason, "step": step, "at": clock.now(), "last_id": self._state.last_id}
+
+    def _whole(self, status: str, about: dict[str, Any]) -> Tree:
+        return saving.whole(self._state, status, about) | {"$run": {"epoch": self.epoch, "graph": self._graph}}

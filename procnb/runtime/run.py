@@ -1,0 +1,346 @@
+"""`Run`: the handle that a user holds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Self
+
+from procnb import clock
+from procnb.display import Displayable
+from procnb.engine import expects
+from procnb.engine.explain import explain
+from procnb.engine.loading import Edits
+from procnb.engine.messages import StepFailure
+from procnb.engine.shape import shape_of
+from procnb.engine.snapshot import OpenPause, Snapshot, StepState, open_pause, pause_id
+from procnb.engine.spec import Flow
+from procnb.engine.work import Job
+from procnb.errors import InboxFull, InvalidState, NotFound, RestoreError, RunFailed, TimelineError, hint
+from procnb.runtime import rewinding, waiting
+from procnb.runtime.driver import Driver, live
+from procnb.runtime.launching import Launch, breakpoint_steps
+from procnb.runtime.notes import Note
+from procnb.runtime.options import edits_of
+from procnb.timeline import tables
+from procnb.timeline.entry import Entry
+from procnb.timeline.thread import Thread, entry_id
+from procnb.values import Ref, Tree, child_path, freeze, thaw
+
+if TYPE_CHECKING:
+    import graphviz
+    import pandas as pd
+
+INBOX_LIMIT = 10_000
+
+
+def runs() -> list[Run]:
+    """The runs in this kernel that have not ended, oldest first."""
+    return [driver.handle for driver in list(live) if driver.handle and not driver.state.ended]
+
+
+class Run(Displayable):
+    """A flow at work. Its controls may be called from any thread, and a wait straight after one sees its effect."""
+
+    def __init__(self, driver: Driver, current_code: Callable[[], Flow]) -> None:
+        self._driver, self._current_code = driver, current_code
+        driver.handle = self
+
+    def __repr__(self) -> str:
+        at = f" at {self.paused_step!r}" if self.status == "paused" and self.paused_step else ""
+        return f"<Run of {self._driver.state.root.flow.name!r} on branch {self.branch!r}: {self.status}{at}>"
+
+    # What it is doing
+
+    @property
+    def status(self) -> str:
+        """idle, running, paused, completed, failed or stopped."""
+        return self._driver.status
+
+    @property
+    def thread(self) -> Thread:
+        """The `Thread` that it records to; `run.thread.timeline` is the timeline."""
+        return self._driver.recorder.thread
+
+    @property
+    def branch(self) -> str:
+        """The name of the branch that it records to."""
+        return self._driver.recorder.pen.branch or ""
+
+    @property
+    def context(self) -> Mapping[str, Any]:
+        """The shared context now: a read-only mapping of copies."""
+        return self.snapshot().context
+
+    @property
+    def step_states(self) -> Mapping[str, StepState]:
+        """Each step's `state` and `activation_count` now, by path: a read-only mapping of copies."""
+        return self.snapshot().step_states
+
+    @property
+    def error(self) -> StepFailure | None:
+        """Why the run failed, if it did."""
+        error: StepFailure | None = thaw(self._driver.state.error)
+        return error
+
+    @property
+    def result(self) -> Any:
+        """`Terminate`'s value, else the last value other than None that a step returned."""
+        if self.status != "completed":
+            advice = {"running": "Wait for it with `await run`.", "failed": f"{self.error}"}
+            raise InvalidState(
+                f"The run is {self.status}, so it has no result. {advice.get(self.status, 'See run.explain().')}"
+            )
+        return thaw(self._driver.state.result)
+
+    @property
+    def pauses(self) -> list[OpenPause]:
+        """The open pauses, oldest first."""
+        with self._driver.lock:
+            return [open_pause(job.id, job.resumes, job.node.path, job.pause) for job in self._asking()]
+
+    @property
+    def paused_step(self) -> str | None:
+        """The step of the first open pause."""
+        with self._driver.lock:
+            return next((job.node.path for job in self._asking()), None)
+
+    @property
+    def pause_reason(self) -> str | None:
+        """The reason of the first open pause."""
+        with self._driver.lock:
+            return next((thaw(job.pause["reason"]) for job in self._asking()), None)
+
+    @property
+    def held(self) -> bool:
+        """Whether the debugger holds it."""
+        return self._driver.state.held and not self._driver.state.ended
+
+    @property
+    def breakpoints(self) -> frozenset[str]:
+        """The steps that it holds before."""
+        return frozenset(self._driver.state.breakpoints)
+
+    @property
+    def unconsumed(self) -> dict[str, dict[str, list[Any]]]:
+        """The values that wait in slots: `{step: {slot: [values]}}`."""
+        return self.snapshot().unconsumed
+
+    def explain(self) -> str:
+        """Who waits for what, in words."""
+        with self._driver.lock:
+            return explain(self._driver.state, self.status, clock.now())
+
+    def snapshot(self) -> Snapshot:
+        """The whole run as it is now."""
+        return Snapshot(self._driver.now()[0])
+
+    def history(self) -> pd.DataFrame:
+        """This run's lineage, oldest first, with the columns of `Thread.history`."""
+        last_id = self._driver.recorder.pen.last_id
+        return tables.history([] if last_id is None else Thread._lineage(self._driver.recorder.reader(), last_id))
+
+    def graph(self) -> graphviz.Digraph:
+        """The steps and bindings, marked with their states now, as a `graphviz.Digraph`."""
+        from procnb.render.dot import digraph
+
+        return digraph(shape_of(self._driver.state.root.flow), self.snapshot()._tree)
+
+    def subscribe(self, callback: Callable[[Note], object]) -> Callable[[], None]:
+        """Call `callback(note)` on the run's loop as things happen. Returns a function that unsubscribes."""
+        if not callable(callback):
+            raise TypeError(f"subscribe takes a function of one Note, not {callback!r}.")
+        audience, token = self._driver.audience, object()
+        audience.subscribers[token] = callback
+        audience.listening = self._driver.state.report_events = True
+
+        def unsubscribe() -> None:
+            audience.subscribers.pop(token, None)
+
+        return unsubscribe
+
+    # Waiting
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self._wait("settled", None).__await__()
+
+    async def finished(self, timeout: float | None = None) -> Self:
+        """Wait through pauses and idleness, until the run has completed, failed or been stopped."""
+        return await self._wait("finished", timeout)
+
+    def wait(self, timeout: float | None = None, *, until: str = "settled") -> Self:
+        """Block until the run settles: any status but running, with its clean-up done and its entries saved."""
+        if until not in ("settled", "finished"):
+            raise ValueError(f"until must be 'settled' or 'finished', not {until!r}.")
+        waiting.block_until(self._driver, lambda: self._reached(until), timeout)
+        return self
+
+    def raise_for_status(self) -> Self:
+        """Raise `RunFailed` if the run has failed."""
+        if failure := self.error:
+            error = RunFailed(f"{failure}\n\n{failure.traceback}".rstrip() if failure.step else str(failure))
+            error.failure = failure
+            raise error
+        return self
+
+    async def _wait(self, until: str, timeout: float | None) -> Self:
+        await waiting.until(self._driver, lambda: self._reached(until), timeout)
+        return self
+
+    def _reached(self, until: str) -> bool:
+        driver = self._driver
+        if driver.write_error and (trouble := driver.recorder.archive.trouble):
+            error = TimelineError(f"The run is {self.status}, but not saved. {trouble}")
+            error.run = self
+            raise error
+        return driver.settled and (until == "settled" or driver.state.ended is not None)
+
+    # Controls
+
+    def send(self, name: str, data: Any = None) -> bool:
+        """Send an external event. Returns False once the run has ended."""
+        driver, state, refs = self._driver, self._driver.state, Ref.made
+        if name not in state.root.flow.externals:
+            raise ValueError(
+                f"{name!r} is not an external event. {hint(name, state.root.flow.externals, 'external events')} "
+                "Declare one with @flow.step(external=...) or flow.on_external_event."
+            )
+        tree = freeze(data)
+        with self._control():
+            if state.ended or state.closed_by is not None:
+                return False
+            if state.inbox >= INBOX_LIMIT:
+                raise InboxFull(f"{INBOX_LIMIT:,} sent values are waiting. Use `await run.send_when_ready(...)`.")
+            if Ref.made != refs:
+                driver.warn_of_refs("send()", {child_path("events", name): tree})
+            driver.apply(driver.machine.send(name, tree), "input")
+        return True
+
+    async def send_when_ready(self, name: str, data: Any = None, timeout: float | None = None) -> bool:
+        """`send`, after waiting for room in the inbox. Returns False if the run ends or the time runs out first."""
+        state, sent = self._driver.state, list[bool]()
+
+        def try_to_send() -> bool:
+            with self._driver.lock:
+                if state.inbox < INBOX_LIMIT or state.ended or state.closed_by or name not in state.root.flow.externals:
+                    sent.append(self.send(name, data))
+            return bool(sent)
+
+        try:
+            await waiting.until(self._driver, try_to_send, timeout, for_room=True)
+        except TimeoutError:
+            return False
+        return sent[0]
+
+    def resume(self, answer: Any = None, *, pause: Any = None) -> None:
+        """Answer a pause. If several are open, name one by `pause`: an `OpenPause`, its id, or its step."""
+        driver = self._driver
+        with self._control():
+            job = self._pick(pause)
+            try:
+                tree = expects.accept(job.pause["expects"], answer)
+            except ValueError as error:
+                raise ValueError(f"{error} The pause at {job.node.path!r} is still open.") from None
+            driver.warn_of_refs("resume()", {"answer": tree})
+            driver.recorder.answered(job.node.path, tree)
+            driver.apply(driver.machine.resume(job, tree), "input", job.node.path)
+
+    def stop(self) -> bool:
+        """Cancel the run now. What was running stays pending in its last entry, for a fork or restore to take up."""
+        with self._control():
+            if not self._driver.state.ended:
+                self._driver.apply(self._driver.machine.end("stopped"), None)
+        return True
+
+    def hold(self) -> None:
+        """Start nothing more until `advance` or `release`. What is running goes on to its commit."""
+        with self._control("hold"):
+            self._driver.apply(self._driver.machine.hold(), None)
+
+    def advance(self) -> None:
+        """Run the oldest activation that is ready, and hold again."""
+        with self._control("advance"):
+            self._driver.apply(self._driver.machine.hold(advance=True), "input")
+
+    def release(self) -> None:
+        """End a hold. The run goes on until its next breakpoint."""
+        with self._control():
+            if self.held:
+                self._driver.apply(self._driver.machine.release(), "input")
+
+    def set_breakpoint(self, step: Any, on: bool = True) -> None:
+        """Hold before each later activation of a step; or, with `on=False`, no longer."""
+        state = self._driver.state
+        with self._control():
+            steps = breakpoint_steps(state.root.flow, [_name(step)])
+            state.breakpoints = state.breakpoints | steps if on else state.breakpoints - steps
+
+    @contextmanager
+    def _control(self, needs_life: str | None = None) -> Iterator[None]:
+        with self._driver.lock:
+            if needs_life and self._driver.state.ended:
+                raise InvalidState(
+                    f"Cannot {needs_life} a run that is {self.status}. Fork it, or start with breakpoints=."
+                )
+            yield
+        self._driver.kick()
+
+    def _asking(self) -> list[Job]:
+        state = self._driver.state
+        return [] if state.ended else [state.pauses[id] for id in sorted(state.pauses)]
+
+    def _pick(self, pause: Any) -> Job:
+        asking = self._asking()
+        if not asking:
+            advice = {
+                "running": "Wait for one with `await run`.",
+                "paused": "It is held: call run.advance() or run.release().",
+                "idle": "Send it an event with run.send(name, data).",
+            }.get(self.status, "To answer an earlier one again, use run.fork(at=...) with an id from run.history().")
+            raise InvalidState(f"The run is {self.status}, and has no open pause. {advice}")
+        name = pause.id if isinstance(pause, OpenPause) else pause and _name(pause)
+        chosen = [job for job in asking if name in (None, pause_id(job.id, job.resumes), job.node.path)]
+        if len(chosen) == 1:
+            return chosen[0]
+        listed = ", ".join(f"{pause_id(job.id, job.resumes)!r} at {job.node.path!r}" for job in (chosen or asking)[:8])
+        if chosen:
+            raise InvalidState(f"{len(chosen)} pauses are open. Say which with pause=, from run.pauses: {listed}.")
+        raise NotFound(f"No open pause is {name!r}; it may have been answered. Open now: {listed}.")
+
+    # Branching
+
+    def fork(
+        self,
+        branch: str | None = None,
+        *,
+        at: Entry | str | None = None,
+        context: Mapping[str, Any] | None = None,
+        states: Mapping[Any, Any] | None = None,
+    ) -> Run:
+        """A new run on a new branch, with the flow's current code: from now, or from entry `at`. This one goes on."""
+        flow, edits = self._current_code(), edits_of(context, states)
+        if at is None:
+            return self._fork(flow, *self._driver.now(), branch or "fork", edits)
+        reader = self._driver.recorder.reader()
+        return self._fork(flow, reader.tree(reader.row(entry_id(at))), entry_id(at), branch or "fork", edits)
+
+    def rerun(self, step: Any = None, *, branch: str | None = None, inputs: Mapping[str, Any] | None = None) -> Run:
+        """A fork from just before the step's last activation; by default, the step that failed."""
+        flow, name = self._current_code(), None if step is None else _name(step)
+        name, tree, parent_id = rewinding.rewind(self._driver, flow, name)
+        edits = rewinding.edited_inputs(flow, name, inputs or {})
+        return self._fork(flow, tree, parent_id, branch or f"rerun-{name}", edits)
+
+    def _fork(self, flow: Flow, tree: Tree, parent_id: str | None, branch: str, edits: Edits) -> Run:
+        if type(tree) is not dict or tree.get("$") != "snapshot":
+            raise RestoreError(f"Entry {parent_id} holds saved data, not a run. Choose one from run.history().")
+        loop = self._driver.loop
+        launch = Launch(flow, self._driver.options, [], None if loop.is_closed() else loop)
+        return Run(launch.fork(self.thread, tree, parent_id, branch, edits), self._current_code)
+
+
+def _name(step: Any) -> str:
+    name = getattr(step, "name", step)
+    if not isinstance(name, str):
+        raise TypeError(f"A step is named by its Step or its name, not {step!r}.")
+    return name

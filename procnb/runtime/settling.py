@@ -1,0 +1,49 @@
+"""The waits that a run makes for others: its store, its hook, its cancelled steps and its `on_terminate`s."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from procnb.engine.state import State
+from procnb.engine.work import Node
+from procnb.errors import TimelineError
+from procnb.runtime.audience import Audience
+from procnb.runtime.ctx import Ctx, Seed
+from procnb.runtime.recorder import Recorder
+from procnb.values import MISSING, Tree
+
+GRACE = 5.0  # seconds that a cancelled step gets to clean up
+_threads = concurrent.futures.ThreadPoolExecutor(16, "procnb-flush")  # apart from the steps', which may all be busy
+
+
+async def flush(recorder: Recorder, *, hurry: bool = False) -> str | None:
+    """Write the run's entries, off the loop. Returns what went wrong, if anything."""
+    recorder.unflushed = False
+    try:
+        await asyncio.get_running_loop().run_in_executor(_threads, partial(recorder.archive.flush, hurry=hurry))
+    except TimelineError as error:
+        recorder.unflushed = True
+        return str(error)
+    return None
+
+
+def read_only_ctx(state: State, node: Node, inputs: Tree, resources: Any) -> Ctx:
+    own = MISSING if node.spec.map else node.state
+    return Ctx(Seed(state.context.view(), state.context.reducers, own, node.spec.config, inputs), resources, None)
+
+
+async def terminate_steps(state: State, audience: Audience, resources: Any) -> None:
+    for node in list(state.root.walk()):
+        if hook := node.spec.on_terminate:
+            call: Callable[[], Any] = partial(
+                audience.call,
+                f"The on_terminate of step {node.path!r}",
+                hook.function,
+                **hook.arguments({}, read_only_ctx(state, node, {}, resources)),
+            )
+            if rest := call() if hook.is_async or node.spec.inline else await asyncio.to_thread(call):
+                await rest

@@ -1,0 +1,92 @@
+"""What one attempt did, besides its outcome: prints, streamed text and tool calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from procnb.values import MISSING, Tree, freeze
+
+MAX_OUTPUT = 200_000  # characters of prints kept for one attempt
+
+
+@dataclass(eq=False, slots=True)
+class Trace:
+    step: str
+    drawn_as: str
+    id: str
+    visit: str
+    attempt: int
+    inputs: Tree
+    started_at: float
+    source: str = ""
+    answer: Tree = MISSING
+    status: str = "running"  # then done, paused, retrying, failed or cancelled
+    duration_ms: float = 0.0
+    result: Tree = None
+    failure: Tree = None
+    output: list[str] = field(default_factory=list)
+    stream: list[str] = field(default_factory=list)
+    tools: list[Tree] = field(default_factory=list)
+    printed: int = 0
+    ctx: Any = None
+    # Told of new text, on any thread. It returns whether a view shows the text.
+    tell: Callable[[Trace, str, str], bool] | None = None
+
+    def write(self, kind: str, text: str) -> bool:
+        """Keep `output` or `stream` text. Returns whether a view shows it."""
+        if self.status != "running":
+            return False
+        if kind == "stream":
+            self.stream.append(text)
+        elif self.printed <= MAX_OUTPUT:
+            kept = text[: MAX_OUTPUT - self.printed]
+            self.printed += len(text)
+            self.output.append(kept if kept == text else f"{kept}\n[cut at {MAX_OUTPUT:,} characters]\n")
+        else:
+            return False
+        return self.tell is not None and self.tell(self, kind, text)
+
+    def record(self) -> dict[str, Tree]:
+        """As docs/format.md describes an activation, but for its source."""
+        record = {
+            "step": self.step,
+            "id": self.id,
+            "visit": self.visit,
+            "attempt": self.attempt,
+            "status": self.status,
+            "started_at": self.started_at,
+            "duration_ms": self.duration_ms,
+            "inputs": self.inputs,
+        }
+        if self.answer is not MISSING:
+            record["answer"] = self.answer
+        if self.status in ("done", "paused"):
+            record["result"] = self.result
+        if self.failure:
+            record["error"] = {name: self.failure[name] for name in ("type", "reason", "traceback")}
+        if self.output:
+            record["output"] = _text(self.output)
+        if self.stream:
+            record["stream"] = _text(self.stream)
+            record["partial"] = self.status not in ("done", "paused")
+        if self.tools:
+            record["tools"] = [dict(call) for call in self.tools]
+        return record
+
+
+def _text(parts: list[str]) -> str:
+    return "".join(parts).encode(errors="backslashreplace").decode()
+
+
+def frozen_or_repr(value: Any) -> Tree:
+    """For a record, which must never make the thing that it records fail."""
+    try:
+        return freeze(value)
+    except ValueError as error:
+        return f"<{type(value).__name__} not recorded: {error}>"
+
+
+current: ContextVar[Trace | None] = ContextVar("procnb_trace", default=None)

@@ -1,0 +1,1 @@
+"""Threads of entries with branches, for any data. It knows nothing of processes."""

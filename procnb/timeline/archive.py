@@ -1,0 +1,206 @@
+"""A store with the entries that wait to be written to it. All timelines of one place in a kernel share one."""
+
+from __future__ import annotations
+
+import atexit
+import logging
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from procnb.errors import TimelineError
+from procnb.timeline import pruning, stores
+from procnb.timeline.index import Index, free_name
+from procnb.timeline.pen import Draft, Pen, place
+from procnb.timeline.reader import Reader
+from procnb.timeline.stores.base import Commit, Head, Row, Store
+from procnb.values import Ref, Tree, encoder
+from procnb.watching import Watchers
+
+BATCH_DELAY = 0.25  # seconds that an entry waits for others
+RETRY_DELAY = 1.0
+# Past either of these, runs wait for the store. A busy event loop would otherwise starve the writing thread.
+MAX_PENDING = 2000
+MAX_AGE = 0.6
+
+Edit = tuple[Sequence[Row], Sequence[int], Mapping[str, str]]  # rows to add, seqs to remove, texts
+_shared: weakref.WeakValueDictionary[str, Archive] = weakref.WeakValueDictionary()
+_log = logging.getLogger("procnb")
+
+
+def archive_at(location: str | os.PathLike[str] | None) -> Archive:
+    key, store = stores.locate(location)
+    archive = Archive(store) if key is None else _shared.setdefault(key, Archive(store))
+    archive.store.open()
+    return archive
+
+
+class Archive:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.pins: dict[str, Ref] = {}
+        self.encode = encoder() if store.durable else encoder(partial(_pin, self.pins))
+        self.trouble: str | None = None  # why the last write failed
+        self.commits = 0
+        self.watchers = Watchers()
+        self._pending: list[Draft] = []
+        self._oldest = 0.0
+        self._doubted: set[str] = set()  # threads whose last commit raised, and so may or may not be stored
+        self._heads: dict[str, Head | None] = {}  # as last seen: a guess, which the store checks
+        self._opening: weakref.WeakSet[Pen] = weakref.WeakSet()
+        self._queue_lock = threading.Lock()
+        self.write_lock = threading.RLock()
+        self._writer: threading.Thread | None = None
+        self._submitted = 0
+
+    def reader(self, thread: str) -> Reader:
+        return Reader(self.store, thread, self.pins)
+
+    def open_branch(self, thread: str, wanted: str, parent_id: str | None, *, takes_over: bool) -> Pen:
+        """A pen for a new branch, under a name that neither the store nor another pen here has."""
+        with self.write_lock:
+            taken = {*self.reader(thread).index().lines}
+            taken |= {pen.branch or "" for pen in self._opening if pen.opens and pen.thread == thread}
+            name = free_name(wanted, taken)
+            pen = Pen(thread, self.encode, self.pins, name, parent_id, opens=True, takes_over=takes_over)
+            self._opening.add(pen)
+        return pen
+
+    def submit(self, draft: Draft) -> None:
+        with self._queue_lock:
+            if not self._pending:
+                self._oldest = time.monotonic()
+            self._pending.append(draft)
+            self._submitted += 1
+            if self._writer is None or not self._writer.is_alive():
+                self._writer = threading.Thread(target=self._write_in_background, name="procnb-writer", daemon=True)
+                self._writer.start()
+
+    @property
+    def waiting(self) -> int:
+        return len(self._pending)
+
+    @property
+    def behind(self) -> bool:
+        """Whether runs should start nothing more until a flush."""
+        if len(self._pending) >= MAX_PENDING:
+            return True
+        return bool(self._pending) and not self.trouble and time.monotonic() - self._oldest > MAX_AGE
+
+    def flush(self, *, hurry: bool = False) -> None:
+        """Write what waits. If that fails, it is kept, and a later flush writes each entry once."""
+        with self.write_lock:
+            by_thread: dict[str, list[Draft]] = {}
+            began = time.monotonic()
+            for draft in self._pending[:]:
+                by_thread.setdefault(draft.pen.thread, []).append(draft)
+            try:
+                for thread, drafts in by_thread.items():
+                    self._write(thread, drafts, hurry)
+                if not hurry:
+                    self.store.rest()
+            except TimelineError as error:
+                kept = "1 entry is" if self.waiting == 1 else f"{self.waiting} entries are"
+                self.trouble = f"{error} {kept} kept in memory; timeline.flush() tries again."
+                self.watchers.notify()
+                raise TimelineError(self.trouble) from None
+            self._oldest = max(self._oldest, began)
+            if self.trouble:
+                self.trouble = None
+                self.watchers.notify()
+
+    def change(self, thread: str, edit: Callable[[Index], Edit | None], *, hurry: bool = False) -> None:
+        """Commit what `edit` does to the index, and the rows it returns. If another kernel was first, ask it again."""
+        with self.write_lock:
+            if not hurry or thread not in self._heads:
+                self._heads[thread] = self.store.heads(thread).get(thread)
+            while True:
+                index = Index.read(self._heads.pop(thread))
+                commit = None if (made := edit(index)) is None else Commit(thread, index.rev, index.written(), *made)
+                if commit is None:
+                    return
+                if self.store.commit(commit, hurry=hurry):
+                    break
+                self._heads[thread] = self.store.heads(thread).get(thread)
+            if hurry:
+                self._heads[thread] = commit.head
+            self.commits += 1
+        self.watchers.notify()
+
+    def remove(self, thread: str, choose: Callable[[Reader, Index], Sequence[Row]]) -> int:
+        """Remove the rows that `choose` returns, and return their number."""
+        reader, doomed = self.reader(thread), list[Row]()
+
+        def edit(index: Index) -> Edit | None:
+            doomed[:] = choose(reader, index)
+            return (*pruning.remove(reader, index, doomed, self.encode), {}) if doomed else None
+
+        self.change(thread, edit)
+        return len(doomed)
+
+    def _write(self, thread: str, drafts: list[Draft], hurry: bool) -> None:
+        reader = self.reader(thread)
+        if thread in self._doubted:
+            drafts = self._not_yet_stored(reader, drafts)
+        rows: list[Row] = []
+
+        def edit(index: Index) -> Edit | None:
+            rows[:] = place(index, drafts, reader.find)
+            return (rows, (), {key: text for draft in drafts for key, text in draft.texts.items()}) if rows else None
+
+        self._doubted.add(thread)
+        self.change(thread, edit, hurry=hurry)
+        self._done(list(zip(drafts, rows, strict=True)))
+        self._doubted.discard(thread)
+        limits = {row.branch: d.pen.keep_last for d, row in zip(drafts, rows, strict=True) if d.pen.keep_last}
+        for branch, keep_last in limits.items():
+            self.remove(thread, partial(pruning.surplus, keep_last=keep_last, branches=[branch]))
+
+    def _not_yet_stored(self, reader: Reader, drafts: list[Draft]) -> list[Draft]:
+        ids = [draft.id for draft in drafts]
+        stored = {row.id: row for i in range(0, len(ids), 500) for row in reader.rows(ids=ids[i : i + 500])}
+        self._done([(draft, stored[draft.id]) for draft in drafts if draft.id in stored])
+        return [draft for draft in drafts if draft.id not in stored]
+
+    def _done(self, written: list[tuple[Draft, Row]]) -> None:
+        for draft, row in written:
+            draft.pen.stored(row)
+        ids = {draft.id for draft, _ in written}
+        with self._queue_lock:
+            self._pending = [draft for draft in self._pending if draft.id not in ids]
+
+    def _write_in_background(self) -> None:
+        atexit.register(self._write_at_exit)
+        while True:
+            seen, trouble = self._submitted, self.trouble
+            time.sleep(RETRY_DELAY if trouble else BATCH_DELAY)
+            try:
+                # While a run with durability="sync" is busy, it writes for itself, and must keep its hold.
+                if seen == self._submitted or (self._pending and time.monotonic() - self._oldest > BATCH_DELAY / 2):
+                    self.flush()
+            except TimelineError as error:
+                if not trouble:
+                    _log.error("%s", error)
+            with self._queue_lock:
+                if not self._pending and seen == self._submitted:
+                    atexit.unregister(self._write_at_exit)
+                    self._writer = None
+                    return
+
+    def _write_at_exit(self) -> None:
+        try:
+            self.flush()
+        except TimelineError as error:
+            _log.error("Python is exiting, and these entries are lost: %s", error)
+
+
+def _pin(pins: dict[str, Ref], ref: Ref) -> dict[str, Any]:
+    """An in-memory timeline holds on to the object itself."""
+    token = f"{id(ref.target):x}"
+    pins[token] = ref
+    described: dict[str, Tree] = ref.describe()
+    return described | {"pin": token}

@@ -1,0 +1,95 @@
+"""A thread's branches and cursors: one small document, so that opening a thread reads none of its entries."""
+
+from __future__ import annotations
+
+import json
+import re
+import secrets
+from collections.abc import Container
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from procnb.errors import NotFound, hint
+from procnb.timeline.stores.base import Head, Row, Span
+
+
+class Mark(NamedTuple):
+    """Where an entry is."""
+
+    id: str
+    branch: str
+    seq: int
+    version: int
+
+
+def mark_of(row: Row) -> Mark:
+    return Mark(row.id, row.branch, row.seq, row.version)
+
+
+@dataclass
+class Line:
+    """A branch. Its rows, in order of seq, are each the parent of the next, and the first is a keyframe."""
+
+    name: str
+    fork: Mark | None = None
+    head: Mark | None = None
+    base: int = 0  # the head's
+    count: int = 0
+
+    @property
+    def tip(self) -> Mark | None:
+        return self.head or self.fork
+
+
+@dataclass
+class Index:
+    rev: str | None = None
+    seq: int = 0
+    current: str = "main"
+    position: Mark | None = None
+    lines: dict[str, Line] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, head: Head | None) -> Index:
+        if head is None:
+            return cls()
+        saved = json.loads(head.state)
+        lines = [Line(b["name"], _mark(b["fork"]), _mark(b["head"]), b["base"], b["count"]) for b in saved["branches"]]
+        return cls(head.rev, saved["seq"], saved["current"], _mark(saved["position"]), {b.name: b for b in lines})
+
+    def written(self) -> Head:
+        branches = [vars(line) for line in self.lines.values()]
+        saved = {"seq": self.seq, "current": self.current, "position": self.position, "branches": branches}
+        return Head(secrets.token_hex(8), json.dumps(saved, ensure_ascii=False, separators=(",", ":")))
+
+    def line(self, name: str) -> Line:
+        if name not in self.lines:
+            raise NotFound(f"There is no branch {name!r}. {hint(name, self.lines, 'branches')}")
+        return self.lines[name]
+
+    @property
+    def latest(self) -> Mark | None:
+        return self.lines[self.current].tip if self.current in self.lines else None
+
+    def lineage(self, mark: Mark | None) -> list[Span]:
+        """The entry and its ancestors, nearest first, as one range for each branch."""
+        spans = []
+        while mark is not None:
+            spans.append(Span(mark.branch, 0, mark.seq))
+            mark = self.lines[mark.branch].fork
+        return spans
+
+
+def _mark(saved: list[object] | None) -> Mark | None:
+    return None if saved is None else Mark._make(saved)
+
+
+def free_name(wanted: str, taken: Container[str]) -> str:
+    """`wanted`, or else `wanted-2`, `wanted-3` and so on. After `main-2` comes `main-3`."""
+    if wanted not in taken:
+        return wanted
+    stem = re.sub(r"-\d+$", "", wanted)
+    stem, number = stem if stem in taken else wanted, 2
+    while f"{stem}-{number}" in taken:
+        number += 1
+    return f"{stem}-{number}"

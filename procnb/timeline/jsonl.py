@@ -1,0 +1,136 @@
+"""A thread as a JSON Lines file: a header, then its texts, then its rows. docs/format.md describes them."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from procnb.errors import TimelineError, check_name
+from procnb.timeline.index import Index, Line, mark_of
+from procnb.timeline.reader import Reader
+from procnb.timeline.stores.base import FORMAT, Row, check_format
+from procnb.values import Tree, apply, encoder, loads
+
+_AS_JSON = ("changed", "meta", "data", "record")
+_TEXT = (str, type(None))
+_KINDS: dict[str, Any] = {"seq": int, "id": str, "parent_id": _TEXT, "branch": str, "version": int, "base": int}
+_KINDS |= {"created_at": (int, float), "duration_ms": (int, float, type(None)), "changed": list, "meta": dict}
+_KINDS |= dict.fromkeys(("reason", "step", "status", "outcome"), _TEXT) | {"record": (dict, type(None))}
+_encode = encoder()
+
+
+def export(reader: Reader, path: Path) -> None:
+    scratch = path.with_name(f"{path.name}.{secrets.token_hex(4)}.tmp")  # so a failure spares an earlier export
+    try:
+        with scratch.open("w", encoding="utf-8", newline="\n") as file:
+            file.writelines(_encode(line) + "\n" for line in _lines(reader))
+        os.replace(scratch, path)
+    except TimelineError:
+        raise
+    except OSError as error:
+        raise TimelineError(f"Cannot write {path}: {error.strerror}. Check the folder and the disk's space.") from None
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def _lines(reader: Reader) -> Iterator[Tree]:
+    index = reader.index()
+    rows = [row for row in reader.rows(heavy=True) if row.seq <= index.seq]
+    texts = reader.store.texts(reader.thread)
+    yield {
+        "procnb": FORMAT,
+        "thread": reader.thread,
+        "current": index.current,
+        "position": index.position and index.position.id,
+        "branches": [{"name": line.name, "fork_point": line.fork and line.fork.id} for line in index.lines.values()],
+        "lines": 1 + len(texts) + len(rows),
+    }
+    yield from ({"hash": key, "text": text} for key, text in sorted(texts.items()))
+    for row in rows:
+        line = row._asdict()
+        yield line | {name: line[name] and loads(line[name], reader.pins) for name in _AS_JSON}
+
+
+class Import:
+    """A file that was read whole and found sound. Nothing is stored until then."""
+
+    def __init__(self, path: Path) -> None:
+        self.thread = ""
+        self.index = Index()
+        self.rows: dict[str, Row] = {}
+        self.texts: dict[str, str] = {}
+        self._header: dict[str, Any] = {}
+        self._trees: dict[str, Tree] = {}  # each branch's head
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+        except OSError as error:
+            raise TimelineError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        except UnicodeDecodeError as error:
+            number = error.object[: error.start].count(b"\n") + 1
+            raise TimelineError(
+                f"{path}, line {number}: not UTF-8 text. Save it as UTF-8, or export it again."
+            ) from None
+        lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+        if not lines:
+            raise TimelineError(f"{path} is empty. Make an export with thread.export_jsonl(path).")
+        number = 0
+        try:
+            for number, line in lines:  # noqa: B007
+                self._take(json.loads(line), path)
+            if len(lines) != self._header["lines"]:
+                raise ValueError(f"the file ends here, with {len(lines)} of its {self._header['lines']} lines")
+            number = lines[0][0]
+            self._finish()
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            why = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+            if isinstance(error, json.JSONDecodeError):
+                why = f"not JSON ({error.msg}, column {error.colno})"
+            raise TimelineError(f"{path}, line {number}: {why}. Nothing was imported; export it again.") from None
+
+    def _take(self, line: Tree, path: Path) -> None:
+        if not self._header:
+            if type(line) is not dict or "procnb" not in line:
+                raise ValueError("not the header that thread.export_jsonl writes")
+            check_format(line["procnb"], str(path))
+            self._header, self.thread = line, check_name(line["thread"], "the thread's name")
+            names = [check_name(branch["name"], "a branch's name") for branch in line["branches"]]
+            self.index.lines = {name: Line(name) for name in names}
+        elif "hash" in line:
+            self.texts[check_name(line["hash"], "a hash")] = check_name(line["text"], "a text")
+        else:
+            self._take_row(line)
+
+    def _take_row(self, line: Tree) -> None:
+        for name, kinds in _KINDS.items():
+            if not isinstance(line[name], kinds):
+                raise ValueError(f"{name} cannot be {line[name]!r}")
+        texts = {name: _encode(line[name]) for name in _AS_JSON if name != "record" or line[name]}
+        row = Row._make(texts.get(name) if name in _AS_JSON else line[name] for name in Row._fields)
+        for text in filter(None, (row.reason, row.step, row.status, row.outcome, *texts.values())):
+            check_name(text, "each field")
+        if row.id in self.rows or row.seq <= self.index.seq or not (row.id.isascii() and row.id.isalnum()):
+            raise ValueError(f"entry {row.id!r} is repeated, out of order or misnamed")
+        branch = self.index.lines[row.branch]
+        if branch.head is None:
+            branch.fork = None if row.parent_id is None else mark_of(self.rows[row.parent_id])
+        elif row.parent_id != branch.head.id:
+            raise ValueError(f"the parent of entry {row.id}, {row.parent_id}, is not the entry before it")
+        if row.base == row.seq:
+            self._trees[row.branch], branch.base = line["data"], row.seq
+        else:
+            self._trees[row.branch] = apply(self._trees[row.branch], line["data"])
+        self.rows[row.id] = row._replace(base=branch.base)
+        self.index.seq, branch.head = row.seq, mark_of(row)
+        branch.count += 1
+
+    def _finish(self) -> None:
+        header, index = self._header, self.index
+        for saved in header["branches"]:
+            if index.lines[saved["name"]].head is None and saved["fork_point"] is not None:
+                index.lines[saved["name"]].fork = mark_of(self.rows[saved["fork_point"]])
+        index.current = check_name(header["current"], "the current branch")
+        index.position = None if header["position"] is None else mark_of(self.rows[header["position"]])

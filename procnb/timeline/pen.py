@@ -1,0 +1,135 @@
+"""One writer's line of entries, and how its drafts find their place among everyone else's."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import random
+from collections.abc import Callable
+from typing import NamedTuple
+
+from procnb.timeline.chain import Chain
+from procnb.timeline.index import Index, Line, Mark, free_name, mark_of
+from procnb.timeline.stores.base import Row
+from procnb.values import Change, Ref, Tree
+
+# A keyframe is written when the changes since the last outweigh it by this much, so disk stays linear in the data.
+KEYFRAME_RATIO = 4
+KEYFRAME_FLOOR = 64_000
+
+
+class Label(NamedTuple):
+    """What a history table shows of an entry."""
+
+    reason: str | None = None
+    step: str | None = None
+    status: str | None = None
+    outcome: str | None = None
+    duration_ms: float | None = None
+    changed: str = "[]"
+    meta: str = "{}"
+
+
+class Draft(NamedTuple):
+    pen: Pen
+    id: str
+    parent_id: str | None
+    created_at: float
+    label: Label
+    record: str | None
+    chain: Chain
+    link: int
+    texts: dict[str, str]
+
+
+class Pen:
+    """With `branch=None` it saves at the thread's position, wherever that then is."""
+
+    def __init__(
+        self,
+        thread: str,
+        encode: Callable[[Tree], str],
+        pins: dict[str, Ref],
+        branch: str | None = None,
+        parent_id: str | None = None,
+        *,
+        opens: bool = False,
+        takes_over: bool = False,
+    ) -> None:
+        self.thread, self.branch, self.last_id, self.encode = thread, branch, parent_id, encode
+        self.opens = opens  # its branch is not stored yet
+        self.takes_over = takes_over  # its first entry makes its branch the current one
+        self.keep_last: int | None = None
+        self.row: Row | None = None  # the last one stored
+        self._pins = pins
+        self._chain: Chain | None = None
+        self._allowance = 0
+        self._hashes: dict[str, str] = {}
+        self._new_texts: dict[str, str] = {}
+        self._ids, self._pid = random.Random(), os.getpid()
+
+    @property
+    def fresh(self) -> bool:
+        """Whether it has yet to write."""
+        return self._chain is None
+
+    def attach(self, text: str) -> str:
+        """Store a text once, with the next entry, and return its hash."""
+        key = self._hashes.get(text)
+        if key is None:
+            key = self._hashes[text] = hashlib.sha256(text.encode()).hexdigest()[:16]
+            self._new_texts[key] = text
+        return key
+
+    def draft(self, changes: list[Change], whole: Callable[[], Tree], at: float, label: Label, record: Tree) -> Draft:
+        if self._chain is not None and self._allowance > 0:
+            self._chain.texts.append(text := self.encode(changes))
+            self._allowance -= len(text)
+        else:
+            self._chain = Chain(text := self.encode(whole()), self._pins)
+            self._allowance = max(KEYFRAME_RATIO * len(text), KEYFRAME_FLOOR)
+        if self._pid != os.getpid():  # a forked process would repeat its parent's ids
+            self._ids, self._pid = random.Random(), os.getpid()
+        id, parent_id = f"{self._ids.getrandbits(64):016x}", self.last_id
+        texts, self._new_texts, self.last_id = self._new_texts, {}, id
+        link = len(self._chain.texts) - 1
+        return Draft(self, id, parent_id, at, label, record and self.encode(record), self._chain, link, texts)
+
+    def stored(self, row: Row) -> None:
+        self.row, self.opens, self.takes_over = row, False, False
+        if self.branch is not None:
+            self.branch = row.branch
+
+
+def place(index: Index, drafts: list[Draft], find: Callable[[str], Mark | None]) -> list[Row]:
+    """Give each draft a seq and a branch, and move the index on. History is never overwritten or interleaved:
+    a draft whose parent is no longer its branch's head opens a new branch."""
+    rows: dict[str, Row] = {}
+    lines: dict[Pen, Line] = {}
+    for draft in drafts:
+        pen, first = draft.pen, draft.pen not in lines
+        if pen.branch is None:
+            name, parent_id = index.current, index.position and index.position.id
+        else:
+            name, parent_id = pen.branch if first else lines[pen].name, draft.parent_id
+        line = index.lines.get(name)
+        if line is None or (first and pen.opens) or (line.tip and line.tip.id) != parent_id:
+            fork = None if parent_id is None else mark_of(rows[parent_id]) if parent_id in rows else find(parent_id)
+            line = Line(free_name(name, index.lines), fork)
+            index.lines[line.name] = line
+        if pen.branch is None or (first and pen.takes_over):
+            index.current = line.name
+        lines[pen], parent = line, line.tip
+        index.seq += 1
+        data = draft.chain.texts[draft.link]
+        if not draft.link or line.head is None or line.head.id != draft.parent_id:
+            line.base = index.seq
+            data = pen.encode(draft.chain.tree(draft.link)) if draft.link else data
+        version = parent.version + 1 if parent else 1
+        start = index.seq, draft.id, parent and parent.id, line.name, version, draft.created_at, line.base
+        rows[draft.id] = Row._make((*start, *draft.label, data, draft.record))
+        line.head = Mark(draft.id, line.name, index.seq, version)
+        line.count += 1
+        if line.name == index.current:
+            index.position = line.head
+    return list(rows.values())

@@ -1,0 +1,60 @@
+"""Removing entries so that every survivor loads as before."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+
+from procnb.timeline.index import Index, Mark, mark_of
+from procnb.timeline.reader import Reader
+from procnb.timeline.stores.base import Row, Span
+from procnb.values import Tree
+
+
+def surplus(reader: Reader, index: Index, keep_last: int, branches: Iterable[str]) -> list[Row]:
+    """The rows of those branches, but for the newest of each, the position, the heads and the fork points."""
+    marks = [index.position, *(mark for line in index.lines.values() for mark in (line.fork, line.head))]
+    spared = {mark.id for mark in marks if mark}
+    doomed = []
+    for name in branches:
+        if (extra := index.lines[name].count - keep_last) > 0:
+            doomed += [row for row in reader.rows(spans=[Span(name)], limit=extra) if row.id not in spared]
+    return doomed
+
+
+def remove(
+    reader: Reader, index: Index, doomed: Collection[Row], encode: Callable[[Tree], str]
+) -> tuple[list[Row], list[int]]:
+    """Mend the index, and return the rows to add and the seqs to remove. Children pass to the nearest ancestor."""
+    gone = {row.id: row for row in doomed}
+    heirs: dict[str | None, str | None] = {}
+    for row in sorted(doomed):  # by seq, so parents first
+        heirs[row.id] = heirs.get(row.parent_id, row.parent_id)
+
+    def heir(mark: Mark | None) -> Mark | None:
+        if mark is None or mark.id not in gone:
+            return mark
+        id = heirs[mark.id]
+        return None if id is None else mark_of(reader.row(id))
+
+    forks = {line.name for line in index.lines.values() if line.fork and line.fork.id in gone}
+    # A gap ends where a doomed row has no doomed child on its own branch.
+    inner = {row.parent_id for row in doomed if row.parent_id in gone and gone[row.parent_id].branch == row.branch}
+    gaps = [Span(row.branch, row.seq + 1) for row in doomed if row.id not in inner]
+    rewritten: dict[int, Row] = {}
+    for span in [*gaps, *map(Span, forks)]:
+        for orphan in reader.rows(spans=[span], limit=1, heavy=True):
+            if orphan.id not in gone:
+                data = orphan.data if orphan.base == orphan.seq else encode(reader.tree(orphan))
+                rewritten[orphan.seq] = orphan._replace(parent_id=heirs[orphan.parent_id], base=orphan.seq, data=data)
+
+    for row in doomed:
+        index.lines[row.branch].count -= 1
+    for line in index.lines.values():
+        line.fork = heir(line.fork)
+        if line.head and line.head.id in gone:
+            line.head = heir(line.head) if line.count else None
+            line.base = reader.row(line.head.id).base if line.head else 0
+    for row in rewritten.values():
+        index.lines[row.branch].base = max(index.lines[row.branch].base, row.seq)
+    index.position = heir(index.position)
+    return list(rewritten.values()), [*(row.seq for row in doomed), *rewritten]

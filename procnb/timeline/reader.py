@@ -1,0 +1,82 @@
+"""Reading one thread from a store: its index, its rows, and the trees that they stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from procnb.errors import NotFound, TimelineError
+from procnb.timeline.chain import Chain
+from procnb.timeline.index import Index, Mark, mark_of
+from procnb.timeline.stores.base import Query, Row, Span, Store
+from procnb.values import Ref, Tree, loads
+
+
+class Reader:
+    """It sees what is stored, so not the entries that still wait to be written."""
+
+    def __init__(self, store: Store, thread: str, pins: Mapping[str, Ref]) -> None:
+        self.store, self.thread, self.pins = store, thread, pins
+
+    def index(self) -> Index:
+        return Index.read(self.store.heads(self.thread).get(self.thread))
+
+    def rows(self, **conditions: Any) -> list[Row]:
+        return self.store.scan(Query(self.thread, **conditions))
+
+    def count(self, **conditions: Any) -> int:
+        return self.store.count(Query(self.thread, **conditions))
+
+    def find(self, id: str) -> Mark | None:
+        return next(map(mark_of, self.rows(ids=[id])), None)
+
+    def row(self, id: str, *, heavy: bool = False) -> Row:
+        for row in self.rows(ids=[id], heavy=heavy) if id.isascii() and id.isalnum() else ():
+            return row
+        raise NotFound(f"Thread {self.thread!r} has no entry {id!r}. thread.history() lists the ids.")
+
+    def links(self, rows: Sequence[Row]) -> dict[str, tuple[Chain, int]]:
+        """For each of the rows, by id, its place in a chain that gives its tree."""
+        spans: dict[str, Span] = {}
+        for row in rows:
+            span = spans.get(row.branch) or Span(row.branch, row.base, row.seq)
+            spans[row.branch] = Span(row.branch, min(span.first, row.base), max(span.last, row.seq))
+        needed = self.rows(spans=list(spans.values()), heavy=True) if spans else []
+        links = chained(needed, self.pins)
+        for row in rows:
+            if row.id not in links:
+                raise NotFound(f"Entry {row.id!r} of thread {self.thread!r} was removed just now.")
+        return links
+
+    def tree(self, row: Row) -> Tree:
+        chain, link = self.links([row])[row.id]
+        return self.replayed(chain, link, row.id)
+
+    def replayed(self, chain: Chain, link: int, id: str) -> Tree:
+        try:
+            return chain.tree(link)
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise TimelineError(f"{self.store.name}: entry {id} is damaged ({error!r}). Try an earlier one.") from None
+
+    def record(self, row: Row) -> dict[str, Any]:
+        """What happened since the parent of a heavy row: its `activations`, `events` and `dropped` values."""
+        record: dict[str, Any] = loads(row.record, self.pins) if row.record else {}
+        return record
+
+    def text(self, key: str | None) -> str | None:
+        return self.store.texts(self.thread, [key]).get(key) if key else None
+
+
+def chained(rows: Sequence[Row], pins: Mapping[str, Ref]) -> dict[str, tuple[Chain, int]]:
+    """Heavy rows in order of seq, sorted into chains. Those before their branch's first keyframe are left out."""
+    chains: dict[str, Chain] = {}
+    links = {}
+    for row in rows:
+        if row.base == row.seq:
+            chains[row.branch] = Chain(row.data, pins)
+        elif row.branch in chains:
+            chains[row.branch].texts.append(row.data)
+        else:
+            continue
+        links[row.id] = chains[row.branch], len(chains[row.branch].texts) - 1
+    return links

@@ -1,0 +1,145 @@
+"""The narrow interface that every store has. Branching, pruning and the codec live above it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from procnb.errors import TimelineError
+
+FORMAT = 1
+LAST = 2**62  # beyond any seq
+
+
+class Row(NamedTuple):
+    """One stored entry. docs/format.md describes the columns."""
+
+    seq: int
+    id: str
+    parent_id: str | None
+    branch: str
+    version: int
+    created_at: float
+    base: int  # no row before this seq is needed to load it; a keyframe's is its own
+    reason: str | None
+    step: str | None
+    status: str | None
+    outcome: str | None
+    duration_ms: float | None
+    changed: str  # this and the rest are JSON text
+    meta: str
+    data: str = ""  # the whole tree in a keyframe, else the changes from the parent
+    record: str | None = None
+
+
+LIGHT = Row._fields[:-2]
+
+
+class Span(NamedTuple):
+    """The rows of one branch from seq `first` to `last`, both included."""
+
+    branch: str
+    first: int = 0
+    last: int = LAST
+
+
+@dataclass(frozen=True)
+class Query:
+    """Rows of one thread that meet every condition given, in order of seq."""
+
+    thread: str
+    spans: Sequence[Span] | None = None  # in any of these
+    ids: Sequence[str] | None = None
+    seqs: Sequence[int] | None = None
+    step: str | None = None
+    within: str | None = None  # the step's path starts with this
+    status: str | None = None  # the row's status or its outcome
+    text: str | None = None  # in any case, within id, reason, step, changed, meta, record or `searched_data`
+    notable: bool = False  # its status or its outcome is among NOTABLE
+    newest_first: bool = False
+    limit: int | None = None
+    offset: int = 0
+    heavy: bool = False  # with `data` and `record`
+
+
+NOTABLE = ("paused", "failed", "stopped")
+
+
+def searched_data(row: Row) -> str:
+    """A run's keyframe repeats old values, so a search that looked in it would find the wrong entries."""
+    return row.data if row.base != row.seq or row.reason in (None, "started", "edited") else ""
+
+
+class Head(NamedTuple):
+    """A thread's cursors and branches as JSON text, and a token that is new at each commit."""
+
+    rev: str
+    state: str
+
+
+@dataclass(frozen=True)
+class Commit:
+    """A change to one thread, made whole or not at all. Rows are removed before any is added."""
+
+    thread: str
+    expected: str | None  # the rev that it was worked out from; None for a new thread
+    head: Head
+    add: Sequence[Row] = ()
+    remove: Sequence[int] = ()  # by seq
+    texts: Mapping[str, str] = field(default_factory=dict)  # by hash; one that is there already is skipped
+
+
+class Store(ABC):
+    """Safe to call from any thread. Every failure is a `TimelineError` that holds no password."""
+
+    name: str  # for messages
+    durable = True
+
+    @abstractmethod
+    def open(self) -> None:
+        """Make the store if it is not there. Refuse one that is foreign or newer, and leave it untouched."""
+
+    @abstractmethod
+    def heads(self, thread: str | None = None) -> dict[str, Head]:
+        """The head of that thread if it exists; with no name, of every thread."""
+
+    @abstractmethod
+    def commit(self, commit: Commit, *, hurry: bool = False) -> bool:
+        """Make it durable; or return False if the thread's rev is not the expected one.
+
+        With `hurry` another small commit is likely to follow at once, and `rest` is called when none has.
+        """
+
+    @abstractmethod
+    def scan(self, query: Query) -> list[Row]:
+        """The rows. A store may leave out `data` and `record` unless the query is `heavy`."""
+
+    @abstractmethod
+    def count(self, query: Query) -> int:
+        """How many rows meet the conditions, whatever the limit and offset."""
+
+    @abstractmethod
+    def texts(self, thread: str, hashes: Sequence[str] | None = None) -> dict[str, str]:
+        """Source code and graphs, by hash."""
+
+    @abstractmethod
+    def compact(self) -> None:
+        """Give back the space of removed rows."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of connections. A later call connects again."""
+
+    def rest(self) -> None:  # noqa: B027
+        """Let go of anything that hurried commits kept hold of."""
+
+
+def check_format(version: object, name: str) -> None:
+    if type(version) is not int or version < 1:
+        raise TimelineError(f"{name} is damaged: its format version reads {version!r}. Use a backup or an export.")
+    if version > FORMAT:
+        raise TimelineError(
+            f"{name} is in format {version}, from a newer procnb; this one reads format {FORMAT}. Upgrade procnb."
+        )

@@ -1,0 +1,214 @@
+"""A DuckDB file. An open file locks out every other process, so it is attached only for as long as it is used."""
+
+from __future__ import annotations
+
+import json
+import os
+import random
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from procnb.errors import TimelineError
+from procnb.timeline.stores import views
+from procnb.timeline.stores.base import Commit, Head, Row, check_format
+from procnb.timeline.stores.duckdb_memory import MemoryStore, quoted
+from procnb.timeline.stores.relational import TABLES
+
+LOCK_PATIENCE = 10.0  # seconds
+LEASE = 1.0  # for how long hurried commits may keep the file before others get a turn
+_NEW_FILE = "(TYPE duckdb, STORAGE_VERSION 'v1.4.0', BLOCK_SIZE 16384)"  # DuckDB 1.4 opens it, and it starts small
+_jitter = random.SystemRandom()
+
+
+class FileStore(MemoryStore):
+    durable = True
+
+    def __init__(self, path: str) -> None:
+        super().__init__()
+        self.name = self._path = path
+        self._scratch = f"{path}.{secrets.token_hex(4)}.tmp"
+        self._leased_at: float | None = None
+        self._revs: dict[str, str | None] = {}  # true while the lease lasts
+
+    def open(self) -> None:
+        folder = os.path.dirname(self._path)
+        if not os.path.isdir(folder):
+            raise TimelineError(f"Cannot open {self.name}: the folder {folder} does not exist. Make it first.")
+        if os.path.isdir(self._path):
+            raise TimelineError(f"{self.name} is a folder. Name a file in it, such as timeline.duckdb.")
+        with self._session():
+            pass
+
+    def commit(self, commit: Commit, *, hurry: bool = False) -> bool:
+        if not hurry or commit.remove:
+            return super().commit(commit)
+        # An INSERT costs by the column, so the whole commit goes into one, and is unpacked when the lease ends.
+        with self._lock, self._errors():
+            if self._leased_at is not None and time.monotonic() - self._leased_at > LEASE:
+                self.rest()
+                time.sleep(0.03)
+            if self._leased_at is None:
+                self._attach(write=True)
+                self._leased_at, self._revs = time.monotonic(), {}
+                self._run("PRAGMA disable_optimizer")
+            if commit.thread not in self._revs:
+                self._revs[commit.thread] = self._rev(commit.thread)
+            if self._revs[commit.thread] != commit.expected:
+                return False
+            packed = [commit.thread, commit.expected, commit.head, commit.add, commit.texts]
+            self._run(f"INSERT INTO {self.db}procnb_tail VALUES (?)", [json.dumps(packed, ensure_ascii=False)])
+            self._revs[commit.thread] = commit.head.rev
+        return True
+
+    def rest(self) -> None:
+        with self._lock:
+            if self._leased_at is not None:
+                with self._session():
+                    pass
+
+    def compact(self) -> None:
+        with self._lock, self._errors():
+            self.rest()
+            self._attach(write=True)
+            self._run("CHECKPOINT store")
+            with self._scratch_file():
+                self._run("COPY FROM DATABASE store TO scratch; CHECKPOINT scratch")
+                shutil.copymode(self._path, self._scratch)
+                # Both are locked until the old one is closed, so nobody writes to either in between.
+                os.replace(self._scratch, self._path)
+                self._run("DETACH store")
+
+    def close(self) -> None:
+        with self._lock:
+            self.rest()
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        connection, self._connection, self._leased_at = self._connection, None, None
+        if connection is not None:
+            connection.close()
+
+    def _prepare(self) -> None:
+        ends = ("", ".wal", ".wal.checkpoint", ".wal.recovery", ".checkpoint.wal", ".recovery.wal")
+        allowed = ", ".join(quoted(path + end) for path in (self._path, self._scratch) for end in ends)
+        self._run(f"SET temp_directory = ''; SET allowed_paths = [{allowed}]")
+
+    def _failure(self, error: Exception) -> TimelineError:
+        import duckdb
+
+        with suppress(duckdb.Error):
+            self._disconnect()  # after an I/O error, DuckDB refuses to go on
+        text = str(error).splitlines()[0]
+        if "not a valid DuckDB" in text:
+            return TimelineError(f"{self.name} is not a timeline. Choose another path; for JSONL, use import_jsonl.")
+        if any(sign in text for sign in ("Could not read", "Corrupt", "Serialization Error")):
+            return TimelineError(f"{self.name} is cut short or damaged. Use a backup or an export. ({text})")
+        return TimelineError(f"Cannot use {self.name}: {text}. Check the disk's space and the folder's permissions.")
+
+    @contextmanager
+    def _session(self, *, write: bool = False) -> Iterator[None]:
+        with self._lock, self._errors():
+            try:
+                if self._leased_at is None:
+                    self._attach(write=write)
+                else:
+                    self._leased_at = None
+                    self._run("PRAGMA enable_optimizer")
+                    self._unpack_tail()
+                with super()._session(write=write):
+                    yield
+            finally:
+                if self._connection is not None:
+                    self._run("DETACH DATABASE IF EXISTS store")
+
+    def _attach(self, *, write: bool) -> None:
+        self._take_lock(write)
+        try:
+            self._check()
+            if self._run(f"SELECT 1 FROM {self.db}procnb_tail LIMIT 1"):  # a writer died during its lease
+                if not write:
+                    self._run("DETACH store")
+                    self._take_lock(True)
+                self._unpack_tail()
+        except BaseException:
+            self._disconnect()
+            raise
+
+    def _take_lock(self, write: bool) -> None:
+        import duckdb
+
+        deadline = time.monotonic() + LOCK_PATIENCE
+        while True:
+            if not os.path.exists(self._path) or not os.path.getsize(self._path):
+                self._create()
+            inode = os.stat(self._path).st_ino
+            try:
+                self._run(f"ATTACH {quoted(self._path)} AS store (TYPE duckdb{'' if write else ', READ_ONLY'})")
+            except duckdb.Error as error:
+                if not any(sign in str(error) for sign in ("set lock", "handle conflict", "another process")):
+                    raise
+                if time.monotonic() > deadline:
+                    raise TimelineError(
+                        f"{self.name} has been locked for {LOCK_PATIENCE:g} s. Close the DuckDB connection that "
+                        f"holds it, then try again. ({str(error).splitlines()[0]})"
+                    ) from None
+                time.sleep(_jitter.uniform(0.002, 0.025))
+                continue
+            if os.stat(self._path).st_ino == inode:
+                return
+            self._run("DETACH store")  # another process compacted it meanwhile
+
+    def _check(self) -> None:
+        # These must be tables: a view of the same name would run the file's own SQL.
+        tables = {name for (name,) in self._run("SELECT table_name FROM duckdb_tables() WHERE database_name = 'store'")}
+        if "procnb_format" in tables:
+            check_format(self._run(f"SELECT max(version) FROM {self.db}procnb_format")[0][0], self.name)
+        if not tables >= {*TABLES, "procnb_tail"}:
+            raise TimelineError(f"{self.name} is a DuckDB database, but not a timeline. Choose another path.")
+
+    def _create(self) -> None:
+        """Make the file under another name, so that nobody ever sees half of it."""
+        with self._scratch_file():
+            self._run("BEGIN")
+            self._create_tables("scratch.")
+            self._run("CREATE TABLE scratch.procnb_tail (packed TEXT)")
+            self._run("USE scratch")  # so that its views name no database, and work under any alias
+            for statement in views.definitions("", ""):
+                self._run(statement)
+            self._run("COMMIT; USE memory; DETACH scratch")
+            try:
+                os.link(self._scratch, self._path)  # unlike a rename, it spares a file that someone just made
+            except OSError:
+                if not os.path.exists(self._path) or not os.path.getsize(self._path):
+                    os.replace(self._scratch, self._path)
+
+    @contextmanager
+    def _scratch_file(self) -> Iterator[None]:
+        try:
+            self._run(f"ATTACH {quoted(self._scratch)} AS scratch {_NEW_FILE}")
+            yield
+            self._run("DETACH DATABASE IF EXISTS scratch")
+        except BaseException:
+            self._disconnect()
+            raise
+        finally:
+            for path in (self._scratch, f"{self._scratch}.wal"):
+                with suppress(FileNotFoundError):
+                    os.remove(path)
+
+    def _unpack_tail(self) -> None:
+        merged: dict[str, tuple[str | None, list[Row], dict[str, str]]] = {}
+        heads: dict[str, Head] = {}
+        with self._transaction():
+            for (packed,) in self._run(f"SELECT packed FROM {self.db}procnb_tail ORDER BY rowid"):
+                thread, expected, head, add, new_texts = json.loads(packed)
+                _, rows, texts = merged.setdefault(thread, (expected, [], {}))
+                rows += [Row(*row) for row in add]
+                texts |= new_texts
+                heads[thread] = Head(*head)
+            for thread, (expected, rows, texts) in merged.items():
+                self._apply(Commit(thread, expected, heads[thread], rows, (), texts))
+            self._run(f"DELETE FROM {self.db}procnb_tail")

@@ -1,0 +1,129 @@
+"""DuckDB in memory: the default store, and where SQL runs for the stores that are not DuckDB."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from procnb.errors import TimelineError
+from procnb.timeline.stores import views
+from procnb.timeline.stores.base import Head, Row
+from procnb.timeline.stores.relational import ROW_TYPES, RelationalStore
+
+if TYPE_CHECKING:
+    import duckdb
+    import pandas as pd
+
+_NO_EXTENSIONS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_UNPACKED = ", ".join(f"CAST(r[{i + 1}] AS {kind})" for i, kind in enumerate(ROW_TYPES.values()))
+
+
+def quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+class MemoryStore(RelationalStore):
+    name = "The in-memory timeline"
+    durable = False
+    db = "store.main."
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._connection: duckdb.DuckDBPyConnection | None = None
+        self._has_views = False
+
+    def open(self) -> None:
+        """Connecting takes tens of milliseconds, so it waits for the first write."""
+
+    def heads(self, thread: str | None = None) -> dict[str, Head]:
+        return super().heads(thread) if self.durable or self._connection else {}
+
+    def compact(self) -> None:
+        with self._session():
+            self._run("CHECKPOINT store")
+
+    def close(self) -> None:
+        """The data lives as long as a run or a view refers to it."""
+
+    def query(self, sql: str, params: Any) -> pd.DataFrame:
+        import duckdb
+
+        with self._session():
+            connection = self._connect()
+            if not self._has_views:
+                # Ours, not the file's: a stranger's view could be anything.
+                for statement in views.definitions("memory.main.", self.db):
+                    self._run(statement)
+                self._has_views = True
+            try:
+                kinds = [statement.type for statement in connection.extract_statements(sql)]
+                if kinds not in ([duckdb.StatementType.SELECT], [duckdb.StatementType.EXPLAIN]):
+                    raise ValueError("sql() takes one SELECT. To remove entries, use thread.prune or thread.delete.")
+                with self._transaction("READ ONLY"):
+                    return connection.execute(sql, params).df()
+            except duckdb.Error as error:
+                known = "The views are entries, branches, activations, events and tool_calls."
+                raise ValueError(f"{error}\n{known}") from None
+
+    def _connect(self) -> duckdb.DuckDBPyConnection:
+        if self._connection is None:
+            import duckdb
+
+            self._connection, self._has_views = duckdb.connect(config=_NO_EXTENSIONS), False
+            self._prepare()
+            self._run("SET enable_progress_bar = false; SET enable_external_access = false")
+        return self._connection
+
+    def _prepare(self) -> None:
+        """Set up a new connection, before it is locked down."""
+        self._run("SET temp_directory = ''; ATTACH ':memory:' AS store")
+        self._create_tables(self.db)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        import duckdb
+
+        try:
+            yield
+        except TimelineError:
+            raise
+        except (duckdb.Error, OSError) as error:
+            raise self._failure(error) from None
+
+    def _failure(self, error: Exception) -> TimelineError:
+        return TimelineError(f"{self.name} failed: {error}")
+
+    @contextmanager
+    def _session(self, *, write: bool = False) -> Iterator[None]:
+        with self._lock, self._errors():
+            if write:
+                with self._transaction():
+                    yield
+            else:
+                yield
+
+    @contextmanager
+    def _transaction(self, mode: str = "") -> Iterator[None]:
+        import duckdb
+
+        self._run(f"BEGIN TRANSACTION {mode}")
+        try:
+            yield
+            self._run("COMMIT")
+        except BaseException:
+            with suppress(duckdb.Error):  # a failed commit has rolled back already
+                self._run("ROLLBACK")
+            raise
+
+    def _run(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
+        return self._connect().execute(sql, params).fetchall()
+
+    def _insert(self, thread: str, rows: Sequence[Row]) -> None:
+        # One JSON parameter is some thirty times faster than a parameter for each value.
+        unpacked = f"SELECT ?, {_UNPACKED} FROM (SELECT unnest(from_json(?, '[[\"VARCHAR\"]]')) AS r)"
+        for start in range(0, len(rows), 2000):
+            packed = json.dumps(rows[start : start + 2000], ensure_ascii=False)
+            self._run(f"INSERT INTO {self.db}procnb_rows {unpacked}", [thread, packed])

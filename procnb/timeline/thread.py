@@ -1,0 +1,230 @@
+"""A thread: one tree of entries, with a current branch and a position."""
+
+from __future__ import annotations
+
+import datetime as dt
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from procnb import clock
+from procnb.display import Displayable
+from procnb.errors import InvalidState, check_name, check_number
+from procnb.timeline import jsonl, pruning, tables
+from procnb.timeline.archive import Archive, Edit
+from procnb.timeline.entry import Branch, Entry
+from procnb.timeline.index import Index, Line, Mark, mark_of
+from procnb.timeline.pen import Label, Pen
+from procnb.timeline.reader import Reader
+from procnb.timeline.stores.base import Row, Span
+from procnb.timeline.unsaved import warn_of_refs
+from procnb.values import MISSING, Document, Ref, Tree, changes, freeze, loads
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from procnb.timeline.timeline import Timeline
+
+
+class Thread(Displayable):
+    """The entries under one name in a timeline. Its methods take an entry as an `Entry` or as its id."""
+
+    def __init__(self, timeline: Timeline, name: str) -> None:
+        self.timeline = timeline
+        self.name = check_name(name, "A thread's name")
+        self._archive: Archive = timeline._archive
+        self._saver: tuple[Pen, Tree] | None = None  # with the last tree, so that the next is stored as changes
+
+    def __repr__(self) -> str:
+        return f"<Thread {self.name!r}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Thread) and (self._archive, self.name) == (other._archive, other.name)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def save(self, data: Any, *, meta: Mapping[str, Any] | None = None) -> Entry:
+        """Save `data` as a child of the position. Behind a branch's head, this opens a new branch."""
+        archive = self.timeline._usable()
+        if meta is not None and not isinstance(meta, Mapping):
+            raise TypeError(f"meta must be a dict, not {meta!r}.")
+        refs = Ref.made
+        tree, meta_tree = freeze(data), freeze(dict(meta or {}))
+        if archive.store.durable and Ref.made != refs:
+            warn_of_refs({"data": tree, "meta": meta_tree})
+        with archive.write_lock:
+            pen, last = self._saver or (Pen(self.name, archive.encode, archive.pins), MISSING)
+            pen.keep_last, self._saver = self.timeline._keep_last, (pen, tree)
+            label = Label(meta=archive.encode(meta_tree))
+            archive.submit(pen.draft(changes(last, tree, []), lambda: tree, clock.now(), label, None))
+            archive.flush()
+            assert pen.row
+            return self._entry(pen.row, lambda: tree)
+
+    def load(self, entry: Entry | str) -> Entry:
+        """The entry with its data. It moves no cursor."""
+        return self._entries([self._reader().row(entry_id(entry))])[0]
+
+    def latest(self) -> Entry | None:
+        """The current branch's head, or its fork point while it is empty. None in an empty thread."""
+        return self._at(self._reader().index().latest)
+
+    @property
+    def position(self) -> Entry | None:
+        """Where the next `save` or `flow.restore(thread)` goes on from."""
+        return self._at(self._reader().index().position)
+
+    @property
+    def current_branch(self) -> str:
+        """The name of the branch that the position moves along."""
+        return self._reader().index().current
+
+    def entries(self, branch: str | None = None, limit: int | None = None) -> list[Entry]:
+        """The entries of one branch, or of all, oldest first. `limit` keeps the newest."""
+        return self._entries(self._rows(branch, limit))
+
+    def lineage(self, entry: Entry | str) -> list[Entry]:
+        """The entry's ancestors and the entry itself, oldest first."""
+        return self._entries(self._lineage(self._reader(), entry_id(entry)))
+
+    def history(self, branch: str | None = None, limit: int | None = None) -> pd.DataFrame:
+        """`entries` as a DataFrame, without their data."""
+        return tables.history(self._rows(branch, limit))
+
+    def go_back(self, n: int = 1) -> Entry | None:
+        """Move the position `n` entries towards the root, and return the entry there."""
+        check_number(n, "n", whole=True)
+
+        def move(reader: Reader, index: Index) -> None:
+            for row in reader.rows(spans=index.lineage(index.position), newest_first=True, limit=n + 1)[-1:]:
+                index.position = mark_of(row)
+
+        return self._move(move)
+
+    def go_forward(self, n: int = 1) -> Entry | None:
+        """Move the position `n` entries towards the current branch's head, and return the entry there."""
+        check_number(n, "n", whole=True)
+
+        def move(reader: Reader, index: Index) -> None:
+            after = index.position.seq + 1 if index.position else 0
+            ahead = [span._replace(first=after) for span in index.lineage(index.latest)]
+            for row in reader.rows(spans=ahead, limit=n)[-1:]:
+                index.position = mark_of(row)
+
+        return self._move(move)
+
+    def goto(self, entry: Entry | str) -> Entry:
+        """Move the position to an entry, and make its branch the current one."""
+
+        def move(reader: Reader, index: Index) -> None:
+            index.position = mark_of(reader.row(entry_id(entry)))
+            index.current = index.position.branch
+
+        found = self._move(move)
+        assert found
+        return found
+
+    def switch_branch(self, name: str) -> Entry | None:
+        """Make a branch current, and move to its head, or to its fork point if it is empty."""
+
+        def move(reader: Reader, index: Index) -> None:
+            index.position, index.current = index.line(name).tip, name
+
+        return self._move(move)
+
+    def create_branch(self, name: str, at: Entry | str | None = None) -> Branch:
+        """Make an empty branch at an entry, by default the position. It does not switch to it."""
+        name, reader, made = check_name(name, "A branch's name"), self._reader(), Line(name)
+
+        def edit(index: Index) -> Edit:
+            if name in index.lines:
+                raise ValueError(f"The branch {name!r} exists. Choose another name, or use switch_branch({name!r}).")
+            made.fork = index.position if at is None else mark_of(reader.row(entry_id(at)))
+            index.lines[name] = made
+            return (), (), {}
+
+        self._archive.change(self.name, edit)
+        return _branch(made)
+
+    def branches(self) -> list[Branch]:
+        """Every branch, oldest first."""
+        return [_branch(line) for line in self._reader().index().lines.values()]
+
+    def diff(self, a: Entry | str, b: Entry | str) -> pd.DataFrame:
+        """What differs between two entries: `path`, `change` (added, removed or changed), `before` and `after`."""
+        return tables.diff(Document.readable(self.load(a)._tree), Document.readable(self.load(b)._tree))
+
+    def prune(self, keep_last: int = 10) -> int:
+        """Remove all but the newest entries of each branch, and return how many went.
+
+        The position, the heads and the fork points stay. The file shrinks only at `timeline.compact()`.
+        """
+        check_number(keep_last, "keep_last", whole=True)
+        self._reader()
+        return self._archive.remove(self.name, lambda r, index: pruning.surplus(r, index, keep_last, index.lines))
+
+    def delete(self, entry: Entry | str) -> None:
+        """Remove one entry. Its children, and any cursor or branch that pointed to it, pass to its parent."""
+        self._reader()
+        self._archive.remove(self.name, lambda reader, _: [reader.row(entry_id(entry))])
+
+    def export_jsonl(self, path: str | os.PathLike[str]) -> Path:
+        """Write the thread to a file that `timeline.import_jsonl` reads. This is the safe way to hand it on."""
+        target = Path(path).expanduser()
+        if os.path.realpath(target) == self._archive.store.name:
+            raise InvalidState(f"{target} is the timeline itself. Export to another path, such as {self.name}.jsonl.")
+        jsonl.export(self._reader(), target)
+        return target
+
+    def _reader(self) -> Reader:
+        """A reader that sees every entry made so far."""
+        self.timeline.flush()
+        return self._archive.reader(self.name)
+
+    def _rows(self, branch: str | None, limit: int | None) -> list[Row]:
+        check_number(limit, "limit", whole=True, optional=True)
+        reader = self._reader()
+        spans = None if branch is None else [Span(reader.index().line(branch).name)]
+        return reader.rows(spans=spans, newest_first=True, limit=limit)[::-1]
+
+    @staticmethod
+    def _lineage(reader: Reader, id: str) -> list[Row]:
+        mark = mark_of(reader.row(id))
+        return reader.rows(spans=reader.index().lineage(mark))
+
+    def _move(self, move: Callable[[Reader, Index], None]) -> Entry | None:
+        reader, landed = self._reader(), list[Mark | None]()
+
+        def edit(index: Index) -> Edit | None:
+            before = index.position, index.current
+            move(reader, index)
+            landed.append(index.position)
+            return None if before == (index.position, index.current) else ((), (), {})
+
+        self._archive.change(self.name, edit)
+        return self._at(landed[-1])
+
+    def _at(self, mark: Mark | None) -> Entry | None:
+        return None if mark is None else self.load(mark.id)
+
+    def _entries(self, rows: Sequence[Row]) -> list[Entry]:
+        reader = self._archive.reader(self.name)
+        links = reader.links(rows)
+        return [self._entry(row, partial(reader.replayed, *links[row.id], row.id)) for row in rows]
+
+    def _entry(self, row: Row, load: Callable[[], Tree]) -> Entry:
+        at, meta = dt.datetime.fromtimestamp(row.created_at, dt.UTC), loads(row.meta, self._archive.pins)
+        return Entry(row.id, self.name, row.parent_id, row.version, row.branch, at, meta, load, self)
+
+
+def entry_id(entry: Entry | str) -> str:
+    if not isinstance(entry, (Entry, str)):
+        raise TypeError(f"An entry is given as an Entry or its id, not {entry!r}. thread.history() lists the ids.")
+    return entry.id if isinstance(entry, Entry) else entry
+
+
+def _branch(line: Line) -> Branch:
+    return Branch(line.name, line.fork and line.fork.id, line.head and line.head.id)

@@ -1,0 +1,99 @@
+"""A timeline: the threads kept in one place."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from procnb.display import Displayable
+from procnb.errors import InvalidState, check_name, check_number, hint
+from procnb.timeline import jsonl, stores
+from procnb.timeline.archive import Archive, Edit, archive_at
+from procnb.timeline.index import Index
+from procnb.timeline.thread import Thread
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Timeline(Displayable):
+    """In memory by default; or a DuckDB file's path, `sqlite:///…`, `postgresql://…` or `redis://…`.
+
+    `durability="batch"` has a run's entry on disk within a second; `"sync"`, before the next step starts.
+    `keep_last` prunes each branch as it grows.
+    """
+
+    def __init__(
+        self, location: str | os.PathLike[str] | None = None, *, durability: str = "batch", keep_last: int | None = None
+    ) -> None:
+        if durability not in ("batch", "sync"):
+            raise ValueError(f"There is no durability {durability!r}. {hint(durability, ('batch', 'sync'), 'choices')}")
+        check_number(keep_last, "keep_last", least=1, whole=True, optional=True)
+        self._sync, self._keep_last = durability == "sync", keep_last
+        self._archive = archive_at(location)
+        self._closed = False
+
+    def __repr__(self) -> str:
+        store = self._archive.store
+        return f"<Timeline {store.name if store.durable else 'in memory'}{', closed' if self._closed else ''}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def thread(self, name: str) -> Thread:
+        """The thread of that name. It is stored once something is saved in it."""
+        self._usable()
+        return Thread(self, name)
+
+    def threads(self) -> list[str]:
+        """The names of the stored threads, sorted."""
+        self.flush()
+        return sorted(self._archive.store.heads())
+
+    def sql(self, query: str, params: Sequence[Any] | Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """Run one SELECT, in DuckDB's dialect, over entries, branches, activations, events and tool_calls."""
+        self.flush()
+        return stores.query(self._archive.store, query, params)
+
+    def import_jsonl(self, path: str | os.PathLike[str], *, thread: str | None = None) -> Thread:
+        """Add the thread that `export_jsonl` wrote, under its own name or `thread`. All of it is added, or none."""
+        self.flush()
+        found = jsonl.Import(Path(path).expanduser())
+        name = found.thread if thread is None else check_name(thread, "A thread's name")
+
+        def edit(index: Index) -> Edit:
+            if index.lines:
+                raise ValueError(
+                    f"This timeline has a thread {name!r}. Import {path} under another name, with thread=."
+                )
+            vars(index).update(vars(found.index), rev=index.rev)
+            return list(found.rows.values()), (), found.texts
+
+        self._archive.change(name, edit)
+        return self.thread(name)
+
+    def flush(self) -> None:
+        """Write every entry that waits. If it raises `TimelineError`, they are kept for the next try."""
+        self._usable().flush()
+
+    def compact(self) -> None:
+        """Give back the space, and erase the text, of pruned and deleted entries."""
+        self.flush()
+        self._archive.store.compact()
+
+    def close(self) -> None:
+        """Flush, and let go of the connection. A run that is still alive goes on recording."""
+        if not self._closed:
+            self.flush()
+            self._closed = True
+            self._archive.store.close()
+
+    def _usable(self) -> Archive:
+        if self._closed:
+            raise InvalidState("This timeline is closed. Open it again with Timeline(...).")
+        return self._archive

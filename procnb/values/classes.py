@@ -1,0 +1,159 @@
+"""Instances of the user's classes: taken apart and rebuilt without importing anything or calling `__init__`."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import sys
+import types
+import weakref
+from typing import Any
+
+_seen: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
+
+
+class ClassName(str):
+    """`module:qualname`. It also holds the class, since one defined in a function cannot be found by name."""
+
+    cls: type
+    travelled = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker's `__main__` is not the notebook's, so there the class that came along must win.
+        return ClassName, (str(self),), {"cls": self.cls, "travelled": True}
+
+
+@functools.lru_cache(maxsize=1024)
+def name_of(cls: Any) -> ClassName:
+    """The stored name of a class. procnb's own go by their public name, so its files may move."""
+    module = "procnb" if cls.__module__.startswith("procnb.") else cls.__module__
+    name = ClassName(f"{module}:{cls.__qualname__}")
+    name.cls = _seen[str(name)] = cls
+    return name
+
+
+def find_class(name: str) -> type | None:
+    """The class among modules already loaded. A notebook's class is taken as it is now defined."""
+    live = name.cls if isinstance(name, ClassName) else None
+    if isinstance(name, ClassName) and (name.travelled or not name.startswith("__main__:")):
+        return live
+    # A generic pydantic model is named `Page[Item]`; plain `Page` holds the same fields.
+    return _loaded(name) or live or _seen.get(name) or _loaded(name.partition("[")[0])
+
+
+def _loaded(name: str) -> type | None:
+    module, _, qualname = name.partition(":")
+    found: Any = sys.modules.get(module)
+    for part in qualname.split("."):
+        # `vars`, because `getattr` on a lazy module imports.
+        found = vars(found).get(part) if isinstance(found, (type, types.ModuleType)) else None
+    return found if isinstance(found, type) else None
+
+
+def kind_of(cls: type) -> str | None:
+    """The tag for instances of `cls`, if it is a class whose instances can be taken apart."""
+    if issubclass(cls, enum.Enum):
+        return "enum"
+    if dataclasses.is_dataclass(cls) and not issubclass(cls, (BaseException, dict, list, tuple, set, str, int)):
+        return "dataclass"
+    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        return "namedtuple"
+    pydantic = sys.modules.get("pydantic.main")
+    if pydantic is not None and issubclass(cls, pydantic.BaseModel):
+        return "model"
+    return None
+
+
+def take_apart(value: Any, kind: str) -> dict[str, Any]:
+    """The fields of an instance. Names that start with `$` are bookkeeping."""
+    if kind == "enum":
+        return {"name": value.name, "value": value.value}
+    if kind == "namedtuple":
+        return dict(zip(value._fields, value, strict=True))
+    if kind == "dataclass":
+        declared = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if hasattr(value, f.name)}
+        return declared | {k: v for k, v in getattr(value, "__dict__", {}).items() if k != "__orig_class__"}
+    fields = dict(value.__dict__)
+    if unset := [name for name in fields if name not in value.__pydantic_fields_set__]:
+        fields["$unset"] = unset
+    if absent := [name for name in type(value).model_fields if name not in fields]:
+        fields["$absent"] = absent  # `model_construct` may leave required fields out
+    if value.__pydantic_extra__ is not None:
+        fields["$extra"] = value.__pydantic_extra__
+    if value.__pydantic_private__ is not None:
+        fields["$private"] = value.__pydantic_private__
+    return fields
+
+
+def rebuild(name: str, kind: str, fields: dict[str, Any]) -> Any:
+    """An instance from its fields. Raises LookupError, with the reason, if the class is gone or no longer fits."""
+    cls: Any = find_class(name)
+    if cls is None or kind_of(cls) != kind:
+        raise LookupError("its class is not loaded: run the cell or import that defines it")
+    return _BUILDERS[kind](cls, fields)
+
+
+def _enum(cls: Any, fields: dict[str, Any]) -> Any:
+    if fields["name"] in cls.__members__:
+        return cls[fields["name"]]
+    try:
+        return cls(fields["value"])
+    except ValueError:
+        raise LookupError(f"its class no longer has the member {fields['name']}") from None
+
+
+def _lacks(name: str) -> LookupError:
+    return LookupError(f"its class now needs the field {name!r}: give that field a default")
+
+
+def _namedtuple(cls: Any, fields: dict[str, Any]) -> Any:
+    values = cls._field_defaults | fields
+    if gone := [name for name in fields if name not in cls._fields]:
+        raise LookupError(f"its class no longer has the field {gone[0]!r}")
+    if missing := [name for name in cls._fields if name not in values]:
+        raise _lacks(missing[0])
+    return tuple.__new__(cls, [values[name] for name in cls._fields])
+
+
+def _dataclass(cls: Any, fields: dict[str, Any]) -> Any:
+    value = object.__new__(cls)
+    for field in dataclasses.fields(cls):
+        if field.name in fields:
+            continue
+        if field.default is not dataclasses.MISSING:
+            object.__setattr__(value, field.name, field.default)
+        elif field.default_factory is not dataclasses.MISSING:
+            object.__setattr__(value, field.name, field.default_factory())
+        elif field.init:
+            raise _lacks(field.name)
+    for name, item in fields.items():
+        if isinstance(getattr(cls, name, None), types.MemberDescriptorType):
+            object.__setattr__(value, name, item)
+        elif hasattr(value, "__dict__"):
+            value.__dict__[name] = item
+        else:
+            raise LookupError(f"its class no longer has the field {name!r}")
+    return value
+
+
+def _model(cls: Any, fields: dict[str, Any]) -> Any:
+    values = {name: item for name, item in fields.items() if not name.startswith("$")}
+    extra = fields.get("$extra")
+    given = {*values, *(extra or ())} - {*fields.get("$unset", ())}
+    for name, field in cls.model_fields.items():
+        if name not in values and not field.is_required():
+            values[name] = field.get_default(call_default_factory=True, validated_data=values)
+        elif name not in values and name not in fields.get("$absent", ()):
+            raise _lacks(name)
+    value = object.__new__(cls)
+    object.__setattr__(value, "__dict__", values)
+    object.__setattr__(value, "__pydantic_fields_set__", given)
+    if not cls.__pydantic_root_model__:
+        object.__setattr__(value, "__pydantic_extra__", extra)
+        object.__setattr__(value, "__pydantic_private__", fields.get("$private"))
+    return value
+
+
+_BUILDERS = {"enum": _enum, "namedtuple": _namedtuple, "dataclass": _dataclass, "model": _model}
+RECORD_TAGS = frozenset(_BUILDERS)

@@ -1,0 +1,119 @@
+"""pandas frames, series, indexes and scalars, column by column. Imported only once such a value turns up."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from procnb.values.standard import Parts
+
+
+def take_apart(value: Any) -> tuple[str, Parts] | None:
+    """The tag and parts of a pandas value, or None for one that travels by reference."""
+    if type(value) is pd.DataFrame:
+        data = [_column(column) for _, column in value.items()]
+        return "dataframe", {"columns": value.columns, "index": value.index, "data": data, "attrs": value.attrs}
+    if type(value) is pd.Series:
+        return "series", {"name": value.name, "index": value.index, "data": _column(value), "attrs": value.attrs}
+    if isinstance(value, pd.Index):
+        return "pd.index", _index(value)
+    if isinstance(value, pd.api.extensions.ExtensionArray):
+        return "pd.array", _column(pd.Series(value))
+    if value is pd.NA or value is pd.NaT:
+        return "pd.missing", {"value": str(value)}
+    if isinstance(value, pd.Timestamp):
+        return "pd.timestamp", {"value": value.isoformat(), "utc": value.to_datetime64(), "zone": _zone(value.tzinfo)}
+    if isinstance(value, pd.Timedelta):
+        return "pd.timedelta", {"value": value.to_timedelta64()}
+    if isinstance(value, pd.Period):
+        return "pd.period", {"ordinal": value.ordinal, "freq": value.freqstr}
+    if isinstance(value, pd.Interval):
+        return "pd.interval", {"left": value.left, "right": value.right, "closed": value.closed}
+    return None
+
+
+def _zone(zone: Any) -> Any:
+    if zone is None or isinstance(zone, dt.timezone):
+        return zone
+    return getattr(zone, "key", None) or getattr(zone, "zone", None) or zone
+
+
+def _column(column: Any) -> Parts:
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype):
+        return {"values": column.to_numpy()}
+    if isinstance(dtype, pd.CategoricalDtype):
+        return {"codes": column.array.codes, "categories": dtype.categories, "ordered": dtype.ordered}
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return {"utc": column.array.tz_convert(None).to_numpy(), "zone": _zone(dtype.tz)}
+    return {"dtype": str(dtype), "items": column.to_numpy(dtype=object, na_value=None).tolist()}
+
+
+def _values(parts: Parts) -> Any:
+    if "values" in parts:
+        return parts["values"]
+    if "codes" in parts:
+        return pd.Categorical.from_codes(parts["codes"], parts["categories"], parts["ordered"])
+    if "utc" in parts:
+        return pd.DatetimeIndex(parts["utc"]).tz_localize("UTC").tz_convert(parts["zone"]).array
+    return pd.array(parts["items"], dtype=parts["dtype"])
+
+
+def _index(index: Any) -> Parts:
+    if isinstance(index, pd.RangeIndex):
+        return {"name": index.name, "range": range(index.start, index.stop, index.step)}
+    if isinstance(index, pd.MultiIndex):
+        return {"names": list(index.names), "levels": list(index.levels), "codes": [np.array(c) for c in index.codes]}
+    timed = isinstance(index, (pd.DatetimeIndex, pd.TimedeltaIndex))
+    return {"name": index.name, "data": _column(index), "freq": index.freqstr if timed else None}
+
+
+def _build_index(parts: Parts) -> Any:
+    if "range" in parts:
+        return pd.RangeIndex.from_range(parts["range"], name=parts["name"])
+    if "levels" in parts:
+        return pd.MultiIndex(**parts)
+    values = _values(parts["data"])
+    index: Any = pd.Index(values, dtype=values.dtype, name=parts["name"], tupleize_cols=False)
+    if parts["freq"] and "C" not in parts["freq"]:
+        index.freq = parts["freq"]  # a custom business calendar ("C") is not in its frequency's name
+    return index
+
+
+def _unlabelled(column: Parts) -> Any:
+    values = _values(column)
+    return pd.Series(values, dtype=values.dtype)
+
+
+def _series(parts: Parts) -> Any:
+    series = _unlabelled(parts["data"])
+    series.index, series.name, series.attrs = parts["index"], parts["name"], parts["attrs"]
+    return series
+
+
+def _frame(parts: Parts) -> Any:
+    frame = pd.DataFrame(dict(enumerate(map(_unlabelled, parts["data"]))), index=pd.RangeIndex(len(parts["index"])))
+    frame.index, frame.columns, frame.attrs = parts["index"], parts["columns"], parts["attrs"]
+    return frame
+
+
+def _timestamp(parts: Parts) -> Any:
+    stamp: Any = pd.Timestamp(parts["utc"])
+    return stamp if parts["zone"] is None else stamp.tz_localize("UTC").tz_convert(parts["zone"])
+
+
+PUT_TOGETHER: dict[str, Callable[[Parts], Any]] = {
+    "dataframe": _frame,
+    "series": _series,
+    "pd.index": _build_index,
+    "pd.array": _values,
+    "pd.missing": lambda p: pd.NaT if p["value"] == "NaT" else pd.NA,
+    "pd.timestamp": _timestamp,
+    "pd.timedelta": lambda p: pd.Timedelta(p["value"]),
+    "pd.period": lambda p: pd.Period(ordinal=p["ordinal"], freq=p["freq"]),
+    "pd.interval": lambda p: pd.Interval(**p),
+}

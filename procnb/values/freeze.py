@@ -1,0 +1,161 @@
+"""Values to trees."""
+
+from __future__ import annotations
+
+import math
+from itertools import chain
+from operator import is_
+from typing import Any
+
+from procnb.values import classes, standard
+from procnb.values.changes import same
+from procnb.values.tree import MISSING, Document, Placeholder, Ref, Tree
+
+MAX_DEPTH = 100
+MAX_BYTES = 256 * 2**20
+_INT64 = 2**63
+
+
+def freeze(value: Any) -> Tree:
+    """A tree that shares nothing mutable with `value`. Raises ValueError past the limits on depth and size."""
+    kind = type(value)
+    if value is None or kind is bool or (kind is int and -_INT64 <= value < _INT64):
+        return value
+    return _Freezer().freeze(value, 0)
+
+
+def refreeze(old: Tree, value: Any, depth: int = 0) -> Tree:
+    """`freeze(value)` for a value that was thawed from `old`: `old` itself if nothing changed, else sharing with it."""
+    kind = type(value)
+    if kind is type(old):
+        if kind is list and len(value) >= len(old) and _untouched(old, value[: len(old)]):
+            return old if len(value) == len(old) else old + _Freezer().freeze(value[len(old) :], depth)
+        if kind is dict and "$" not in old and _plain_keys(value):
+            new = {key: refreeze(old.get(key, MISSING), item, depth + 1) for key, item in value.items()}
+            return old if list(old) == list(new) and all(map(is_, old.values(), new.values())) else new
+    tree = _Freezer().freeze(value, depth)
+    return old if same(old, tree) else tree
+
+
+def _untouched(old: list[Tree], live: list[Any]) -> bool:
+    """Whether a list of scalars or flat dicts, such as a chat, still holds the very objects it was thawed with.
+
+    Identity tells 1 from True and 1.0, which `==` does not, and these passes run at C speed.
+    """
+    if all(map(is_, old, live)):
+        return True
+    flat = chain.from_iterable
+    return (
+        {*map(type, old), *map(type, live)} == {dict}
+        and list(map(len, old)) == list(map(len, live))
+        and all(map(is_, flat(map(dict.values, old)), flat(map(dict.values, live))))
+        and all(map(is_, flat(old), flat(live)))
+    )
+
+
+def _plain_keys(value: dict[Any, Any]) -> bool:
+    for key in value:
+        if type(key) is not str or not (key.isascii() or _utf8_size(key)):
+            return False
+    return "$" not in value
+
+
+def _utf8_size(text: str) -> int:
+    """0 for text with a lone surrogate, which no database takes."""
+    try:
+        return len(text.encode())
+    except UnicodeEncodeError:
+        return 0
+
+
+class _Freezer:
+    __slots__ = ("done", "size")
+
+    def __init__(self) -> None:
+        self.size = 0
+        # A part that appears twice is frozen once, so a value that doubles at each level is refused at once.
+        self.done: dict[int, tuple[Any, Tree, int]] = {}
+
+    def spend(self, size: int) -> None:
+        self.size += size
+        if self.size > MAX_BYTES:
+            raise ValueError(
+                f"A value takes over {MAX_BYTES >> 20} MB encoded. Keep it in a file and pass the path, "
+                "or hand it to the run with resources=."
+            )
+
+    def freeze(self, value: Any, depth: int) -> Tree:
+        kind = type(value)
+        if kind is str:
+            if size := len(value) + 3 if value.isascii() else _utf8_size(value):
+                self.spend(size)
+                return value
+            self.spend(len(value) * 4 // 3)
+            return {"$": "str", "base64": standard.to_base64(value.encode(errors="surrogatepass"))}
+        if value is None or kind is bool or (kind is int and -_INT64 <= value < _INT64):
+            self.size += 4
+            return value
+        if kind is float:
+            self.size += 12
+            return value if math.isfinite(value) else {"$": "float", "value": repr(value)}
+        if kind is int:
+            self.spend(value.bit_length() // 4)
+            return {"$": "int", "hex": hex(value)}
+        if known := self.done.get(id(value)):
+            self.spend(known[2])
+            return known[1]
+        if depth >= MAX_DEPTH:
+            raise ValueError(
+                f"A value is nested over {MAX_DEPTH} deep, or holds itself. "
+                "Flatten it, or hand it to the run with resources=."
+            )
+        before = self.size
+        tree: Tree
+        if kind is list:
+            self.spend(len(value) + 2)
+            tree = [self.freeze(item, depth + 1) for item in value]
+        elif kind is dict and _plain_keys(value):
+            self.spend(sum(map(len, value)) + 4 * len(value) + 2)
+            tree = {key: self.freeze(item, depth + 1) for key, item in value.items()}
+        else:
+            tree = self.tagged(value, depth)
+        self.done[id(value)] = value, tree, self.size - before
+        return tree
+
+    def tagged(self, value: Any, depth: int) -> Tree:
+        kind: Any = type(value)
+        if isinstance(value, (Document, Placeholder)):
+            return value._tree
+        if kind not in standard.TAKE_APART and (tag := classes.kind_of(kind)):
+            fields = classes.take_apart(value, tag)
+            head = {"$": tag, "$class": classes.name_of(kind)}
+            return head | {name: self.freeze(item, depth + 1) for name, item in fields.items()}
+        found = self.library_parts(value)
+        if found is None:
+            return Ref(value)
+        tag, parts = found
+        # Parts are wrapping, not nesting, so they do not count towards the depth. Nor do a dict's pairs.
+        inner = depth - 1 if isinstance(value, dict) else depth
+        return {"$": tag} | {name: self.freeze(item, inner) for name, item in parts.items()}
+
+    def library_parts(self, value: Any) -> tuple[str, standard.Parts] | None:
+        kind = type(value)
+        library = str(kind.__module__).partition(".")[0]
+        if kind in (bytes, bytearray) or library == "numpy":
+            raw = len(value) if library != "numpy" else getattr(value, "nbytes", 0)
+            size = raw * 4 // 3 if isinstance(raw, int) else 0
+            self.spend(size)  # refuse before encoding it
+            self.size -= size
+        if kind in standard.TAKE_APART:
+            tag, take_apart = standard.TAKE_APART[kind]
+            parts = take_apart(value)
+            return None if parts is None else (tag, parts)
+        if library == "numpy":
+            from procnb.values import numeric
+
+            return numeric.take_apart(value)
+        if library == "pandas":
+            from procnb.values import frames
+
+            return frames.take_apart(value)
+        return None

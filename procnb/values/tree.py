@@ -1,0 +1,95 @@
+"""The nouns of a frozen tree, and its JSON text."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeAlias
+
+Tree: TypeAlias = Any
+ATOMS = frozenset({str, int, float, bool, type(None)})
+
+
+class _Missing:
+    def __repr__(self) -> str:
+        return "…"
+
+    def __reduce__(self) -> str:
+        return "MISSING"
+
+
+MISSING: Any = _Missing()
+
+
+class Ref:
+    """A leaf that holds an object of no known type, by reference."""
+
+    __slots__ = ("target",)
+    made = 0  # while this stands still, no new tree holds a Ref, and none need be searched
+
+    def __init__(self, target: object) -> None:
+        self.target = target
+        Ref.made += 1
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ref, (self.target,)
+
+    def describe(self) -> dict[str, Any]:
+        """All that a durable store keeps of it."""
+        kind = type(self.target)
+        try:
+            text = repr(self.target)[:200].encode(errors="replace").decode()
+        except Exception:
+            text = object.__repr__(self.target)
+        return {"$": "object", "type": f"{kind.__module__}.{kind.__qualname__}", "repr": text}
+
+
+@dataclass(frozen=True)
+class Placeholder:
+    """Stands for a stored value that cannot be rebuilt here. `reason` says why; `fields` holds what was kept."""
+
+    type: str
+    fields: dict[str, Any]
+    reason: str
+    _tree: Tree = field(repr=False, compare=False)
+
+    def __repr__(self) -> str:
+        return f"<placeholder for {self.type}: {self.fields!r}>"
+
+
+class Document:
+    """An immutable object that is a tagged tree, so freezing and thawing it copy nothing."""
+
+    __slots__ = ("_tree",)
+    _by_tag: ClassVar[dict[str, type[Document]]] = {}
+
+    def __init_subclass__(cls, tag: str) -> None:
+        Document._by_tag[tag] = cls
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+
+    def _readable(self) -> Tree:
+        """The tree as a person would compare it: with what its bookkeeping means, in place of the bookkeeping."""
+        return self._tree
+
+    @staticmethod
+    def readable(tree: Tree) -> Tree:
+        kind = Document._by_tag.get(str(tree.get("$"))) if type(tree) is dict else None
+        return kind(tree)._readable() if kind else tree
+
+
+def encoder(on_ref: Callable[[Ref], Tree] = Ref.describe) -> Callable[[Tree], str]:
+    """A function from trees to JSON text."""
+    return json.JSONEncoder(
+        ensure_ascii=False, check_circular=False, allow_nan=False, separators=(",", ":"), default=on_ref
+    ).encode
+
+
+def loads(text: str, pinned: Mapping[str, Ref] | None = None) -> Tree:
+    """JSON text as a tree. `pinned` gives back the objects that an in-memory timeline holds by reference."""
+    if not pinned:
+        return json.loads(text)
+    refs = pinned
+    return json.loads(text, object_hook=lambda o: refs.get(str(o.get("pin")), o) if o.get("$") == "object" else o)
