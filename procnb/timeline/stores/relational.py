@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from procnb.timeline.stores.base import FORMAT, LIGHT, NOTABLE, Commit, Head, Query, Row, Store
+from procnb.timeline.stores.searching import needles, storable
 
 _TYPES = {"seq": "BIGINT", "version": "BIGINT", "base": "BIGINT"}
 _TYPES |= dict.fromkeys(("created_at", "duration_ms"), "DOUBLE PRECISION")
@@ -18,15 +19,16 @@ TABLES = {
     "procnb_rows": "thread TEXT, " + ", ".join(f"{name} {kind}" for name, kind in ROW_TYPES.items()),
     "procnb_texts": "thread TEXT, hash TEXT, body TEXT",
 }
-_SEARCHED = (
+SEARCHED = (
     *("id", "reason", "step", "changed", "meta", "record"),
     "CASE WHEN base <> seq OR reason IS NULL OR reason IN ('started', 'edited') THEN data END",
 )
+IS_NOTABLE = f"status IN {NOTABLE} OR outcome IN {NOTABLE}"
+Term = tuple[str, Sequence[Any]]  # a condition, and its parameters
 
 
 class RelationalStore(Store):
     db = ""  # what goes before a table's name
-    contains = "instr(lower({}), lower(?)) > 0"
 
     @abstractmethod
     def _session(self, *, write: bool = False) -> AbstractContextManager[object]:
@@ -39,6 +41,14 @@ class RelationalStore(Store):
     @abstractmethod
     def _insert(self, thread: str, rows: Sequence[Row]) -> None:
         """Add to procnb_rows, by the database's fastest way."""
+
+    def _named(self, column: str, name: str) -> Term:
+        """A row's thread or branch is this one, put so that an index can answer."""
+        return f"{column} = ?", [name]
+
+    def _contains(self, text: str) -> list[Term]:
+        """A row holds the text if any of these is true."""
+        return [(f"instr(lower({column}), ?) > 0", [needle]) for needle in needles(text) for column in SEARCHED]
 
     def _create_tables(self, db: str) -> None:
         for table, columns in TABLES.items():
@@ -68,9 +78,10 @@ class RelationalStore(Store):
             self._run(f"INSERT INTO {db}procnb_threads VALUES (?, ?, ?)", [thread, *commit.head])
         else:
             self._run(f"UPDATE {db}procnb_threads SET rev = ?, state = ? WHERE thread = ?", [*commit.head, thread])
+        of_thread, params = self._named("thread", thread)
         for start in range(0, len(commit.remove), 20_000):
             seqs = _numbers(commit.remove[start : start + 20_000])
-            self._run(f"DELETE FROM {db}procnb_rows WHERE thread = ? AND seq IN ({seqs})", [thread])
+            self._run(f"DELETE FROM {db}procnb_rows WHERE {of_thread} AND seq IN ({seqs})", params)
         if commit.add:
             self._insert(thread, commit.add)
         if commit.texts:
@@ -87,7 +98,7 @@ class RelationalStore(Store):
         columns = ", ".join(Row._fields if query.heavy else LIGHT)
         sql = f"SELECT {columns} FROM {self.db}procnb_rows WHERE {where} ORDER BY seq {order}"
         if query.limit is not None or query.offset:
-            sql += f" LIMIT {2**61 if query.limit is None else int(query.limit)} OFFSET {int(query.offset)}"
+            sql += f" LIMIT {2**61 if query.limit is None else min(int(query.limit), 2**61)} OFFSET {int(query.offset)}"
         with self._session():
             return [Row(*row) for row in self._run(sql, params)]
 
@@ -103,12 +114,13 @@ class RelationalStore(Store):
             return dict(self._run(sql, [thread, *(hashes or ())]))
 
     def _where(self, query: Query) -> tuple[str, list[Any]]:
-        terms: list[tuple[str, Sequence[Any]]] = [("thread = ?", [query.thread])]
+        terms = [self._named("thread", query.thread)]
         if query.spans is not None:
-            each = [f"(branch = ? AND seq BETWEEN {int(s.first)} AND {int(s.last)})" for s in query.spans]
-            terms.append((" OR ".join(each) or "1 = 0", [span.branch for span in query.spans]))
+            named = [(span, *self._named("branch", span.branch)) for span in query.spans if storable(span.branch)]
+            terms.append(_any([(f"{sql} AND seq BETWEEN {int(s.first)} AND {int(s.last)}", p) for s, sql, p in named]))
         if query.ids is not None:
-            terms.append((f"id IN ({_marks(query.ids)})", query.ids))
+            ids = list(filter(storable, query.ids))
+            terms.append((f"id IN ({_marks(ids)})", ids))
         if query.seqs is not None:
             terms.append((f"seq IN ({_numbers(query.seqs)})", ()))
         if query.step is not None:
@@ -118,10 +130,19 @@ class RelationalStore(Store):
         if query.status is not None:
             terms.append(("status = ? OR outcome = ?", [query.status] * 2))
         if query.notable:
-            terms.append((f"status IN {NOTABLE} OR outcome IN {NOTABLE}", ()))
+            terms.append((IS_NOTABLE, ()))
         if query.text:
-            terms.append((" OR ".join(map(self.contains.format, _SEARCHED)), [query.text] * len(_SEARCHED)))
-        return " AND ".join(f"({term})" for term, _ in terms), [param for _, params in terms for param in params]
+            terms.append(_any(self._contains(query.text)))
+        params = [param for _, params in terms for param in params]
+        return (" AND ".join(f"({sql})" for sql, _ in terms), params) if all(map(storable, params)) else ("1 = 0", [])
+
+
+def _any(terms: Sequence[Term]) -> Term:
+    """Joined as a balanced tree, since databases limit an expression's depth, and a lineage may be long."""
+    if len(terms) < 2:
+        return terms[0] if terms else ("1 = 0", ())
+    (left, first), (right, second) = _any(terms[: len(terms) // 2]), _any(terms[len(terms) // 2 :])
+    return f"({left}) OR ({right})", [*first, *second]
 
 
 def _marks(items: Sequence[object]) -> str:

@@ -1,0 +1,219 @@
+"""A Redis database, through redis-py. A thread is a few hashes by seq, and an index (redis_index.py)."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from procnb.errors import TimelineError
+from procnb.timeline.stores import redis_index, redis_scripts
+from procnb.timeline.stores.address import Address, raise_alone
+from procnb.timeline.stores.base import FORMAT, LAST, LIGHT, Commit, Head, Query, Row, Store, check_format
+from procnb.timeline.stores.redis_index import Range
+from procnb.timeline.stores.searching import capitals, needles, storable
+
+CHUNK = 1000  # rows in one request, so that a long read leaves the server to others in between
+_T = TypeVar("_T")
+_log = logging.getLogger("procnb")
+
+
+class RedisStore(Store):
+    def __init__(self, address: Address) -> None:
+        self.name, self._address = address.name, address
+        if not re.fullmatch(r"/?\d*", address.path):  # redis-py would quietly use database 0
+            raise ValueError("A Redis database is a number, as in redis://host:6379/0. Change the URL's path.")
+        try:
+            self._pool = redis.ConnectionPool.from_url(
+                address.url,
+                decode_responses=True,
+                protocol=2,
+                socket_timeout=address.timeout,
+                socket_connect_timeout=address.connect_timeout,
+                retry=Retry(NoBackoff(), 0),  # the archive reports a failure, and tries again by itself
+            )
+            self._pool.connection_class(**self._pool.connection_kwargs)  # it refuses unknown options
+        except (ValueError, TypeError, AttributeError, redis.RedisError):
+            raise_alone(address.malformed())
+        self._client: Any = redis.Redis(connection_pool=self._pool)
+
+    def open(self) -> None:
+        with self._errors():
+            # A server that never answers is most likely a wrong address, so this one reply gets the shorter time.
+            options = self._pool.connection_kwargs | {"socket_timeout": self._address.connect_timeout}
+            probe = self._pool.connection_class(**options)
+            try:
+                probe.send_command("EVAL", redis_scripts.OPEN, 2, _key("format"), _key("heads"), FORMAT)
+                version = probe.read_response()
+            finally:
+                probe.disconnect()
+        if not version.isdecimal():
+            raise TimelineError(f"{self.name} has procnb: keys, but is not a timeline. Choose another database.")
+        check_format(int(version), self.name)
+
+    def heads(self, thread: str | None = None) -> dict[str, Head]:
+        with self._errors():
+            key = _key("heads")
+            found = self._client.hgetall(key) if thread is None else {thread: self._client.hget(key, thread)}
+        return {name: Head(*head.split(" ", 1)) for name, head in found.items() if head}
+
+    def commit(self, commit: Commit, *, hurry: bool = False) -> bool:
+        with self._errors():
+            # If these change before the script runs, so does the rev, and the script does nothing.
+            gone = self._rows(commit.thread, commit.remove, heavy=False)
+            # A commit that timed out may land late. Its retry must not store the same entries again.
+            new_ids = json.dumps(list({row.id for row in commit.add} - {row.id for row in gone}))
+            start = FORMAT, commit.thread, commit.expected or "", " ".join(commit.head), new_ids
+            outcome = self._script(redis_scripts.COMMIT, commit.thread, *start, *_commands(commit, gone))
+        if outcome == redis_scripts.REPEATED:
+            raise TimelineError(f"{self.name} has these entries already, from a write that had seemed to fail.")
+        if outcome == redis_scripts.STORED_AFTER_LOSS:
+            _log.error("%s was emptied, and its earlier entries are lost. Run Redis with appendonly yes.", self.name)
+        return bool(outcome != redis_scripts.CONFLICT)
+
+    def scan(self, query: Query) -> list[Row]:
+        with self._errors():
+            rows = self._rows(query.thread, sorted(self._page(query)), heavy=query.heavy)
+        return rows[::-1] if query.newest_first else rows
+
+    def count(self, query: Query) -> int:
+        with self._errors():
+            ranges = _only_ranges(query)
+            if ranges is None:
+                return sum(1 for _ in self._matches(query))
+            pipeline = self._client.pipeline()
+            for ends in ranges:
+                pipeline.zlexcount(_key("index", query.thread), *ends)
+            return sum(pipeline.execute())
+
+    def texts(self, thread: str, hashes: Sequence[str] | None = None) -> dict[str, str]:
+        with self._errors():
+            if hashes is None:
+                return dict(self._client.hgetall(_key("texts", thread)))
+            return self._fields(_key("texts", thread), hashes)
+
+    def compact(self) -> None:
+        """Redis frees the memory at once. Its files belong to the whole server, which rewrites them by itself."""
+
+    def close(self) -> None:
+        self._pool.disconnect(inuse_connections=False)
+
+    def _page(self, query: Query) -> Iterable[int]:
+        end = None if query.limit is None else min(query.offset + query.limit, LAST)
+        ranges = _only_ranges(query)
+        if ranges is None:
+            return islice(self._matches(query), query.offset, end)
+        skip = query.offset if len(ranges) == 1 else 0
+        seqs = self._seqs(query, ranges, skip, -1 if end is None else end - skip)
+        return sorted(seqs, reverse=query.newest_first)[query.offset - skip :][: query.limit]
+
+    def _matches(self, query: Query) -> Iterator[int]:
+        """Every seq that meets the conditions, in order. Text is searched only as far as the caller reads."""
+        sets = [set(self._seqs(query, ranges)) for ranges in redis_index.conditions(query)]
+        if query.ids is not None:
+            sets.append(set(map(int, self._fields(_key("ids", query.thread), query.ids).values())))
+        if query.seqs is not None:
+            sets.append(set(map(int, self._fields(_key("rows", query.thread), list(map(str, query.seqs))))))
+        found = set.intersection(*sets) if sets else self._seqs(query, redis_index.EVERY_ROW)
+        seqs = sorted(found, reverse=query.newest_first)
+        if not query.text:
+            yield from seqs
+            return
+        wanted = json.dumps(needles(query.text)), json.dumps(capitals(query.text))
+        for some in _chunks(map(str, seqs)):
+            yield from map(int, self._script(redis_scripts.SEARCH, query.thread, *wanted, json.dumps(some)).split())
+
+    def _seqs(self, query: Query, ranges: list[Range], skip: int = 0, most: int = -1) -> list[int]:
+        arguments = int(query.newest_first), skip, most, *chain.from_iterable(ranges)
+        return list(map(int, self._script(redis_scripts.SEQS, query.thread, *arguments).split()))
+
+    def _rows(self, thread: str, seqs: Iterable[int], *, heavy: bool) -> list[Row]:
+        """Rows that another kernel removes meanwhile are left out. Read oldest first, the rest still replay,
+        since the commit that removes a row turns its child into a keyframe."""
+        rows = []
+        for some in _chunks(seqs):
+            pipeline = self._client.pipeline()
+            for part in ("rows", "data", "records") if heavy else ("rows",):
+                pipeline.hmget(_key(part, thread), some)
+            pipeline.exists(*(_key(part, thread) for part in ("rows", "data", "ids", "index")))
+            *columns, keys = pipeline.execute()
+            found = [Row(*json.loads(light), *rest) for light, *rest in zip(*columns, strict=True) if light]
+            if keys not in (0, 4) or any(row.data is None for row in found):
+                raise TimelineError(
+                    f"{self.name} has lost keys of thread {thread!r}. Use a backup or an export, "
+                    "and run Redis with maxmemory-policy noeviction."
+                )
+            rows += found
+        return rows
+
+    def _fields(self, key: str, names: Sequence[str]) -> dict[str, str]:
+        names = list(filter(storable, names))
+        values = self._client.hmget(key, names) if names else []
+        return {name: value for name, value in zip(names, values, strict=True) if value is not None}
+
+    def _script(self, script: str, thread: str, *arguments: object) -> Any:
+        keys = [*map(_key, redis_scripts.STORE_KEYS), *(_key(part, thread) for part in redis_scripts.THREAD_KEYS)]
+        return self._client.eval(script, len(keys), *keys, *arguments)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except TimelineError:
+            raise
+        except (redis.RedisError, OSError, UnicodeError) as error:
+            # Redis echoes the start of a command that it does not know, and that may be the login.
+            raise_alone(self._address.failure(str(error).partition(", with args")[0], _advice(error)))
+
+
+def _key(part: str, thread: str | None = None) -> str:
+    return f"procnb:{part}" if thread is None else f"procnb:{part}:{thread}"
+
+
+def _only_ranges(query: Query) -> list[Range] | None:
+    """Ranges, each in order of seq, that hold just the query's rows; None if it is not that simple."""
+    conditions = redis_index.conditions(query)
+    if len(conditions) > 1 or query.text or (query.ids, query.seqs, query.within) != (None, None, None):
+        return None
+    return conditions[0] if conditions else redis_index.EVERY_ROW
+
+
+def _commands(commit: Commit, gone: Sequence[Row]) -> Iterator[object]:
+    add = commit.add
+    commands: list[tuple[str, str, Iterable[tuple[object, ...]]]] = [
+        *(("HDEL", part, [(row.seq,) for row in gone]) for part in ("rows", "data", "records")),
+        ("HDEL", "ids", ((row.id,) for row in gone)),
+        ("ZREM", "index", ((member,) for row in gone for member in redis_index.members(row))),
+        ("HSET", "rows", ((row.seq, json.dumps(row[: len(LIGHT)], ensure_ascii=False)) for row in add)),
+        ("HSET", "data", ((row.seq, row.data) for row in add)),
+        ("HSET", "records", ((row.seq, row.record) for row in add if row.record is not None)),
+        ("HSET", "ids", ((row.id, row.seq) for row in add)),
+        ("ZADD", "index", ((0, member) for row in add for member in redis_index.members(row))),
+    ]
+    for name, part, items in commands:
+        for some in _chunks(items):  # Lua unpacks at most 8,000 values
+            yield from (name, redis_scripts.KEYS.index(part) + 1, len(some) * len(some[0]), *chain.from_iterable(some))
+    for text in commit.texts.items():
+        yield from ("HSETNX", redis_scripts.KEYS.index("texts") + 1, 2, *text)
+
+
+def _chunks(items: Iterable[_T]) -> Iterator[list[_T]]:
+    rest = iter(items)
+    while some := list(islice(rest, CHUNK)):
+        yield some
+
+
+def _advice(error: Exception) -> str:
+    if isinstance(error, redis.TimeoutError):
+        return "Check the address and the server; if it is only slow, add ?timeout=SECONDS to the URL."
+    if isinstance(error, redis.ResponseError):
+        return "Check the database's number, the server's memory and disk, and that the user may write and run scripts."
+    return "Check that the server is running, and the URL's host, port, user and password."
