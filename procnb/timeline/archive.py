@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from procnb.errors import TimelineError
+from procnb.errors import NotFound, TimelineError
 from procnb.timeline import pruning, stores
 from procnb.timeline.index import Index, free_name
 from procnb.timeline.pen import Draft, Pen, place
@@ -26,9 +26,11 @@ RETRY_DELAY = 1.0
 # Past either of these, runs wait for the store. A busy event loop would otherwise starve the writing thread.
 MAX_PENDING = 2000
 MAX_AGE = 0.6
+PRUNE_EVERY = 500  # entries; a prune after each hurried write would cost more than the write
 
 Edit = tuple[Sequence[Row], Sequence[int], Mapping[str, str]]  # rows to add, seqs to remove, texts
 _shared: weakref.WeakValueDictionary[str, Archive] = weakref.WeakValueDictionary()
+_busy: set[Archive] = set()  # those whose writer is at work
 _log = logging.getLogger("procnb")
 
 
@@ -56,6 +58,8 @@ class Archive:
         self.write_lock = threading.RLock()
         self._writer: threading.Thread | None = None
         self._submitted = 0
+        self._overgrown: dict[tuple[str, str], int] = {}  # keep_last, by thread and branch
+        self._unpruned = 0
 
     def reader(self, thread: str) -> Reader:
         return Reader(self.store, thread, self.pins)
@@ -77,6 +81,7 @@ class Archive:
             self._pending.append(draft)
             self._submitted += 1
             if self._writer is None or not self._writer.is_alive():
+                _busy.add(self)
                 self._writer = threading.Thread(target=self._write_in_background, name="procnb-writer", daemon=True)
                 self._writer.start()
 
@@ -101,11 +106,14 @@ class Archive:
             try:
                 for thread, drafts in by_thread.items():
                     self._write(thread, drafts, hurry)
+                if not hurry or self._unpruned >= PRUNE_EVERY:
+                    self._prune()
                 if not hurry:
                     self.store.rest()
             except TimelineError as error:
                 kept = "1 entry is" if self.waiting == 1 else f"{self.waiting} entries are"
-                self.trouble = f"{error} {kept} kept in memory; timeline.flush() tries again."
+                state = f"{kept} kept in memory" if self.waiting else "No entry is lost"
+                self.trouble = f"{error} {state}; timeline.flush() tries again."
                 self.watchers.notify()
                 raise TimelineError(self.trouble) from None
             self._oldest = max(self._oldest, began)
@@ -120,9 +128,16 @@ class Archive:
                 self._heads[thread] = self.store.heads(thread).get(thread)
             while True:
                 index = Index.read(self._heads.pop(thread))
-                commit = None if (made := edit(index)) is None else Commit(thread, index.rev, index.written(), *made)
-                if commit is None:
+                try:
+                    made = edit(index)
+                except NotFound:  # it may have read rows that are newer than the index
+                    self._heads[thread] = head = self.store.heads(thread).get(thread)
+                    if (head and head.rev) == index.rev:
+                        raise
+                    continue
+                if made is None:
                     return
+                commit = Commit(thread, index.rev, index.written(), *made)
                 if self.store.commit(commit, hurry=hurry):
                     break
                 self._heads[thread] = self.store.heads(thread).get(thread)
@@ -156,9 +171,12 @@ class Archive:
         self.change(thread, edit, hurry=hurry)
         self._done(list(zip(drafts, rows, strict=True)))
         self._doubted.discard(thread)
-        limits = {row.branch: d.pen.keep_last for d, row in zip(drafts, rows, strict=True) if d.pen.keep_last}
-        for branch, keep_last in limits.items():
+
+    def _prune(self) -> None:
+        for (thread, branch), keep_last in list(self._overgrown.items()):
             self.remove(thread, partial(pruning.surplus, keep_last=keep_last, branches=[branch]))
+            del self._overgrown[thread, branch]
+        self._unpruned = 0
 
     def _not_yet_stored(self, reader: Reader, drafts: list[Draft]) -> list[Draft]:
         ids = [draft.id for draft in drafts]
@@ -169,12 +187,14 @@ class Archive:
     def _done(self, written: list[tuple[Draft, Row]]) -> None:
         for draft, row in written:
             draft.pen.stored(row)
+            if draft.pen.keep_last:
+                self._overgrown[draft.pen.thread, row.branch] = draft.pen.keep_last
+                self._unpruned += 1
         ids = {draft.id for draft, _ in written}
         with self._queue_lock:
             self._pending = [draft for draft in self._pending if draft.id not in ids]
 
     def _write_in_background(self) -> None:
-        atexit.register(self._write_at_exit)
         while True:
             seen, trouble = self._submitted, self.trouble
             time.sleep(RETRY_DELAY if trouble else BATCH_DELAY)
@@ -187,15 +207,30 @@ class Archive:
                     _log.error("%s", error)
             with self._queue_lock:
                 if not self._pending and seen == self._submitted:
-                    atexit.unregister(self._write_at_exit)
+                    _busy.discard(self)
                     self._writer = None
                     return
 
-    def _write_at_exit(self) -> None:
+
+@atexit.register
+def _write_at_exit() -> None:
+    for archive in [archive for archive in list(_busy) if archive.store.durable]:
         try:
-            self.flush()
+            archive.flush()
         except TimelineError as error:
             _log.error("Python is exiting, and these entries are lost: %s", error)
+
+
+def _forget_in_child() -> None:
+    """A forked process opens its own connections, and leaves the waiting entries to its parent."""
+    for archive in _busy:
+        archive._pending = []
+    _busy.clear()
+    _shared.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_in_child)
 
 
 def _pin(pins: dict[str, Ref], ref: Ref) -> dict[str, Any]:

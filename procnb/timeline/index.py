@@ -9,7 +9,7 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from procnb.errors import NotFound, hint
+from procnb.errors import NotFound, TimelineError, hint
 from procnb.timeline.stores.base import Head, Row, Span
 
 
@@ -53,9 +53,14 @@ class Index:
     def read(cls, head: Head | None) -> Index:
         if head is None:
             return cls()
-        saved = json.loads(head.state)
-        lines = [Line(b["name"], _mark(b["fork"]), _mark(b["head"]), b["base"], b["count"]) for b in saved["branches"]]
-        return cls(head.rev, saved["seq"], saved["current"], _mark(saved["position"]), {b.name: b for b in lines})
+        try:
+            saved = json.loads(head.state)
+            each = [
+                Line(b["name"], _mark(b["fork"]), _mark(b["head"]), b["base"], b["count"]) for b in saved["branches"]
+            ]
+            return cls(head.rev, saved["seq"], saved["current"], _mark(saved["position"]), {b.name: b for b in each})
+        except (ValueError, LookupError, TypeError) as error:
+            raise TimelineError(f"A thread's index is damaged ({error!r}). Use a backup or an export.") from None
 
     def written(self) -> Head:
         branches = [vars(line) for line in self.lines.values()]
@@ -73,8 +78,10 @@ class Index:
 
     def lineage(self, mark: Mark | None) -> list[Span]:
         """The entry and its ancestors, nearest first, as one range for each branch."""
-        spans = []
+        spans: list[Span] = []
         while mark is not None:
+            if spans and mark.seq >= spans[-1].last:
+                raise TimelineError(f"Branch {mark.branch!r} is damaged: it forks from itself. Use a backup.")
             spans.append(Span(mark.branch, 0, mark.seq))
             mark = self.lines[mark.branch].fork
         return spans

@@ -6,12 +6,14 @@ import json
 import os
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from procnb.errors import TimelineError, check_name
-from procnb.timeline.index import Index, Line, mark_of
-from procnb.timeline.reader import Reader
+from procnb.timeline.index import Index, Line, Mark, mark_of
+from procnb.timeline.reader import Reader, Removed
 from procnb.timeline.stores.base import FORMAT, Row, check_format
 from procnb.values import Tree, apply, encoder, loads
 
@@ -24,7 +26,7 @@ _encode = encoder()
 
 
 def export(reader: Reader, path: Path) -> None:
-    scratch = path.with_name(f"{path.name}.{secrets.token_hex(4)}.tmp")  # so a failure spares an earlier export
+    scratch = path.parent / f"procnb-{secrets.token_hex(4)}.tmp"  # so a failure spares an earlier export
     try:
         with scratch.open("w", encoding="utf-8", newline="\n") as file:
             file.writelines(_encode(line) + "\n" for line in _lines(reader))
@@ -34,12 +36,20 @@ def export(reader: Reader, path: Path) -> None:
     except OSError as error:
         raise TimelineError(f"Cannot write {path}: {error.strerror}. Check the folder and the disk's space.") from None
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def _whole(reader: Reader) -> tuple[Index, list[Row]]:
+    index = reader.index()
+    rows = [row for row in reader.rows(heavy=True) if row.seq <= index.seq]
+    if len(rows) != sum(line.count for line in index.lines.values()):
+        raise Removed(f"Thread {reader.thread!r} lacks some of its entries. Use a backup.")
+    return index, rows
 
 
 def _lines(reader: Reader) -> Iterator[Tree]:
-    index = reader.index()
-    rows = [row for row in reader.rows(heavy=True) if row.seq <= index.seq]
+    index, rows = reader.steadily(partial(_whole, reader))
     texts = reader.store.texts(reader.thread)
     yield {
         "procnb": FORMAT,
@@ -53,6 +63,13 @@ def _lines(reader: Reader) -> Iterator[Tree]:
     for row in rows:
         line = row._asdict()
         yield line | {name: line[name] and loads(line[name], reader.pins) for name in _AS_JSON}
+
+
+def _in_range(name: str, value: Any) -> bool:
+    if name == "changed":
+        return all(type(item) is str for item in value)
+    limit = 2**33 if name == "created_at" else 2**38  # seconds: pandas ends in the year 2262
+    return type(value) is not bool and (not isinstance(value, (int, float)) or abs(value) < limit)
 
 
 class Import:
@@ -82,11 +99,11 @@ class Import:
             for number, line in lines:  # noqa: B007
                 self._take(json.loads(line), path)
             if len(lines) != self._header["lines"]:
-                raise ValueError(f"the file ends here, with {len(lines)} of its {self._header['lines']} lines")
+                raise ValueError(f"the file ends after {len(lines)} lines, but its header says {self._header['lines']}")
             number = lines[0][0]
             self._finish()
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            why = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+            why = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
             if isinstance(error, json.JSONDecodeError):
                 why = f"not JSON ({error.msg}, column {error.colno})"
             raise TimelineError(f"{path}, line {number}: {why}. Nothing was imported; export it again.") from None
@@ -99,6 +116,10 @@ class Import:
             self._header, self.thread = line, check_name(line["thread"], "the thread's name")
             names = [check_name(branch["name"], "a branch's name") for branch in line["branches"]]
             self.index.lines = {name: Line(name) for name in names}
+        elif type(line) is not dict:
+            raise ValueError("not a JSON object")
+        elif "procnb" in line:
+            raise ValueError("a second header, but a file holds one thread")
         elif "hash" in line:
             self.texts[check_name(line["hash"], "a hash")] = check_name(line["text"], "a text")
         else:
@@ -106,21 +127,23 @@ class Import:
 
     def _take_row(self, line: Tree) -> None:
         for name, kinds in _KINDS.items():
-            if not isinstance(line[name], kinds):
-                raise ValueError(f"{name} cannot be {line[name]!r}")
+            if not isinstance(line[name], kinds) or not _in_range(name, line[name]):
+                raise ValueError(f"{name} cannot be {line[name]!r:.60}")
         texts = {name: _encode(line[name]) for name in _AS_JSON if name != "record" or line[name]}
         row = Row._make(texts.get(name) if name in _AS_JSON else line[name] for name in Row._fields)
         for text in filter(None, (row.reason, row.step, row.status, row.outcome, *texts.values())):
             check_name(text, "each field")
         if row.id in self.rows or row.seq <= self.index.seq or not (row.id.isascii() and row.id.isalnum()):
             raise ValueError(f"entry {row.id!r} is repeated, out of order or misnamed")
-        branch = self.index.lines[row.branch]
+        branch = self.index.line(row.branch)
         if branch.head is None:
-            branch.fork = None if row.parent_id is None else mark_of(self.rows[row.parent_id])
+            branch.fork = self._mark(row.parent_id)
         elif row.parent_id != branch.head.id:
             raise ValueError(f"the parent of entry {row.id}, {row.parent_id}, is not the entry before it")
         if row.base == row.seq:
             self._trees[row.branch], branch.base = line["data"], row.seq
+        elif branch.head is None:
+            raise ValueError(f"entry {row.id} holds changes, but the entry that they apply to is missing")
         else:
             self._trees[row.branch] = apply(self._trees[row.branch], line["data"])
         self.rows[row.id] = row._replace(base=branch.base)
@@ -130,7 +153,12 @@ class Import:
     def _finish(self) -> None:
         header, index = self._header, self.index
         for saved in header["branches"]:
-            if index.lines[saved["name"]].head is None and saved["fork_point"] is not None:
-                index.lines[saved["name"]].fork = mark_of(self.rows[saved["fork_point"]])
+            if index.lines[saved["name"]].head is None:
+                index.lines[saved["name"]].fork = self._mark(saved["fork_point"])
         index.current = check_name(header["current"], "the current branch")
-        index.position = None if header["position"] is None else mark_of(self.rows[header["position"]])
+        index.position = self._mark(header["position"])
+
+    def _mark(self, id: str | None) -> Mark | None:
+        if id is not None and id not in self.rows:
+            raise ValueError(f"the entry {id!r}, to which it refers, is missing")
+        return None if id is None else mark_of(self.rows[id])

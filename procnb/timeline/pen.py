@@ -113,6 +113,8 @@ def place(index: Index, drafts: list[Draft], find: Callable[[str], Mark | None])
         else:
             name, parent_id = pen.branch if first else lines[pen].name, draft.parent_id
         line = index.lines.get(name)
+        if first and line and pen.branch and pen.row and (line.tip.seq if line.tip else 0) < pen.row.seq:
+            parent_id = line.tip and line.tip.id  # its last entry was deleted, and nobody has written since
         if line is None or (first and pen.opens) or (line.tip and line.tip.id) != parent_id:
             fork = None if parent_id is None else mark_of(rows[parent_id]) if parent_id in rows else find(parent_id)
             line = Line(free_name(name, index.lines), fork)

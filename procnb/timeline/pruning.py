@@ -16,7 +16,7 @@ def surplus(reader: Reader, index: Index, keep_last: int, branches: Iterable[str
     spared = {mark.id for mark in marks if mark}
     doomed = []
     for name in branches:
-        if (extra := index.lines[name].count - keep_last) > 0:
+        if name in index.lines and (extra := index.lines[name].count - keep_last) > 0:
             doomed += [row for row in reader.rows(spans=[Span(name)], limit=extra) if row.id not in spared]
     return doomed
 
@@ -43,7 +43,7 @@ def remove(
     rewritten: dict[int, Row] = {}
     for span in [*gaps, *map(Span, forks)]:
         for orphan in reader.rows(spans=[span], limit=1, heavy=True):
-            if orphan.id not in gone:
+            if orphan.id not in gone and orphan.parent_id in gone:
                 data = orphan.data if orphan.base == orphan.seq else encode(reader.tree(orphan))
                 rewritten[orphan.seq] = orphan._replace(parent_id=heirs[orphan.parent_id], base=orphan.seq, data=data)
 
@@ -57,4 +57,7 @@ def remove(
     for row in rewritten.values():
         index.lines[row.branch].base = max(index.lines[row.branch].base, row.seq)
     index.position = heir(index.position)
+    if index.position is None and index.latest:  # the root went, so the position passes to the next entry
+        oldest = reader.rows(spans=index.lineage(index.latest), limit=len(gone) + 1)
+        index.position = next((mark_of(row) for row in oldest if row.id not in gone), None)
     return list(rewritten.values()), [*(row.seq for row in doomed), *rewritten]

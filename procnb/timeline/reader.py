@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from procnb.errors import NotFound, TimelineError
 from procnb.timeline.chain import Chain
 from procnb.timeline.index import Index, Mark, mark_of
 from procnb.timeline.stores.base import Query, Row, Span, Store
 from procnb.values import Ref, Tree, loads
+
+T = TypeVar("T")
+
+
+class Removed(NotFound):
+    """A row that one read saw was gone at the next."""
 
 
 class Reader:
@@ -21,6 +27,17 @@ class Reader:
     def index(self) -> Index:
         return Index.read(self.store.heads(self.thread).get(self.thread))
 
+    def steadily(self, read: Callable[[], T]) -> T:
+        """Make several reads that belong together. If another writer removes a row between them, start again."""
+        seen = None
+        while True:
+            try:
+                return read()
+            except Removed:
+                if seen == (now := self.store.heads(self.thread)):
+                    raise
+                seen = now
+
     def rows(self, **conditions: Any) -> list[Row]:
         return self.store.scan(Query(self.thread, **conditions))
 
@@ -29,6 +46,12 @@ class Reader:
 
     def find(self, id: str) -> Mark | None:
         return next(map(mark_of, self.rows(ids=[id])), None)
+
+    def marked(self, mark: Mark) -> Row:
+        """The row that an index pointed to."""
+        for row in self.rows(seqs=[mark.seq]):
+            return row
+        raise Removed(f"Entry {mark.id!r} of thread {self.thread!r} was removed just now, or is damaged.")
 
     def row(self, id: str, *, heavy: bool = False) -> Row:
         for row in self.rows(ids=[id], heavy=heavy) if id.isascii() and id.isalnum() else ():
@@ -45,7 +68,7 @@ class Reader:
         links = chained(needed, self.pins)
         for row in rows:
             if row.id not in links:
-                raise NotFound(f"Entry {row.id!r} of thread {self.thread!r} was removed just now.")
+                raise Removed(f"Entry {row.id!r} of thread {self.thread!r} was removed just now, or is damaged.")
         return links
 
     def tree(self, row: Row) -> Tree:

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from procnb import clock
 from procnb.display import Displayable
-from procnb.errors import InvalidState, check_name, check_number
+from procnb.errors import InvalidState, NotFound, check_name, check_number
 from procnb.timeline import jsonl, pruning, tables
 from procnb.timeline.archive import Archive, Edit
 from procnb.timeline.entry import Branch, Entry
 from procnb.timeline.index import Index, Line, Mark, mark_of
 from procnb.timeline.pen import Label, Pen
 from procnb.timeline.reader import Reader
-from procnb.timeline.stores.base import Row, Span
+from procnb.timeline.stores.base import LAST, Row, Span
 from procnb.timeline.unsaved import warn_of_refs
 from procnb.values import MISSING, Document, Ref, Tree, changes, freeze, loads
 
@@ -66,16 +66,16 @@ class Thread(Displayable):
 
     def load(self, entry: Entry | str) -> Entry:
         """The entry with its data. It moves no cursor."""
-        return self._entries([self._reader().row(entry_id(entry))])[0]
+        return self._entries(lambda reader: [reader.row(entry_id(entry))])[0]
 
     def latest(self) -> Entry | None:
         """The current branch's head, or its fork point while it is empty. None in an empty thread."""
-        return self._at(self._reader().index().latest)
+        return self._at(lambda index: index.latest)
 
     @property
     def position(self) -> Entry | None:
         """Where the next `save` or `flow.restore(thread)` goes on from."""
-        return self._at(self._reader().index().position)
+        return self._at(lambda index: index.position)
 
     @property
     def current_branch(self) -> str:
@@ -84,22 +84,23 @@ class Thread(Displayable):
 
     def entries(self, branch: str | None = None, limit: int | None = None) -> list[Entry]:
         """The entries of one branch, or of all, oldest first. `limit` keeps the newest."""
-        return self._entries(self._rows(branch, limit))
+        return self._entries(lambda reader: self._rows(reader, branch, limit))
 
     def lineage(self, entry: Entry | str) -> list[Entry]:
         """The entry's ancestors and the entry itself, oldest first."""
-        return self._entries(self._lineage(self._reader(), entry_id(entry)))
+        return self._entries(lambda reader: self._lineage(reader, entry_id(entry)))
 
     def history(self, branch: str | None = None, limit: int | None = None) -> pd.DataFrame:
         """`entries` as a DataFrame, without their data."""
-        return tables.history(self._rows(branch, limit))
+        return tables.history(self._rows(self._reader(), branch, limit))
 
     def go_back(self, n: int = 1) -> Entry | None:
         """Move the position `n` entries towards the root, and return the entry there."""
         check_number(n, "n", whole=True)
 
         def move(reader: Reader, index: Index) -> None:
-            for row in reader.rows(spans=index.lineage(index.position), newest_first=True, limit=n + 1)[-1:]:
+            behind = index.lineage(index.position)
+            for row in reader.rows(spans=behind, newest_first=True, limit=min(n + 1, LAST))[-1:]:
                 index.position = mark_of(row)
 
         return self._move(move)
@@ -111,7 +112,7 @@ class Thread(Displayable):
         def move(reader: Reader, index: Index) -> None:
             after = index.position.seq + 1 if index.position else 0
             ahead = [span._replace(first=after) for span in index.lineage(index.latest)]
-            for row in reader.rows(spans=ahead, limit=n)[-1:]:
+            for row in reader.rows(spans=ahead, limit=min(n, LAST))[-1:]:
                 index.position = mark_of(row)
 
         return self._move(move)
@@ -137,7 +138,8 @@ class Thread(Displayable):
 
     def create_branch(self, name: str, at: Entry | str | None = None) -> Branch:
         """Make an empty branch at an entry, by default the position. It does not switch to it."""
-        name, reader, made = check_name(name, "A branch's name"), self._reader(), Line(name)
+        name = check_name(name, "A branch's name")
+        reader, made = self._reader(), Line(name)
 
         def edit(index: Index) -> Edit:
             if name in index.lines:
@@ -176,7 +178,8 @@ class Thread(Displayable):
         target = Path(path).expanduser()
         if os.path.realpath(target) == self._archive.store.name:
             raise InvalidState(f"{target} is the timeline itself. Export to another path, such as {self.name}.jsonl.")
-        jsonl.export(self._reader(), target)
+        with self._archive.write_lock:
+            jsonl.export(self._reader(), target)
         return target
 
     def _reader(self) -> Reader:
@@ -184,11 +187,13 @@ class Thread(Displayable):
         self.timeline.flush()
         return self._archive.reader(self.name)
 
-    def _rows(self, branch: str | None, limit: int | None) -> list[Row]:
+    @staticmethod
+    def _rows(reader: Reader, branch: str | None, limit: int | None) -> list[Row]:
         check_number(limit, "limit", whole=True, optional=True)
-        reader = self._reader()
-        spans = None if branch is None else [Span(reader.index().line(branch).name)]
-        return reader.rows(spans=spans, newest_first=True, limit=limit)[::-1]
+        if branch is not None and branch != (index := reader.index()).current:
+            index.line(branch)
+        spans = None if branch is None else [Span(branch)]
+        return reader.rows(spans=spans, newest_first=True, limit=limit and min(limit, LAST))[::-1]
 
     @staticmethod
     def _lineage(reader: Reader, id: str) -> list[Row]:
@@ -205,15 +210,23 @@ class Thread(Displayable):
             return None if before == (index.position, index.current) else ((), (), {})
 
         self._archive.change(self.name, edit)
-        return self._at(landed[-1])
+        try:
+            return None if landed[-1] is None else self.load(landed[-1].id)
+        except NotFound:  # a run has moved on and pruned it
+            return self.position
 
-    def _at(self, mark: Mark | None) -> Entry | None:
-        return None if mark is None else self.load(mark.id)
+    def _at(self, cursor: Callable[[Index], Mark | None]) -> Entry | None:
+        found = self._entries(lambda reader: [reader.marked(mark)] if (mark := cursor(reader.index())) else [])
+        return found[0] if found else None
 
-    def _entries(self, rows: Sequence[Row]) -> list[Entry]:
-        reader = self._archive.reader(self.name)
-        links = reader.links(rows)
-        return [self._entry(row, partial(reader.replayed, *links[row.id], row.id)) for row in rows]
+    def _entries(self, choose: Callable[[Reader], Sequence[Row]]) -> list[Entry]:
+        def read() -> list[Entry]:
+            links = reader.links(rows := choose(reader))
+            return [self._entry(row, partial(reader.replayed, *links[row.id], row.id)) for row in rows]
+
+        with self._archive.write_lock:
+            reader = self._reader()
+            return reader.steadily(read)
 
     def _entry(self, row: Row, load: Callable[[], Tree]) -> Entry:
         at, meta = dt.datetime.fromtimestamp(row.created_at, dt.UTC), loads(row.meta, self._archive.pins)

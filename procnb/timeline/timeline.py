@@ -56,7 +56,10 @@ class Timeline(Displayable):
         return sorted(self._archive.store.heads())
 
     def sql(self, query: str, params: Sequence[Any] | Mapping[str, Any] | None = None) -> pd.DataFrame:
-        """Run one SELECT, in DuckDB's dialect, over entries, branches, activations, events and tool_calls."""
+        """Run one SELECT, in DuckDB's dialect, over entries, branches, activations, events, tool_calls and contents.
+
+        `context_at(entry_id)` and `data_at(entry_id)` give an entry's context, and all of its data, as JSON.
+        """
         self.flush()
         return stores.query(self._archive.store, query, params)
 

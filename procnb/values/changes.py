@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from procnb.values.tree import Ref, Tree
 
-# ["set", path, value], ["append", path, items] or ["del", path]. A path is a list of object keys.
+# ["set", path, value], ["append", path, items or text] or ["del", path]. A path is a list of object keys.
 Change: TypeAlias = list[Any]
 
 
@@ -34,11 +34,13 @@ def starts_with(items: list[Tree], prefix: list[Tree]) -> bool:
 
 
 def changes(old: Tree, new: Tree, path: list[str]) -> list[Change]:
-    """What turns `old` into `new`. A list that only grew, at any depth, costs only its new items."""
+    """What turns `old` into `new`. A list or a text that only grew, at any depth, costs only what is new."""
     if old is new:
         return []
     if type(old) is list and type(new) is list and starts_with(new, old):
         return [["append", path, new[len(old) :]]] if len(new) > len(old) else []
+    if type(old) is str and type(new) is str and 0 < len(old) < len(new) and new.startswith(old):
+        return [["append", path, new[len(old) :]]]
     if type(old) is dict and type(new) is dict:
         kept = [key for key in old if key in new]
         if kept and kept == list(new)[: len(kept)]:  # replaying must give the keys in the same order
@@ -69,8 +71,12 @@ def apply(tree: Tree, steps: Iterable[Change]) -> Tree:
             holder, key = own(holder, key), part
         if change[0] == "set":
             holder[key] = change[2]
-        elif change[0] == "append":
+        elif change[0] == "append" and type(change[2]) is str is type(holder[key]):
+            holder[key] += change[2]
+        elif change[0] == "append" and type(change[2]) is list:
             own(holder, key).extend(change[2])
-        else:
+        elif change[0] == "del":
             del holder[key]
+        else:
+            raise ValueError(f"{change!r:.60} is not a change that fits")
     return root[""]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import dataclasses
 import enum
 import functools
@@ -9,6 +11,8 @@ import sys
 import types
 import weakref
 from typing import Any
+
+from procnb.values.tree import ATOMS, MISSING
 
 _seen: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
 
@@ -62,13 +66,18 @@ def kind_of(cls: type) -> str | None:
     pydantic = sys.modules.get("pydantic.main")
     if pydantic is not None and issubclass(cls, pydantic.BaseModel):
         return "model"
+    if cls.__module__ in ("pydantic.networks", "pydantic_core") and hasattr(cls, "unicode_string"):
+        return "url"
     return None
 
 
 def take_apart(value: Any, kind: str) -> dict[str, Any]:
     """The fields of an instance. Names that start with `$` are bookkeeping."""
     if kind == "enum":
-        return {"name": value.name, "value": value.value}
+        # The name finds the member. The value serves after a renaming, and for flags that are combined.
+        return {"name": value.name, "value": value.value if type(value.value) in ATOMS else None}
+    if kind == "url":
+        return {"value": str(value)}
     if kind == "namedtuple":
         return dict(zip(value._fields, value, strict=True))
     if kind == "dataclass":
@@ -97,10 +106,14 @@ def rebuild(name: str, kind: str, fields: dict[str, Any]) -> Any:
 def _enum(cls: Any, fields: dict[str, Any]) -> Any:
     if fields["name"] in cls.__members__:
         return cls[fields["name"]]
-    try:
-        return cls(fields["value"])
-    except ValueError:
-        raise LookupError(f"its class no longer has the member {fields['name']}") from None
+    if fields["value"] is not None:
+        with contextlib.suppress(ValueError):
+            return cls(fields["value"])
+    raise LookupError(f"its class no longer has the member {fields['name']}")
+
+
+def _url(cls: Any, fields: dict[str, Any]) -> Any:
+    return cls(fields["value"])
 
 
 def _lacks(name: str) -> LookupError:
@@ -137,6 +150,11 @@ def _dataclass(cls: Any, fields: dict[str, Any]) -> Any:
     return value
 
 
+def _private_default(attribute: Any) -> Any:
+    default = copy.deepcopy(attribute.default)
+    return MISSING if type(default).__name__ == "PydanticUndefinedType" else default
+
+
 def _model(cls: Any, fields: dict[str, Any]) -> Any:
     values = {name: item for name, item in fields.items() if not name.startswith("$")}
     extra = fields.get("$extra")
@@ -151,9 +169,14 @@ def _model(cls: Any, fields: dict[str, Any]) -> Any:
     object.__setattr__(value, "__pydantic_fields_set__", given)
     if not cls.__pydantic_root_model__:
         object.__setattr__(value, "__pydantic_extra__", extra)
-        object.__setattr__(value, "__pydantic_private__", fields.get("$private"))
+    private = fields.get("$private")
+    if cls.__private_attributes__:  # the class may have gained some since
+        defaults = {name: _private_default(made) for name, made in cls.__private_attributes__.items()}
+        private = {name: item for name, item in defaults.items() if item is not MISSING} | (private or {})
+    if private is not None or not cls.__pydantic_root_model__:
+        object.__setattr__(value, "__pydantic_private__", private)
     return value
 
 
-_BUILDERS = {"enum": _enum, "namedtuple": _namedtuple, "dataclass": _dataclass, "model": _model}
+_BUILDERS = {"enum": _enum, "namedtuple": _namedtuple, "dataclass": _dataclass, "model": _model, "url": _url}
 RECORD_TAGS = frozenset(_BUILDERS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime as dt
 from collections.abc import Callable
 from typing import Any
@@ -12,8 +13,19 @@ import pandas as pd
 from procnb.values.standard import Parts
 
 
+class _NamelessDtype(Exception):
+    """pandas cannot make this dtype again from its name, as with Arrow's lists and structs."""
+
+
 def take_apart(value: Any) -> tuple[str, Parts] | None:
     """The tag and parts of a pandas value, or None for one that travels by reference."""
+    try:
+        return _take_apart(value)
+    except _NamelessDtype:
+        return None
+
+
+def _take_apart(value: Any) -> tuple[str, Parts] | None:
     if type(value) is pd.DataFrame:
         data = [_column(column) for _, column in value.items()]
         return "dataframe", {"columns": value.columns, "index": value.index, "data": data, "attrs": value.attrs}
@@ -50,7 +62,24 @@ def _column(column: Any) -> Parts:
         return {"codes": column.array.codes, "categories": dtype.categories, "ordered": dtype.ordered}
     if isinstance(dtype, pd.DatetimeTZDtype):
         return {"utc": column.array.tz_convert(None).to_numpy(), "zone": _zone(dtype.tz)}
-    return {"dtype": str(dtype), "items": column.to_numpy(dtype=object, na_value=None).tolist()}
+    if isinstance(dtype, pd.PeriodDtype):
+        return {"dtype": str(dtype), "ordinals": column.array.asi8}
+    if isinstance(dtype, pd.IntervalDtype):
+        return {"left": column.array.left, "right": column.array.right, "closed": dtype.closed}
+    if isinstance(dtype, pd.SparseDtype):
+        return {"dense": column.array.to_dense(), "fill": dtype.fill_value}
+    return {"dtype": _name(dtype), "items": column.to_numpy(dtype=object, na_value=None).tolist()}
+
+
+def _name(dtype: Any) -> str:
+    name = str(dtype)
+    if isinstance(dtype, pd.StringDtype):
+        return f"string[{dtype.storage}]" if name == "string" else name
+    name = "utf8[pyarrow]" if name == "string[pyarrow]" else name  # pandas reads the latter as its own string type
+    with contextlib.suppress(TypeError, ValueError, NotImplementedError):
+        if pd.api.types.pandas_dtype(name) == dtype:
+            return name
+    raise _NamelessDtype
 
 
 def _values(parts: Parts) -> Any:
@@ -60,6 +89,12 @@ def _values(parts: Parts) -> Any:
         return pd.Categorical.from_codes(parts["codes"], parts["categories"], parts["ordered"])
     if "utc" in parts:
         return pd.DatetimeIndex(parts["utc"]).tz_localize("UTC").tz_convert(parts["zone"]).array
+    if "ordinals" in parts:
+        return pd.arrays.PeriodArray(parts["ordinals"], dtype=parts["dtype"])
+    if "left" in parts:
+        return pd.arrays.IntervalArray.from_arrays(parts["left"], parts["right"], parts["closed"])
+    if "dense" in parts:
+        return pd.arrays.SparseArray(parts["dense"], fill_value=parts["fill"])
     return pd.array(parts["items"], dtype=parts["dtype"])
 
 
@@ -76,7 +111,7 @@ def _build_index(parts: Parts) -> Any:
     if "range" in parts:
         return pd.RangeIndex.from_range(parts["range"], name=parts["name"])
     if "levels" in parts:
-        return pd.MultiIndex(**parts)
+        return pd.MultiIndex(parts["levels"], parts["codes"], names=parts["names"])
     values = _values(parts["data"])
     index: Any = pd.Index(values, dtype=values.dtype, name=parts["name"], tupleize_cols=False)
     if parts["freq"] and "C" not in parts["freq"]:

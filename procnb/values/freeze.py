@@ -9,11 +9,12 @@ from typing import Any
 
 from procnb.values import classes, standard
 from procnb.values.changes import same
-from procnb.values.tree import MISSING, Document, Placeholder, Ref, Tree
+from procnb.values.tree import MISSING, Document, Placeholder, Ref, Tree, encoder
 
 MAX_DEPTH = 100
 MAX_BYTES = 256 * 2**20
 _INT64 = 2**63
+_encode = encoder()
 
 
 def freeze(value: Any) -> Tree:
@@ -69,12 +70,12 @@ def _utf8_size(text: str) -> int:
 
 
 class _Freezer:
-    __slots__ = ("done", "size")
+    __slots__ = ("deepest", "done", "size")
 
     def __init__(self) -> None:
-        self.size = 0
+        self.size = self.deepest = 0
         # A part that appears twice is frozen once, so a value that doubles at each level is refused at once.
-        self.done: dict[int, tuple[Any, Tree, int]] = {}
+        self.done: dict[int, tuple[Any, Tree, int, int]] = {}  # with its size and its height
 
     def spend(self, size: int) -> None:
         self.size += size
@@ -88,28 +89,34 @@ class _Freezer:
         kind = type(value)
         if kind is str:
             if size := len(value) + 3 if value.isascii() else _utf8_size(value):
-                self.spend(size)
+                # Escapes make text up to six times as long, which is worth counting only near the limit.
+                self.spend(len(_encode(value).encode()) if MAX_BYTES // 6 < size <= MAX_BYTES else size)
                 return value
             self.spend(len(value) * 4 // 3)
             return {"$": "str", "base64": standard.to_base64(value.encode(errors="surrogatepass"))}
-        if value is None or kind is bool or (kind is int and -_INT64 <= value < _INT64):
+        if value is None or kind is bool:
             self.size += 4
             return value
+        if kind is int and -_INT64 <= value < _INT64:
+            self.size += 1 + value.bit_length() * 3 // 10
+            return value
         if kind is float:
-            self.size += 12
+            self.size += 18
             return value if math.isfinite(value) else {"$": "float", "value": repr(value)}
         if kind is int:
             self.spend(value.bit_length() // 4)
             return {"$": "int", "hex": hex(value)}
-        if known := self.done.get(id(value)):
+        known = self.done.get(id(value))
+        if known and depth + known[3] < MAX_DEPTH:
             self.spend(known[2])
+            self.deepest = max(self.deepest, depth + known[3])
             return known[1]
-        if depth >= MAX_DEPTH:
+        if depth > MAX_DEPTH or (depth == MAX_DEPTH and (kind in (list, dict) or classes.kind_of(kind))):
             raise ValueError(
                 f"A value is nested over {MAX_DEPTH} deep, or holds itself. "
                 "Flatten it, or hand it to the run with resources=."
             )
-        before = self.size
+        before, outside, self.deepest = self.size, self.deepest, depth
         tree: Tree
         if kind is list:
             self.spend(len(value) + 2)
@@ -119,7 +126,11 @@ class _Freezer:
             tree = {key: self.freeze(item, depth + 1) for key, item in value.items()}
         else:
             tree = self.tagged(value, depth)
-        self.done[id(value)] = value, tree, self.size - before
+        if self.size > MAX_BYTES:
+            self.spend(0)
+        self.done[id(value)] = value, tree, self.size - before, self.deepest - depth
+        if outside > self.deepest:
+            self.deepest = outside
         return tree
 
     def tagged(self, value: Any, depth: int) -> Tree:
@@ -136,7 +147,10 @@ class _Freezer:
         tag, parts = found
         # Parts are wrapping, not nesting, so they do not count towards the depth. Nor do a dict's pairs.
         inner = depth - 1 if isinstance(value, dict) else depth
-        return {"$": tag} | {name: self.freeze(item, inner) for name, item in parts.items()}
+        tree: dict[str, Tree] = {"$": tag} | {name: self.freeze(item, inner) for name, item in parts.items()}
+        if tag in ("set", "frozenset"):  # equal sets make equal trees, whatever their history
+            return tree | {"items": sorted(tree["items"], key=repr)}
+        return tree
 
     def library_parts(self, value: Any) -> tuple[str, standard.Parts] | None:
         kind = type(value)

@@ -28,7 +28,7 @@ def children(tree: Tree) -> dict[str | int, Tree] | None:
         return dict(enumerate(tree["items"]))
     if tag in ("dict", "ordereddict", "counter", "defaultdict"):
         return dict(tree["items"]) if all(type(key) in (str, int) for key, _ in tree["items"]) else None
-    if tag in Document._by_tag or (tag in RECORD_TAGS and tag != "enum"):
+    if tag in Document._by_tag or (tag in RECORD_TAGS and tag not in ("enum", "url")):
         return {name: item for name, item in tree.items() if name[:1] != "$"} | (children(tree.get("$extra")) or {})
     return None
 
@@ -59,7 +59,8 @@ def differences(old: Tree, new: Tree, path: str = "") -> Iterator[tuple[str, str
         yield path, "changed", old, new
         return
     for key in before | after:
-        yield from differences(before.get(key, MISSING), after.get(key, MISSING), child_path(path, key))
+        if (was := before.get(key, MISSING)) is not (now := after.get(key, MISSING)):
+            yield from differences(was, now, child_path(path, key))
 
 
 def _kind(tree: Tree) -> object:

@@ -10,7 +10,7 @@ import fractions
 import pathlib
 import uuid
 import zoneinfo
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 Parts = dict[str, Any]
@@ -41,18 +41,13 @@ def _zoned(value: Any, parts: Parts) -> Any:
         return value.replace(tzinfo=dt.timezone(offset, parts["zone_name"]))
     if "zone" not in parts:
         return value
-    value = value.replace(tzinfo=zoneinfo.ZoneInfo(parts["zone"]))
-    # pytz marks the second of a repeated hour by its offset alone.
-    return value if value.utcoffset() == offset else value.replace(fold=1)
+    zoned = value.replace(tzinfo=zoneinfo.ZoneInfo(parts["zone"]))
+    # pytz marks the second of a repeated hour by its offset alone. If the zone's rules have changed, the offset wins.
+    return next((each for each in (zoned, zoned.replace(fold=1)) if each.utcoffset() == offset), value)
 
 
 def _pairs(value: Any) -> Parts:
     return {"items": [[key, item] for key, item in value.items()]}
-
-
-def _ordered(items: Iterable[Any]) -> list[Any]:
-    """A set's members in an order that does not depend on its history, so equal sets make equal trees."""
-    return sorted(items, key=repr)
 
 
 def _defaultdict(value: Any) -> Parts | None:
@@ -67,8 +62,8 @@ TAKE_APART: dict[type, tuple[str, Callable[[Any], Parts | None]]] = {
     complex: ("complex", lambda v: {"real": v.real, "imag": v.imag}),
     range: ("range", lambda v: {"start": v.start, "stop": v.stop, "step": v.step}),
     tuple: ("tuple", lambda v: {"items": list(v)}),
-    set: ("set", lambda v: {"items": _ordered(v)}),
-    frozenset: ("frozenset", lambda v: {"items": _ordered(v)}),
+    set: ("set", lambda v: {"items": list(v)}),
+    frozenset: ("frozenset", lambda v: {"items": list(v)}),
     dict: ("dict", _pairs),
     collections.OrderedDict: ("ordereddict", _pairs),
     collections.Counter: ("counter", _pairs),

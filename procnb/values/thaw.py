@@ -11,6 +11,8 @@ from procnb.values import classes, standard
 from procnb.values.paths import walk
 from procnb.values.tree import ATOMS, Document, Placeholder, Ref, Tree
 
+_CONTAINERS = ("tuple", "dict", "deque")  # as sound as their items
+
 
 def thaw(tree: Tree) -> Any:
     """A fresh value that the caller may change. What cannot be rebuilt becomes a `Placeholder`."""
@@ -69,7 +71,7 @@ def _builder(tag: str) -> Callable[[standard.Parts], Any]:
 def unrestorable(tree: Tree, path: str) -> Iterator[tuple[str, Placeholder]]:
     """The places in `tree` that would thaw to a placeholder."""
     for where, node in walk(tree, path):
-        if type(node) is dict and (node.get("$") == "object" or "$class" in node):
+        if type(node) is dict and "$" in node and node["$"] not in _CONTAINERS:
             value = thaw(node)
             if isinstance(value, Placeholder):
                 yield where, value

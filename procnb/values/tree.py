@@ -35,6 +35,9 @@ class Ref:
     def __reduce__(self) -> tuple[Any, ...]:
         return Ref, (self.target,)
 
+    def __repr__(self) -> str:
+        return f"<Ref {id(self.target):x}>"
+
     def describe(self) -> dict[str, Any]:
         """All that a durable store keeps of it."""
         kind = type(self.target)
@@ -53,6 +56,9 @@ class Placeholder:
     fields: dict[str, Any]
     reason: str
     _tree: Tree = field(repr=False, compare=False)
+
+    def __hash__(self) -> int:
+        return hash(self.type)  # so that a set or a dict that holds one still loads
 
     def __repr__(self) -> str:
         return f"<placeholder for {self.type}: {self.fields!r}>"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 import random
@@ -20,6 +21,7 @@ from procnb.timeline.stores.relational import TABLES
 LOCK_PATIENCE = 10.0  # seconds
 LEASE = 1.0  # for how long hurried commits may keep the file before others get a turn
 _NEW_FILE = "(TYPE duckdb, STORAGE_VERSION 'v1.4.0', BLOCK_SIZE 16384)"  # DuckDB 1.4 opens it, and it starts small
+_HEADERS = 3 * 4096  # bytes before the first block
 _jitter = random.SystemRandom()
 
 
@@ -40,7 +42,7 @@ class FileStore(MemoryStore):
         if os.path.isdir(self._path):
             raise TimelineError(f"{self.name} is a folder. Name a file in it, such as timeline.duckdb.")
         with self._session():
-            pass
+            self._check_length()
 
     def commit(self, commit: Commit, *, hurry: bool = False) -> bool:
         if not hurry or commit.remove:
@@ -74,6 +76,9 @@ class FileStore(MemoryStore):
             self.rest()
             self._attach(write=True)
             self._run("CHECKPOINT store")
+            # Copies left by a compact that was killed still hold the text that this one is to erase.
+            for stale in glob.glob(f"{glob.escape(self._path)}.{'[0-9a-f]' * 8}.tmp*"):
+                os.remove(stale)
             with self._scratch_file():
                 self._run("COPY FROM DATABASE store TO scratch; CHECKPOINT scratch")
                 shutil.copymode(self._path, self._scratch)
@@ -169,6 +174,17 @@ class FileStore(MemoryStore):
         if not tables >= {*TABLES, "procnb_tail"}:
             raise TimelineError(f"{self.name} is a DuckDB database, but not a timeline. Choose another path.")
 
+    def _check_length(self) -> None:
+        """DuckDB opens a file that has lost its end, and fails only when a query reaches that far."""
+        [(size, blocks)] = self._run(
+            "SELECT block_size, total_blocks FROM pragma_database_size() WHERE database_name = 'store'"
+        )
+        whole = (os.path.getsize(self._path) - _HEADERS) // size
+        for table in TABLES if whole < blocks else ():  # the missing blocks may be free ones
+            used = f"list_append(additional_block_ids, block_id) AS ids FROM pragma_storage_info('{self.db}{table}')"
+            if self._run(f"SELECT 1 FROM (SELECT {used}) WHERE list_max(ids) >= {whole} LIMIT 1"):
+                raise TimelineError(f"{self.name} is cut short or damaged. Use a backup or an export.")
+
     def _create(self) -> None:
         """Make the file under another name, so that nobody ever sees half of it."""
         with self._scratch_file():
@@ -179,6 +195,11 @@ class FileStore(MemoryStore):
             for statement in views.definitions("", ""):
                 self._run(statement)
             self._run("COMMIT; USE memory; DETACH scratch")
+            if not os.path.exists(self._path):
+                with suppress(FileNotFoundError):
+                    os.remove(
+                        f"{self._path}.wal"
+                    )  # the log of a deleted file, which must not be replayed into this one
             try:
                 os.link(self._scratch, self._path)  # unlike a rename, it spares a file that someone just made
             except OSError:

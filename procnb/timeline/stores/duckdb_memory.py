@@ -6,6 +6,7 @@ import json
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import accumulate, groupby
 from typing import TYPE_CHECKING, Any
 
 from procnb.errors import TimelineError
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _NO_EXTENSIONS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_BATCH_BYTES = 2**24
 _UNPACKED = ", ".join(f"CAST(r[{i + 1}] AS {kind})" for i, kind in enumerate(ROW_TYPES.values()))
 
 
@@ -50,7 +52,10 @@ class MemoryStore(RelationalStore):
 
     def query(self, sql: str, params: Any) -> pd.DataFrame:
         import duckdb
+        import pandas  # noqa: F401  (it is slow to load, so not while the file is held)
 
+        if not isinstance(sql, str):
+            raise TypeError(f"sql() takes a query as a string, not {sql!r}.")
         with self._session():
             connection = self._connect()
             if not self._has_views:
@@ -61,11 +66,16 @@ class MemoryStore(RelationalStore):
             try:
                 kinds = [statement.type for statement in connection.extract_statements(sql)]
                 if kinds not in ([duckdb.StatementType.SELECT], [duckdb.StatementType.EXPLAIN]):
-                    raise ValueError("sql() takes one SELECT. To remove entries, use thread.prune or thread.delete.")
+                    raise ValueError(
+                        "sql() takes one SELECT; a PIVOT must list its values, as in ON status IN ('done', 'failed'). "
+                        "To remove entries, use thread.prune or thread.delete."
+                    )
                 with self._transaction("READ ONLY"):
                     return connection.execute(sql, params).df()
             except duckdb.Error as error:
-                known = "The views are entries, branches, activations, events and tool_calls."
+                if isinstance(error, (duckdb.IOException, duckdb.FatalException, duckdb.InternalException)):
+                    raise
+                known = "The views are entries, branches, activations, events, tool_calls and contents."
                 raise ValueError(f"{error}\n{known}") from None
 
     def _connect(self) -> duckdb.DuckDBPyConnection:
@@ -124,6 +134,7 @@ class MemoryStore(RelationalStore):
     def _insert(self, thread: str, rows: Sequence[Row]) -> None:
         # One JSON parameter is some thirty times faster than a parameter for each value.
         unpacked = f"SELECT ?, {_UNPACKED} FROM (SELECT unnest(from_json(?, '[[\"VARCHAR\"]]')) AS r)"
-        for start in range(0, len(rows), 2000):
-            packed = json.dumps(rows[start : start + 2000], ensure_ascii=False)
+        sizes = accumulate(len(row.data) + len(row.record or "") + 4000 for row in rows)
+        for _, some in groupby(zip(rows, sizes, strict=True), lambda pair: pair[1] // _BATCH_BYTES):
+            packed = json.dumps([row for row, _ in some], ensure_ascii=False)
             self._run(f"INSERT INTO {self.db}procnb_rows {unpacked}", [thread, packed])
