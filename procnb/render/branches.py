@@ -1,0 +1,135 @@
+"""A thread as a tree, newest at the top. Each branch sits in a lane beside its parent's, just above its fork point."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from procnb.render.history import reason, tone
+from procnb.render.markup import GLYPHS, Html, act, counted, h
+from procnb.timeline.index import Index, Line
+from procnb.timeline.stores.base import Row, Span
+
+ROW = 26  # pixels
+_LANE_COLOURS = ("#3f7fd9", "#b0559f", "#1f9a94", "#c9722b", "#7a68d6", "#77932c")
+
+
+@dataclass(eq=False)
+class Knot:
+    """One row of the drawing: an entry, a folded stretch below the entry with seq `above`, or an empty branch."""
+
+    line: Line
+    lane: int
+    row: Row | None = None
+    folded: int = 0
+    above: int = 0
+    parent: Knot | None = None
+
+
+def knots(index: Index, rows: Iterable[Row]) -> list[Knot]:
+    """`rows` are the entries to show, which include every head and fork point. What lies between them is folded."""
+    own: dict[str, list[Row]] = {}
+    for row in sorted(rows):
+        own.setdefault(row.branch, []).append(row)
+    shown = {row.id for held in own.values() for row in held}
+    children: dict[str | None, list[Line]] = {}
+    for line in index.lines.values():
+        children.setdefault(line.fork.id if line.fork and line.fork.id in shown else None, []).append(line)
+    found: list[Knot] = []
+    pending: list[Knot | tuple[Line, Knot | None]] = [(line, None) for line in reversed(children.get(None, []))]
+    while pending:  # oldest first, and with no recursion, since forks of forks go to any depth
+        next_up = pending.pop()
+        if isinstance(next_up, Knot):
+            found.append(next_up)
+            if next_up.row:
+                pending += [(line, next_up) for line in reversed(children.get(next_up.row.id, []))]
+        else:
+            pending += reversed(_of_branch(*next_up, own.get(next_up[0].name, [])))
+    return found[::-1]
+
+
+def _of_branch(line: Line, fork: Knot | None, rows: list[Row]) -> list[Knot]:
+    lane, made = fork.lane + 1 if fork else 0, list[Knot]()
+    version, below = (line.fork.version, line.fork.id) if line.fork else (0, None)
+    for row in rows:
+        if row.parent_id != below:
+            made.append(Knot(line, lane, folded=max(1, row.version - version - 1), above=row.seq))
+        made.append(Knot(line, lane, row))
+        version, below = row.version, row.id
+    made = made or [Knot(line, lane)]
+    for knot, parent in zip(made, [fork, *made], strict=False):
+        knot.parent = parent
+    return made
+
+
+def tree(every: Sequence[Knot], window: range, index: Index, selected: str | None, lineage: Sequence[Span]) -> Html:
+    """The rows of `window`. `lineage` is highlighted."""
+    place = {knot: i for i, knot in enumerate(every)}
+    colours = {name: _LANE_COLOURS[i % len(_LANE_COLOURS)] for i, name in enumerate(index.lines)}
+    reach = {span.branch: span.last for span in lineage}
+    lanes = max(knot.lane for knot in every) + 1
+    pitch = min(16.0, 120 / lanes)
+
+    def lit(knot: Knot) -> bool:
+        return (knot.row.seq if knot.row else knot.above or 2**62) <= reach.get(knot.line.name, -1)
+
+    def centre(knot: Knot) -> tuple[float, float]:
+        return round(14 + knot.lane * pitch, 1), (place[knot] - window.start + 0.5) * ROW
+
+    wires = []
+    for knot in sorted(every, key=lit):
+        if knot.parent and place[knot] < window.stop and place[knot.parent] >= window.start:
+            (x, y), (px, py) = centre(knot), centre(knot.parent)
+            path = f"M{x},{y}V{py}" if x == px else f"M{x},{y}C{x},{y + 18} {px},{y + 8} {px},{y + ROW}V{py}"
+            dashes = bool(knot.folded or knot.parent.folded) and "2 4"
+            wires.append(
+                h("path.wire", d=path, stroke=colours[knot.line.name], stroke_dasharray=dashes, data_lit=lit(knot))
+            )
+    visible = every[window.start : window.stop]
+    dots = [_dot(knot, *centre(knot), colours[knot.line.name], lit(knot)) for knot in visible if not knot.folded]
+    gutter = round(28 + (lanes - 1) * pitch)
+    forks = {line.fork.id for line in index.lines.values() if line.fork}
+    return h(
+        "div.branches",
+        [_label(knot, index, forks, colours[knot.line.name], selected, lit(knot)) for knot in visible],
+        h("svg.lanes", wires, dots, width=gutter, height=len(visible) * ROW, aria_hidden="true"),
+        style=f"--pn-gutter:{gutter}px",
+        role="group",
+        aria_label="Branches",
+    )
+
+
+def _dot(knot: Knot, x: float, y: float, colour: str, lit: bool) -> Html:
+    head = knot.row is not None and knot.line.head is not None and knot.row.id == knot.line.head.id
+    return h("circle.dot", cx=x, cy=y, r=5 if head else 3.5, stroke=colour, fill=colour, data_head=head, data_lit=lit)
+
+
+def _label(knot: Knot, index: Index, forks: set[str], colour: str, selected: str | None, lit: bool) -> Html:
+    row, line = knot.row, knot.line
+    if knot.folded:
+        whole = line.head and line.count == line.head.version - (line.fork.version if line.fork else 0)
+        text = counted(knot.folded, "entry", "entries") if whole else "earlier entries"  # pruning leaves gaps
+        return h("button.knot.folded", f"⋯ {text}", type="button", **act("unfold", [line.name, knot.above]))
+    name = h("span.branch", line.name, style=f"--pn-lane:{colour}", title=line.name)
+    if row is None:
+        return h("button.knot", name, h("span.hint", "empty"), type="button", **act("look", line.name))
+    mark = tone(row) not in ("waiting", "done") and h(
+        "span.glyph", GLYPHS.get(tone(row)), data_tone=tone(row), aria_hidden="true"
+    )
+    here = index.position is not None and index.position.id == row.id
+    words = row.step if row.reason == "step_done" and tone(row) == "done" else f"{reason(row)} {row.step or ''}"
+    return h(
+        "button.knot",
+        line.head is not None and line.head.id == row.id and name,
+        h("span.hint", f"#{row.version}"),
+        mark,
+        h("span.words", words),
+        row.id in forks and h("span.flag", "fork"),
+        here and h("span.flag.here", "position", title="Where save() and flow.restore(thread) go on from"),
+        type="button",
+        data_entry=row.id,
+        data_key=row.id,
+        data_lit=lit,
+        aria_current=row.id == selected and "true",
+        **act("entry", row.id),
+    )

@@ -1,0 +1,155 @@
+"""A diagram as SVG. It carries light colours of its own, which a view's style sheet replaces with the theme's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from procnb.render.diagram import Arrow, Box, Diagram
+from procnb.render.dot import COLOURS, PILLS
+from procnb.render.layout import HEADER, LONGEST, SLOT, Point, layout, size_of
+from procnb.render.marks import Mark
+from procnb.render.markup import Html, act, cut, h
+
+MONO = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace"
+INK, MUTED, MARGIN = "#1f2429", "#5f6b76", 10
+_MEANINGS = {
+    "entry": "Sent when the run starts",
+    "external": "May be sent from outside, with run.send",
+    "errors": "Errors that no binding takes",
+    "unknown": "Nothing is known to emit this",
+    "unbound": "Emitted, but nothing is bound to it",
+}
+
+
+def svg(drawing: Diagram, marks: Mapping[str, Mark] | None, *, clickable: bool = False) -> Html:
+    """With `marks=None` it is a flow that has not run. Raises CannotDraw."""
+    placed = layout(drawing)
+    width, height = math.ceil(placed.width) + 2 * MARGIN, math.ceil(placed.height) + 2 * MARGIN
+    return h(
+        "svg.svg",
+        h("rect.paper", x=-MARGIN, y=-MARGIN, width=width, height=height, fill="#fff"),
+        [
+            h(
+                "rect.cluster",
+                x=x,
+                y=round(y, 1),
+                width=round(w),
+                height=round(tall),
+                rx=10,
+                fill="#f6f7f9",
+                stroke="#ccd",
+            )
+            for x, y, w, tall in placed.clusters
+        ],
+        [_arrow(drawing.arrows[number], *curve) for number, curve in placed.curves.items()],
+        [
+            _pill(box, placed.corners[box.id])
+            if box.kind in PILLS
+            else _step(box, placed.corners[box.id], marks, clickable)
+            for box in drawing.boxes
+        ],
+        xmlns="http://www.w3.org/2000/svg",
+        viewBox=f"{-MARGIN} {-MARGIN} {width} {height}",
+        width=width,
+        height=height,
+        font_family=MONO,
+        role="group",
+        aria_label=f"The graph of {drawing.name}",
+    )
+
+
+def _arrow(arrow: Arrow, points: list[Point], tip: Point, label: Point | None) -> Html:
+    (x, y), colour = points[-1], COLOURS["failed" if arrow.error else "waiting"][0]
+    dx, dy = (tip[0] - x) * 0.45, (tip[1] - y) * 0.45
+    curve = "M{},{}C".format(*points[0]) + " ".join(f"{px},{py}" for px, py in points[1:])
+    return h(
+        "g.edge.error" if arrow.error else "g.edge",
+        h("path", d=curve, fill="none", stroke=colour, stroke_width=1.3, stroke_dasharray=arrow.error and "4 3"),
+        h("polygon", points=f"{tip[0]},{tip[1]} {x - dy:.1f},{y + dx:.1f} {x + dy:.1f},{y - dx:.1f}", fill=colour),
+        label
+        and h(
+            "text",
+            cut(arrow.label, LONGEST),
+            x=label[0],
+            y=label[1] + 3,
+            text_anchor="middle",
+            font_size=10,
+            fill=MUTED,
+        ),
+    )
+
+
+def _pill(box: Box, corner: Point) -> Html:
+    width, height = size_of(box)
+    colour = COLOURS["failed" if box.faults or box.kind == "errors" else "waiting"][0]
+    dashes = box.kind != "entry" and "3 2"
+    return h(
+        "g.pill",
+        h("title", " ".join(box.faults) or f"{box.label}: {_MEANINGS[box.kind]}"),
+        h("rect", width=width, height=height, rx=height / 2, fill="#fff", stroke=colour, stroke_dasharray=dashes),
+        h(
+            "text",
+            f"{PILLS[box.kind]} {cut(box.label, LONGEST)}",
+            x=width / 2,
+            y=15,
+            text_anchor="middle",
+            font_size=11,
+            fill=INK,
+        ),
+        transform="translate({},{})".format(*corner),
+        data_kind="errors" if box.faults else box.kind,
+    )
+
+
+def _step(box: Box, corner: Point, marks: Mapping[str, Mark] | None, clickable: bool) -> Html:
+    width, height = size_of(box)
+    mark = (marks or {}).get(box.path) or Mark("waiting", "○ waiting", [])
+    text = (
+        mark.text if marks is not None else "⚠ fault" if box.faults else "sub-process" if box.kind == "process" else ""
+    )
+    line, fill = COLOURS["failed" if box.faults else mark.state]
+    baseline = 19 if text else 26
+    slots = [
+        h(
+            "g.slot",
+            h(
+                "circle",
+                cx=0,
+                cy=HEADER + SLOT * (i + 0.5),
+                r=3.5,
+                stroke=line,
+                fill=line if name in mark.filled else "#fff",
+            ),
+            h("text", cut(label, LONGEST), x=12, y=HEADER + SLOT * i + 13, font_size=11, fill=MUTED),
+            data_slot=name,
+            data_filled=name in mark.filled,
+        )
+        for i, (name, label) in enumerate(box.slots)
+    ]
+    control = {"tabindex": 0, "role": "button", "aria_label": box.path, **act("step", box.path)} if clickable else {}
+    return h(
+        "g.node",
+        h("title", "\n".join((box.path, *box.faults))),
+        h(
+            "rect",
+            width=width,
+            height=height,
+            rx=7,
+            fill=fill,
+            stroke=line,
+            stroke_width=1.3,
+            stroke_dasharray=bool(box.faults) and "5 3",
+        ),
+        h("text.name", cut(box.label, LONGEST), x=12, y=baseline, font_size=13, font_weight=600, fill=INK),
+        box.tags and h("text.tags", box.tags, x=width - 9, y=baseline - 1, text_anchor="end", font_size=9, fill=MUTED),
+        h("text.state", text, x=12, y=35, font_size=11, fill=MUTED),
+        bool(slots) and h("line", x1=0, x2=width, y1=HEADER - 1, y2=HEADER - 1, stroke=line, stroke_opacity=0.35),
+        slots,
+        clickable and h("circle.breakpoint", h("title", "Breakpoint"), cx=1, cy=1, r=6),
+        transform="translate({},{})".format(*corner),
+        data_step=box.path,
+        data_state=mark.state,
+        data_fault=bool(box.faults),
+        **control,
+    )

@@ -1,0 +1,205 @@
+"""Frozen values as folding trees, chats and tables. Only what is open is rendered, and no user class is needed."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from procnb.render.markup import Html, act, button, counted, cut, h, join, link, problem
+from procnb.values import MISSING, Ref, Tree, children, same, thaw
+
+Address = tuple[str | int, ...]
+ITEMS, MESSAGES, CHARACTERS, ROWS = 20, 6, 400, 8  # shown at first; each click on "more" multiplies them
+MAX_EDIT = 20_000
+
+
+@dataclass(frozen=True)
+class Folds:
+    """How far the user has opened each address: 0 is shut, 1 is open, and more shows more of it."""
+
+    levels: Mapping[Address, int] = field(default_factory=dict)
+    can_edit: bool = False
+    editing: Address | None = None
+    error: str | None = None
+
+    def room(self, address: Address, first: int) -> int:
+        return int(first * 5 ** max(self.levels.get(address, 1) - 1, 0))
+
+    def more(self, address: Address, label: str) -> Html:
+        return link(label, "fold", [address, max(self.levels.get(address, 1), 1) + 1])
+
+
+def items(trees: Mapping[Any, Tree], before: Any, address: Address, folds: Folds, editable: bool = False) -> Html:
+    """Named values. `before` is the same mapping in the parent entry, or None to mark no changes."""
+    room = folds.room(address, ITEMS)
+    keys = list(islice(trees, room))
+    if before is not None:  # what was added at the end must show, however long the rest is
+        keys += [key for key in list(trees)[room:][-5:] if key not in before]
+    rows = [
+        _item(
+            key,
+            trees[key],
+            trees[key] if before is None else before.get(key, MISSING),
+            (*address, key),
+            folds,
+            editable,
+        )
+        for key in keys
+    ]
+    if len(trees) > len(keys):
+        rows.insert(room, h("div.item", folds.more(address, f"{len(trees) - len(keys):,} more")))
+    for key in islice((key for key in before or () if key not in trees), ITEMS):
+        rows.append(h("div.item", h("span.key", key), _tag("removed"), h("del.was", summary(before[key]))))
+    return h("div.tree", rows)
+
+
+def value(tree: Tree, address: Address, folds: Folds, before: Tree = MISSING, editable: bool = False) -> Html:
+    """One value, open."""
+    parts = children(tree)
+    if is_chat(tree):
+        return _chat(tree, before, address, folds, editable)
+    if parts:
+        editable &= type(tree) is list or tree.get("$") in (None, "dataclass", "model")
+        return items(parts, children(before) if before is not tree else None, address, folds, editable)
+    if type(tree) is dict and tree.get("$") in ("dataframe", "series"):
+        return _table(thaw(tree), address, folds)
+    text, room = tree if isinstance(tree, str) and tree else _whole(tree), folds.room(address, CHARACTERS)
+    rest = len(text) > room and folds.more(address, f"{len(text) - room:,} more characters")
+    return h("span.text" if isinstance(tree, str) else "span.atom", text[:room], rest and ["… ", rest])
+
+
+def _item(key: Any, tree: Tree, before: Tree, address: Address, folds: Folds, editable: bool) -> Html:
+    change = "added" if before is MISSING else None if same(before, tree) else "changed"
+    before = before if change else tree
+    edit = _edit_link(tree, address, folds) if editable else None
+    if editable and folds.editing == address:
+        return h("div.item", h("span.key", key), _editor(tree, address, folds))
+    if not children(tree) and not (type(tree) is dict and tree.get("$") in ("dataframe", "series")):
+        was = change == "changed" and h("del.was", summary(before))
+        return h(
+            "div.item", h("span.key", key), value(tree, address, folds), _tag(change), was, edit, data_change=change
+        )
+    is_open = folds.levels.get(address, int(len(address) <= 2 or (change is not None and len(address) <= 4))) > 0
+    toggle = h(
+        "button.fold",
+        key,
+        type="button",
+        aria_expanded=str(is_open).lower(),
+        **act("fold", [address, int(not is_open)]),
+    )
+    head = h("div.item", toggle, h("span.hint", summary(tree)), _tag(change), edit, data_change=change)
+    return join(head, is_open and h("div.nested", value(tree, address, folds, before, editable)))
+
+
+def _tag(change: str | None) -> Html | None:
+    return h("span.change", change, data_change=change) if change else None
+
+
+def _whole(tree: Tree) -> str:
+    if type(tree) is Ref:
+        return str(tree.describe()["repr"])
+    if type(tree) is dict and tree.get("$") == "enum":
+        return f"{_class_name(tree)}.{tree['name']}"
+    if type(tree) is dict and tree.get("$") == "object":
+        return f"{tree['repr']} (not saved)"
+    if type(tree) is dict and tree.get("$") == "int" and len(tree["hex"]) > 3000:
+        return str(tree["hex"])  # Python refuses to write it in decimal
+    return repr(thaw(tree))
+
+
+def _class_name(tree: Tree) -> str:
+    return str(tree.get("$class") or tree.get("$", "dict")).rpartition(":")[2].rpartition(".")[2]
+
+
+def summary(tree: Tree) -> str:
+    """A few words, at a cost that does not depend on the value's size."""
+    if type(tree) is list:
+        return counted(len(tree), "message" if is_chat(tree) else "item")
+    if type(tree) is dict and tree.get("$") in ("dataframe", "series", "ndarray", "bytes"):
+        return {"dataframe": "DataFrame", "series": "Series"}.get(tree["$"]) or str(tree["$"])
+    if parts := children(tree):
+        return f"{_class_name(tree)}, {counted(len(parts), 'field' if '$class' in tree else 'item')}"
+    return cut(repr(tree[:80]) if isinstance(tree, str) else _whole(tree), 60)
+
+
+def is_chat(tree: Tree) -> bool:
+    ends = tree[:3] + tree[-3:] if type(tree) is list else ()
+    return bool(ends) and all(type(item) is dict and "role" in item for item in ends) and "content" in tree[0]
+
+
+def _chat(messages: list[Tree], before: Tree, address: Address, folds: Folds, editable: bool) -> Html:
+    first = max(0, len(messages) - folds.room(address, MESSAGES))
+    old = before if type(before) is list else messages
+    shown = []
+    for i, message in enumerate(messages[first:], first):
+        at, fields = (*address, i), children(message) or {"content": message}
+        change = "added" if i >= len(old) else None if same(old[i], message) else "changed"
+        role, content = fields.get("role", ""), fields.get("content")
+        body = None if content is None else value(content, (*at, "content"), folds)
+        if editable and folds.editing == (*at, "content"):
+            body = _editor(content, (*at, "content"), folds)
+        rest = {key: item for key, item in fields.items() if key not in ("role", "content") and item is not None}
+        role = role if isinstance(role, str) else summary(role)
+        edit = (
+            editable and type(message) is dict and content is not None and _edit_link(content, (*at, "content"), folds)
+        )
+        who = h("div.item", h("span.role", cut(role, 40)), _tag(change), edit)
+        shown.append(h("div.message", who, body, bool(rest) and items(rest, None, at, folds), data_role=cut(role, 40)))
+    return h("div.chat", first > 0 and folds.more(address, counted(first, "earlier message")), shown)
+
+
+def _table(frame: Any, address: Address, folds: Folds) -> Html:
+    if not hasattr(frame, "iloc"):
+        return h("span.atom", cut(repr(frame), CHARACTERS))
+    frame = frame.to_frame() if frame.ndim == 1 else frame
+    part = frame.iloc[: folds.room(address, ROWS), : folds.room(address, ITEMS)]
+    head = h("tr", h("th"), [h("th", cut(str(name), 40)) for name in part.columns])
+    rows = [
+        h("tr", h("th", cut(str(index), 40)), [h("td", cut(str(cell), 80)) for cell in row])
+        for index, *row in part.itertuples()
+    ]
+    size = f"{counted(frame.shape[0], 'row')} × {counted(frame.shape[1], 'column')} "
+    table = h("div.scroll", h("table.frame", h("thead", head), h("tbody", rows)), tabindex=0)
+    return join(table, h("span.hint", size), part.shape != frame.shape and folds.more(address, "more"))
+
+
+def editable_text(tree: Tree) -> str | None:
+    """A string as it is, and other plain data as JSON. None for a value that JSON would change, or a long one."""
+    if isinstance(tree, str):
+        return tree if len(tree) <= MAX_EDIT else None
+    if isinstance(tree, (list, dict)) and len(tree) > 50:
+        return None
+    try:
+        text = json.dumps(tree, ensure_ascii=False)
+    except TypeError:
+        return None
+    return None if len(text) > MAX_EDIT or '"$": ' in text else text
+
+
+def _edit_link(tree: Tree, address: Address, folds: Folds) -> Html | None:
+    if not folds.can_edit or editable_text(tree) is None:
+        return None
+    return link("Edit", "edit", address, aria_label=f"Edit {'.'.join(map(str, address[1:]))}", data_quiet=True)
+
+
+def _editor(tree: Tree, address: Address, folds: Folds) -> Html:
+    text = editable_text(tree) or ""
+    label = "New value" if isinstance(tree, str) else "New value (JSON)"
+    # HTML drops a newline that comes straight after <textarea>.
+    box = h(
+        "textarea.input",
+        "\n" + text,
+        name="text",
+        rows=min(8, len(text) // 70 + text.count("\n") + 2),
+        aria_label=label,
+        data_focus=True,
+    )
+    tools = h(
+        "div.row", h("button.button.primary", "Fork with this value"), button("Cancel", "edit"), h("span.hint", label)
+    )
+    return h(
+        "form.editor", box, problem(folds.error), tools, data_key=json.dumps(address), **act("fork_edited", address)
+    )

@@ -1,0 +1,97 @@
+"""What the user is looking at. All the views of one object share it, and changing it changes nothing stored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from procnb.builder.runnable import Runnable
+from procnb.engine.shape import Shape, shape_of
+from procnb.render.values import Address, Folds
+from procnb.runtime.run import Run, runs
+from procnb.timeline.reader import Reader
+from procnb.timeline.stores.base import Row
+from procnb.timeline.thread import Thread
+from procnb.timeline.timeline import Timeline
+from procnb.values import Tree
+from procnb.views.script import Script
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A stored entry, loaded."""
+
+    row: Row
+    tree: Tree
+    before: Tree  # its parent's tree, or MISSING
+    record: Tree
+    shape: Shape | None  # None for an entry that no run made
+
+
+@dataclass
+class Focus:
+    process: Runnable | None = None
+    timeline: Timeline | None = None  # set only if the view lists threads
+    thread: Thread | None = None
+    runs: list[Run] = field(default_factory=list)  # the one shown, then those that were forked here or looked at
+
+    branch: str | None = None  # None follows the first run, or else the thread's current branch
+    entry: Row | None = None  # None follows the branch's head
+    step: str | None = None
+    compared: Row | None = None
+    scene: Scene | None = None  # of `entry`, else of the head
+
+    filters: dict[str, str] = field(default_factory=dict)
+    offsets: dict[str, int] = field(default_factory=dict)  # of each paged list; one that is absent finds the selection
+    unfolded: dict[tuple[str, int], None] = field(default_factory=dict)
+    levels: dict[Address, int] = field(default_factory=dict)
+    editing: Address | None = None
+    errors: dict[str, str] = field(default_factory=dict)  # by the place where each shows
+    branch_names: list[str] = field(default_factory=list)
+    current_branch: str = "main"
+    sent: int = 0
+    script: Script = field(default_factory=Script)
+
+    @property
+    def viewed_branch(self) -> str:
+        return self.branch or (self.runs[0].branch if self.runs else self.current_branch)
+
+    def family(self) -> list[Run]:
+        """This kernel's runs on the thread, as far as they are known."""
+        return [*self.runs, *(run for run in runs() if run.thread == self.thread and run not in self.runs)]
+
+    @property
+    def run(self) -> Run | None:
+        """The run on the branch in view."""
+        if self.branch is None and self.runs and not self.runs[0]._driver.state.ended:
+            return self.runs[0]
+        found = [run for run in self.family() if run.branch == self.viewed_branch]
+        return next((run for run in found if not run._driver.state.ended), found[-1] if found else None)
+
+    @property
+    def forker(self) -> Run | None:
+        """A run whose code a fork can use."""
+        return self.run or next(iter(self.family()), None)
+
+    def reader(self) -> Reader:
+        assert self.thread
+        return self.thread._archive.reader(self.thread.name)
+
+    def folds(self, *, can_edit: bool = False) -> Folds:
+        return Folds(self.levels, can_edit, self.editing, self.errors.get("editor"))
+
+
+def shape_of_run(run: Run) -> Shape:
+    known: dict[str, Shape] = vars(run)
+    if "_shape" not in known:
+        known["_shape"] = shape_of(run._driver.state.root.flow)
+    return known["_shape"]
+
+
+def key_of(run: Run) -> str:
+    """Names a run in the page, so that a click meant for one never reaches another."""
+    return f"{id(run):x}"
+
+
+def breaks_at(run: Run, step: str) -> bool:
+    """A breakpoint on a sub-process is kept as ones on the steps inside it."""
+    return any(f"{path}/".startswith(f"{step}/") for path in run.breakpoints)

@@ -1,0 +1,172 @@
+"""What keeps the views of one object in step: it hears of changes, redraws the panels, and takes the clicks."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any, Protocol
+
+from procnb.builder.process import Process
+from procnb.builder.runnable import Runnable
+from procnb.errors import ProcnbError, TimelineError
+from procnb.runtime.run import Run
+from procnb.timeline.thread import Thread
+from procnb.timeline.timeline import Timeline
+from procnb.views import actions, inspection, live_panels, painter, stored_panels
+from procnb.views.focus import Focus
+from procnb.views.live_panels import Moment
+from procnb.views.reading import Reading
+from procnb.watching import Watchers
+
+STORED: dict[str, Callable[[Reading], str]] = {
+    panel.__name__: panel
+    for panel in (
+        *(stored_panels.threads, stored_panels.slider, stored_panels.history, stored_panels.branches),
+        *(stored_panels.timing, inspection.inspector, inspection.compare),
+    )
+}
+
+
+class Screen(Protocol):
+    _panels: tuple[str, ...]
+
+    def _show(self, panels: dict[str, str]) -> None: ...
+
+
+def session_of(subject: object) -> Session:
+    if not isinstance(subject, (Runnable, Run, Thread, Timeline)):
+        raise TypeError(f"A view shows a Process, a Run, a Thread or a Timeline, not {subject!r}.")
+    # A thread's handles come and go, so its timeline holds their session.
+    owner, key = (subject.timeline, subject.name) if isinstance(subject, Thread) else (subject, None)
+    sessions: dict[str | None, Session] = vars(owner).setdefault("_sessions", {})
+    if key not in sessions:
+        sessions[key] = Session(_focus_on(subject))
+    return sessions[key]
+
+
+def _focus_on(subject: Runnable | Run | Thread | Timeline) -> Focus:
+    if isinstance(subject, Run):
+        return Focus(thread=subject.thread, runs=[subject])
+    if isinstance(subject, Runnable):
+        return Focus(process=subject)
+    return Focus(thread=subject) if isinstance(subject, Thread) else Focus(timeline=subject)
+
+
+class _Relay:
+    def __init__(self, touched: Callable[[], None]) -> None:
+        self.touched = touched
+
+
+class Session:
+    def __init__(self, focus: Focus) -> None:
+        self.focus = focus
+        self.screens: list[Screen] = []  # those that may be on a page
+        self.default: Any = None  # the widget that displaying the object shows
+        self._live_lock, self.store_lock = threading.RLock(), threading.RLock()
+        self._on_run = _Relay(partial(painter.live.soon, self.paint_live))
+        self._on_store = _Relay(partial(painter.stored.soon, self.paint_stored))
+        self._heard: list[tuple[Watchers, _Relay]] = []
+        self._status: object = None
+
+    def attach(self, screen: Screen) -> None:
+        self.screens = [*(other for other in self.screens if other is not screen), screen]
+
+    def detach(self, screen: Screen) -> None:
+        self.screens = [other for other in self.screens if other is not screen]
+        self._listen()
+
+    def paint(self) -> None:
+        self.paint_stored()
+        self.paint_live()
+
+    def paint_live(self) -> None:
+        with self._live_lock:
+            self._listen()
+            moment = Moment(self.focus)
+            self._show({name: live_panels.PANELS[name](moment) for name in self._wanted(live_panels.PANELS)})
+            status = moment.run and (moment.run, moment.run.status)
+            if status != self._status:
+                self._status = status
+                self._on_store.touched()
+
+    def paint_stored(self) -> None:
+        focus = self.focus
+        if focus.process is not None or not self.screens:
+            return
+        with self.store_lock:
+            reading, panels = Reading(focus), {}
+            try:
+                self.catch_up(reading)
+                panels = {name: STORED[name](reading) for name in self._wanted(STORED)}
+                focus.errors.pop("store", None)
+            except ProcnbError as error:
+                focus.errors["store"] = str(error)
+                focus.compared = None
+            self._show(panels)
+        self._on_run.touched()
+
+    def catch_up(self, reading: Reading) -> None:
+        focus, run = self.focus, self.focus.run
+        if focus.thread is None:
+            return
+        archive = focus.thread._archive
+        if archive.waiting and not archive.trouble and not (run and run.status == "running"):
+            with suppress(TimelineError):  # it shows as the archive's trouble
+                archive.flush()
+        reading.load_scene()
+
+    def act(self, name: str, argument: Any, value: Any) -> None:
+        """Take a click, on whichever thread the kernel delivers it."""
+        if name in actions.IMMEDIATE:
+            painter.live.now(partial(self._do, actions.IMMEDIATE[name], name, argument, value))
+        elif name in actions.STORED:
+            painter.stored.now(partial(self._do, self._with_store(actions.STORED[name]), name, argument, value))
+
+    def _with_store(self, action: actions.Action) -> actions.Action:
+        def locked(*args: Any) -> None:
+            with self.store_lock:
+                action(*args)
+
+        return locked
+
+    def _do(self, action: actions.Action, name: str, argument: Any, value: Any) -> None:
+        self.focus.errors = {}
+        try:
+            action(self.focus, argument, value)
+        except Exception as error:  # a step's init or a user's validator may raise anything
+            known = isinstance(error, (ProcnbError, ValueError))
+            self.focus.errors[actions.place_of_error(name, argument)] = str(error) if known else repr(error)
+        self._listen()
+        self._on_store.touched()
+        self._on_run.touched()
+        (painter.stored if name in actions.IMMEDIATE else painter.live).now(lambda: None)
+
+    def _wanted(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if any(name in screen._panels for screen in self.screens)]
+
+    def _show(self, panels: dict[str, str]) -> None:
+        for screen in self.screens:
+            screen._show(panels)
+
+    def _listen(self) -> None:
+        """Hear from what is in view, and from nothing once no view is left."""
+        focus, run, wanted = self.focus, self.focus.run, []
+        if isinstance(focus.process, Process):
+            wanted.append((focus.process._watchers, self._on_run))
+        if source := focus.thread or focus.timeline:
+            wanted.append((source._archive.watchers, self._on_store))
+        if run:
+            wanted.append((run._driver.audience.watchers, self._on_run))
+            if self._wanted(["output"]):
+                wanted.append((run._driver.audience.shows_prints, self._on_run))
+        with self._live_lock:
+            wanted = wanted if self.screens else []
+            if wanted != self._heard:
+                for watchers, relay in self._heard:
+                    if (watchers, relay) not in wanted:
+                        watchers.discard(relay)
+                for watchers, relay in wanted:
+                    watchers.add(relay)
+                self._heard = wanted

@@ -1,0 +1,77 @@
+// The graph on the page: its marks, and pan and zoom.
+
+const SMALLEST_FIT = 0.6; // below this, text is too small to read, so the graph scrolls instead
+
+function flag(element, name, on) {
+  element.toggleAttribute(name, Boolean(on));
+}
+
+function paintMarks(root, marks) {
+  flag(root, "data-past", marks.past);
+  if (!marks.steps) return;
+  for (const node of root.querySelectorAll(".pn-node")) {
+    const step = node.dataset.step;
+    const [state, text, filled] = Object.hasOwn(marks.steps, step) ? marks.steps[step] : ["waiting", "○ waiting", []];
+    const stops = marks.breakpoints.includes(step);
+    node.dataset.state = state;
+    node.querySelector(".pn-state").textContent = text;
+    node.setAttribute("aria-label", `${step}: ${text.replace(/^\S+ /, "")}${stops ? ", breakpoint" : ""}`);
+    node.setAttribute("aria-pressed", step === marks.step);
+    flag(node, "data-breakpoint", stops);
+    for (const slot of node.querySelectorAll(".pn-slot")) flag(slot, "data-filled", filled.includes(slot.dataset.slot));
+  }
+}
+
+function camera(panel, signal) {
+  let chosen = null; // the user's scale; until they zoom, the graph fits the width
+  let drag = null;
+  const parts = () => [panel.querySelector(".pn-viewport"), panel.querySelector(".pn-svg")];
+  const fitting = (viewport, svg) => Math.min(1, (viewport.clientWidth - 24) / svg.viewBox.baseVal.width);
+  const scale = (viewport, svg) => chosen ?? Math.max(SMALLEST_FIT, fitting(viewport, svg));
+
+  function place() {
+    const [viewport, svg] = parts();
+    if (!svg || !viewport.clientWidth) return;
+    const { width, height } = svg.viewBox.baseVal;
+    svg.style.width = `${width * scale(viewport, svg)}px`;
+    svg.style.height = `${height * scale(viewport, svg)}px`;
+  }
+
+  function zoom(factor, at) {
+    const [viewport, svg] = parts();
+    const frame = viewport.getBoundingClientRect();
+    const [x, y] = at ? [at.clientX - frame.x, at.clientY - frame.y] : [frame.width / 2, frame.height / 2];
+    const [left, top, before] = [viewport.scrollLeft, viewport.scrollTop, scale(viewport, svg)];
+    const whole = Math.min(fitting(viewport, svg), 400 / svg.viewBox.baseVal.height);
+    chosen = factor ? Math.min(3, Math.max(Math.min(0.3, whole), before * factor)) : whole;
+    place();
+    viewport.scrollTo(((left + x) * chosen) / before - x, ((top + y) * chosen) / before - y);
+  }
+
+  const on = (type, listener) => panel.addEventListener(type, listener, { signal, passive: false });
+  on("click", (event) => {
+    const how = event.target.closest("[data-zoom]")?.dataset.zoom;
+    if (how) zoom({ in: 1.3, out: 1 / 1.3 }[how]);
+    if (drag?.moved) event.stopPropagation();
+    drag = null;
+  });
+  on("wheel", (event) => {
+    if (!(event.ctrlKey || event.metaKey) || !event.target.closest(".pn-viewport")) return;
+    event.preventDefault();
+    zoom(Math.exp(-event.deltaY / 300), event);
+  });
+  on("pointerdown", (event) => {
+    const viewport = event.pointerType === "mouse" && event.target.closest(".pn-viewport");
+    drag = viewport && { viewport, x: event.clientX, y: event.clientY, left: viewport.scrollLeft, top: viewport.scrollTop };
+  });
+  on("pointermove", (event) => {
+    if (!drag || !event.buttons) return;
+    const [dx, dy] = [event.clientX - drag.x, event.clientY - drag.y];
+    drag.moved ||= Math.hypot(dx, dy) > 4;
+    if (drag.moved) drag.viewport.scrollTo(drag.left - dx, drag.top - dy);
+  });
+  const resizing = new ResizeObserver(() => requestAnimationFrame(place));
+  resizing.observe(panel);
+  signal.addEventListener("abort", () => resizing.disconnect());
+  return place;
+}

@@ -1,0 +1,172 @@
+"""The public widgets. Each is a choice of panels, which the kernel renders and a small script keeps on the page."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from typing import Any, Self
+
+import anywidget
+import traitlets
+
+from procnb.errors import InvalidState, hint
+from procnb.runtime.run import Run
+from procnb.timeline.entry import Entry
+from procnb.timeline.thread import entry_id
+from procnb.views import actions, stills
+from procnb.views.reading import Reading, shape_in_view, step_paths
+from procnb.views.session import session_of
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What the views of one object have selected. `entry` is None while they follow the newest."""
+
+    entry: Entry | None
+    step: str | None
+    branch: str | None
+    compared: Entry | None
+    run: Run | None  # the run on that branch, if this kernel has one
+
+
+def _panel() -> Any:
+    return traitlets.Unicode("").tag(sync=True)
+
+
+class View(anywidget.AnyWidget):
+    _esm = "\n".join((stills.STATIC / name).read_text(encoding="utf-8") for name in ("morph.js", "graph.js", "view.js"))
+    _css = stills.css()
+    _panels: tuple[str, ...] = ()
+    _order = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    # One trait for each panel, so that a redraw sends only those that changed.
+    _p_threads, _p_header, _p_notices, _p_canvas, _p_marks = (_panel() for _ in range(5))
+    _p_slider, _p_pauses, _p_sender, _p_output, _p_history = (_panel() for _ in range(5))
+    _p_branches, _p_inspector, _p_compare, _p_timing, _p_script = (_panel() for _ in range(5))
+
+    def __init__(self, subject: object, **kwargs: Any) -> None:
+        """`subject` is a Process, a Run, a Thread or a Timeline. Keywords go to ipywidgets, as `layout=` does."""
+        self._session, self._subject = session_of(subject), subject
+        self._pages: set[str] = set()  # where it is shown now
+        self._left_at: float | None = None  # when it was last taken off a page
+        super().__init__(_order=list(self._panels), **kwargs)
+        self.on_msg(self._heard)
+        self._session.attach(self)
+        self._session.paint()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({getattr(self, '_subject', None)!r})"
+
+    @property
+    def selection(self) -> Selection:
+        """The selection, which all views of this object share."""
+        focus = self._session.focus
+        if focus.thread is None:
+            return Selection(None, None, None, None, None)
+        entry, compared = (focus.thread.load(row.id) if row else None for row in (focus.entry, focus.compared))
+        return Selection(entry, focus.step, focus.viewed_branch, compared, focus.run)
+
+    def select(self, entry: Entry | str | None = None, *, step: Any = None) -> Self:
+        """Select an entry and a step, as clicks would. With no entry, the views follow the newest."""
+        focus, name = self._session.focus, getattr(step, "name", step)
+        with self._session.store_lock:
+            row = None if entry is None else self._thread()._reader().row(entry_id(entry))
+            if name is not None and name not in (known := step_paths(shape_in_view(focus))):
+                raise ValueError(f"There is no step {name!r}. {hint(name, known, 'steps')}")
+            actions.choose(focus, row)
+            focus.step = name
+        self._session.paint()
+        return self
+
+    def compare(self, a: Entry | Run | str, b: Entry | Run | str) -> Self:
+        """Show two entries side by side. A run or a branch's name stands for the head of that branch."""
+        focus, reader = self._session.focus, self._thread()._reader()
+        with self._session.store_lock:
+            lines = Reading(focus).index.lines
+            names = [one.branch if isinstance(one, Run) else entry_id(one) for one in (a, b)]
+            tips = [lines[name].tip if name in lines else None for name in names]
+            rows = [reader.row(tip.id if tip else name) for tip, name in zip(tips, names, strict=True)]
+            focus.compared = rows[0]
+            actions.choose(focus, rows[1])
+        self._session.paint()
+        return self
+
+    def close(self) -> None:
+        """Stop redrawing, and remove it from the page."""
+        if session := getattr(self, "_session", None):
+            session.detach(self)
+            super().close()
+
+    def _thread(self) -> Any:
+        if self._session.focus.thread is None:
+            raise InvalidState("This view shows no thread, so it has no entries. Make one of a Run or a Thread.")
+        return self._session.focus.thread
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
+        self._left_at = None
+        self._session.attach(self)
+        self._session.paint()
+        data, metadata = super()._repr_mimebundle_(**kwargs) or ({}, {})
+        panels = {name: getattr(self, f"_p_{name}") for name in self._panels}
+        return data | stills.bundle(self._session.focus, panels, repr(self)), metadata
+
+    def _show(self, panels: dict[str, str]) -> None:
+        changed = {
+            f"_p_{n}": str(body) for n, body in panels.items() if n in self._panels and body != getattr(self, f"_p_{n}")
+        }
+        if changed and self.comm is not None:
+            self._trait_values.update(changed)  # `hold_sync` is not safe across threads
+            self.send_state(list(changed))
+
+    def _heard(self, _: object, message: dict[str, Any], buffers: object) -> None:
+        name = message["action"]
+        if name == "shown":
+            self._pages.add(message["arg"])
+            self._left_at = None
+            self._session.attach(self)
+            self._session.act("refresh", None, None)
+        elif name == "removed":
+            self._pages.discard(message["arg"])
+            if not self._pages:
+                self._left_at = time.monotonic()
+                self._session.detach(self)
+        else:
+            self._session.act(name, message.get("arg"), message.get("value"))
+
+
+class GraphView(View):
+    """The graph with each step's state, and the time slider."""
+
+    _panels = ("threads", "canvas", "marks", "slider")
+
+
+class Controls(View):
+    """The status, the debugger's buttons, a card for each pause, the event sender, and what steps printed."""
+
+    _panels = ("threads", "header", "notices", "pauses", "sender", "output")
+
+
+class HistoryTable(View):
+    """The entries, a page at a time, with filters."""
+
+    _panels = ("threads", "history")
+
+
+class BranchExplorer(View):
+    """The entries as a tree, with a lane for each branch."""
+
+    _panels = ("threads", "branches")
+
+
+class Inspector(View):
+    """The selected entry in full, the actions on it, and the comparison of two entries."""
+
+    _panels = ("threads", "inspector", "compare", "script")
+
+
+class Dashboard(View):
+    """All the views in one. This is what displaying a Process, Run, Thread or Timeline shows."""
+
+    _panels = (
+        *("threads", "header", "notices", "canvas", "marks", "slider", "pauses", "sender", "output"),
+        *("history", "branches", "inspector", "compare", "timing", "script"),
+    )
