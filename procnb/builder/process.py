@@ -104,7 +104,9 @@ class Process(Runnable):
         if isinstance(child, Process) and child._holds(self):
             raise ValueError(f"Process {self.name!r} cannot hold itself. For a loop, bind an event to an earlier step.")
         checked_options({"map": map, "max_concurrency": max_concurrency})
-        event = None if output is None else event_names(output)[0]
+        event, *others = (None,) if output is None else event_names(output)
+        if others:
+            raise ValueError("output= is one event. Have each of those steps emit the same event, and name that.")
         part = SubProcess(check_name(name, "A step's name"), child._flow, event, map, max_concurrency)
         self._define(part, [(*pair, False) for pair in slots_and_events(on)])
         if isinstance(child, Process):

@@ -55,8 +55,17 @@ class Dropped:
 
 
 @dataclass(slots=True)
+class Made:
+    """A step's transform, reducer or init made a value, which the driver has not seen. `path` is where it went."""
+
+    node: Node
+    path: str
+    data: Tree
+
+
+@dataclass(slots=True)
 class Warn:
     warning: Warning
 
 
-Command: TypeAlias = Start | Ended | SetTimer | Proceed | Emitted | Dropped | Warn
+Command: TypeAlias = Start | Ended | SetTimer | Proceed | Emitted | Dropped | Made | Warn

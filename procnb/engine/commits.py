@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from procnb.engine import maps, routing
-from procnb.engine.commands import Ended
+from procnb.engine.commands import Ended, Made
+from procnb.engine.context import tree_of
 from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.state import State
-from procnb.engine.work import Job, Timer
+from procnb.engine.work import Job, Timer, Value
 from procnb.errors import ContextConflict
-from procnb.values import MISSING, Tree
+from procnb.values import MISSING, Tree, child_path
 
 
 def commit(state: State, job: Job, outcome: Outcome) -> None:
@@ -61,6 +62,8 @@ def _write_context(state: State, job: Job, outcome: Outcome) -> None:
     if conflicts and state.rules.strict:
         raise next(iter(conflicts.values()))
     state.context.commit(outcome.writes, path)
+    for key in {key: None for op, key, _ in outcome.writes if op == "merge"}:
+        state.commands.append(Made(job.node, child_path("context", key), tree_of(state.context.held.get(key))))
     for key, conflict in conflicts.items():
         state.warn(("conflict", key, job.node.drawn_as), conflict)
 
@@ -94,7 +97,8 @@ def _terminate(state: State, job: Job, value: Tree) -> None:
     if scope.owner.spec.output == node.spec.done:
         routing.give_output(state, scope, value, job.wave)
     own = [w for inner in scope.walk() for w in inner.work.values() if w.wave[: scope.depth] <= job.wave]
-    routing.discard(state, own, "its sub-process terminated")
+    left = [w for w in own if not (type(w) is Value and w.slot in w.node.spec.keep and w.taken)]
+    routing.discard(state, left, "its sub-process terminated")
 
 
 def fail_attempt(state: State, job: Job, failure: Tree) -> None:

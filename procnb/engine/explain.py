@@ -56,11 +56,8 @@ def _waiting(state: State, node: Node) -> list[str]:
         return []
     has = f"{node.path!r} has {_names(list(dict.fromkeys(value.slot for value in values)))}"
     if missing := half_filled(node):
-        flow = node.scope.flow
-        wants = [
-            f"{slot!r} (from {' or '.join(repr(b.event) for b in flow.bindings if (b.step, b.slot) == (node.spec.name, slot))})"
-            for slot in missing
-        ]
+        bound = [binding for binding in node.scope.flow.bindings if binding.step == node.spec.name]
+        wants = [f"{slot!r} (from {' or '.join(repr(b.event) for b in bound if b.slot == slot)})" for slot in missing]
         pairing = " with an equal join_on key" if node.spec.join_on else ""
         verb = "never got" if state.ended else "waits for"
         return [f"The join {has} but {verb} {' and '.join(wants)}{pairing}."]

@@ -10,7 +10,7 @@ from procnb.engine.spec import Binding, Flow
 from procnb.engine.state import Rules, State
 from procnb.engine.work import Batch, Job, Node, Scope, Timer, Value
 from procnb.errors import RestoreError, hint
-from procnb.values import MISSING, Tree, child_path, unrestorable
+from procnb.values import MISSING, Tree, child_path, same, unrestorable
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,10 @@ def fresh(flow: Flow, rules: Rules, edits: Edits) -> State:
 def restored(flow: Flow, rules: Rules, tree: Tree, edits: Edits) -> State:
     """Raises RestoreError if the flow has no place for some pending work, or a value cannot be rebuilt."""
     state = State(flow, rules)
-    states = {path: saved["state"] for path, saved in tree["step_states"].items()} | edits.states
+    # A step that had no state then, and has been given a state= or init since, starts from that.
+    given = set(flow.stateful).difference(tree.get("$stateful", flow.stateful))
+    states = {path: saved["state"] for path, saved in tree["step_states"].items()}
+    states = {path: s for path, s in states.items() if s is not None or drawn_as(path) not in given} | edits.states
     state.context.commit([("set", key, value) for key, value in (tree["context"] | edits.context).items()], "")
     state.populate(state.root, states)
     instances = _restore_nodes(state, tree, states)
@@ -58,15 +61,17 @@ def restored(flow: Flow, rules: Rules, tree: Tree, edits: Edits) -> State:
     for _, saved in works:
         _check_place(state, saved)
     # Jobs first: they were taken up before any value that still waits.
+    void: dict[int, set[int]] = {}
     for id, saved in works:
         if saved["kind"] in ("batch", "job", "timer"):
-            _restore_work(state, id, saved, instances)
+            _restore_work(state, id, saved, instances, void)
     for work in list(state.work.values()):
         if isinstance(work, Batch) and work.id in state.work:
             maps.begin(state, work)
     for id, saved in works:
         if saved["kind"] in ("value", "undelivered"):
-            _restore_value(state, id, saved)
+            # A guard may have said no because of the very thing that is edited, so it is asked again.
+            _restore_value(state, id, saved | {"rejected": False} if edits.context or edits.states else saved)
     _check_values(state)
     return state
 
@@ -134,20 +139,36 @@ def _inputs(state: State, node: Node, saved: Tree) -> Tree:
     return inputs
 
 
-def _restore_work(state: State, id: int, saved: Tree, instances: dict[str, Scope]) -> None:
+def _edited_items(batch: Batch, saved: Tree) -> set[int]:
+    """The items whose saved result or progress came from inputs that have been edited since."""
+    before = Batch(batch.node, batch.wave, saved["inputs"])
+    before.items = maps.items_of(before) or []
+    return {
+        index
+        for index in range(len(before.items))
+        if index >= len(batch.items)
+        or not same(maps.item_job(before, index).inputs, maps.item_job(batch, index).inputs)
+    }
+
+
+def _restore_work(state: State, id: int, saved: Tree, instances: dict[str, Scope], void: dict[int, set[int]]) -> None:
+    """`void` collects, for each map, the items that must start afresh."""
     node, wave = state.nodes[saved["step"]], tuple(saved.get("wave", ()))
     if saved["kind"] == "timer":
         state.add(Timer(node, wave, saved["event"], saved["data"], saved["type"], saved["due"], id=id))
         return
     if saved["kind"] == "batch":
+        edited = node.path in state.edited_inputs
         batch = node.busy = Batch(node, wave, _inputs(state, node, saved), id=id, abandoned=saved["abandoned"])
-        batch.results = {int(index): result for index, result in saved["results"].items()}
         batch.items = maps.items_of(batch) or []
+        if edited:
+            void[id] = _edited_items(batch, saved)
+        batch.results = {int(i): result for i, result in saved["results"].items() if int(i) not in void.get(id, ())}
         state.add(batch)
         return
     if isinstance(node.busy, Batch):
-        if saved["index"] >= len(node.busy.items):
-            return  # its list was edited to a shorter one
+        if saved["index"] in void.get(node.busy.id, ()):
+            return
         job = node.busy.jobs[id] = maps.item_job(node.busy, saved["index"])
     else:
         job = node.busy = Job(node, wave, _inputs(state, node, saved))
@@ -177,7 +198,7 @@ def _restore_value(state: State, id: int, saved: Tree) -> None:
         return
     flags = (saved.get(flag, False) for flag in ("sent", "rejected", "taken"))
     value = Value(node, wave, saved["slot"], saved["data"], *flags, id=id)
-    value.rejected &= node.spec.can_activate is not None
+    value.rejected &= node.spec.can_activate is not None and saved.get("guard") == node.spec.guard_version
     slots.put(state, value)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 
 from procnb.engine import routing
-from procnb.engine.commands import Ended
+from procnb.engine.commands import Ended, Made
 from procnb.engine.messages import failure_of
 from procnb.engine.state import State
 from procnb.engine.work import Batch, Job, Scope
@@ -24,9 +24,10 @@ def begin(state: State, batch: Batch) -> None:
     node = batch.node
     items = items_of(batch)
     if items is None:
+        given = type(thaw(batch.inputs[node.spec.map])).__name__
         error = TypeError(
-            f"Step {node.path!r} maps over {node.spec.map!r}, which needs a list or tuple, not a "
-            f"{type(thaw(batch.inputs[node.spec.map])).__name__}. Convert it first, with list(...) or transform=list on the binding."
+            f"Step {node.path!r} maps over {node.spec.map!r}, which needs a list or tuple, not a {given}. "
+            "Convert it first, with list(...) or transform=list on the binding."
         )
         _fail(state, batch, error)
         return
@@ -43,7 +44,7 @@ def has_room(batch: Batch) -> bool:
 
 def item_job(batch: Batch, index: int) -> Job:
     inputs = batch.inputs | {batch.node.spec.map: batch.items[index]}
-    return Job(batch.node, batch.wave, inputs, batch, index, cleared=True)
+    return Job(batch.node, batch.wave, inputs, batch, index)
 
 
 def next_item(state: State, batch: Batch) -> Job:
@@ -62,6 +63,7 @@ def start_instance(state: State, job: Job) -> None:
         state.forget(node.inner.pop())
         _fail(state, batch, error)
         return
+    state.commands += [Made(inner, "state", inner.state) for inner in scope.walk() if inner.spec.init]
     scope.item = job
     state.move(job, "instance")
     state.drained.append(scope)  # in case nothing takes the item

@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterable
 
 from procnb.engine import slots
-from procnb.engine.commands import Emitted, Ended
+from procnb.engine.commands import Emitted, Ended, Made
 from procnb.engine.messages import failure_of
 from procnb.engine.spec import Binding
 from procnb.engine.state import State
 from procnb.engine.work import Batch, Job, Node, Scope, Undelivered, Value, Wave, Work
 from procnb.errors import FlowWarning
-from procnb.values import MISSING, Tree, freeze, thaw
+from procnb.values import MISSING, Tree, child_path, freeze, thaw
 
 
 def emit(state: State, node: Node, event: str, data: Tree, kind: str, wave: Wave) -> bool:
@@ -85,7 +85,10 @@ def deliver(
         return  # an earlier delivery of this event failed the map
     node = scope.nodes[binding.step]
     try:
-        value = freeze(binding.transform(thaw(data))) if binding.transform else data
+        value = data
+        if binding.transform:
+            value = freeze(binding.transform(thaw(data)))
+            state.commands.append(Made(node, child_path("inputs", binding.slot), value))
         if node.spec.child is None or node.spec.map:
             slots.put(state, Value(node, wave, binding.slot, value, sent))
             return
@@ -128,7 +131,7 @@ def fail(state: State, node: Node, failure: Tree, wave: Wave, lost: Work | None 
     maps = [link.busy for link in chain[1:] if link.busy]
     discard(state, [work for work in (lost, *maps) if work], "its step failed")
     scope, wave = catcher.scope, wave[: catcher.scope.depth]
-    state.handled[scope] = catcher.path
+    state.handled[catcher] = None
     emit(state, catcher, catcher.spec.failed, failure, "error", wave)
     if state.closed_by is not None:
         message = f"Step {node.path!r} failed after Terminate, so no handler ran: {thaw(failure['reason'])}"

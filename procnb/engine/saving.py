@@ -22,6 +22,7 @@ def whole(state: State, status: str, about: dict[str, Any]) -> Tree:
         "error": state.error,
         "$about": about,
         "$closed_by": state.closed_by,
+        "$stateful": state.root.flow.stateful,
         "$edges": list(state.edges),
         "$visits": {path: [node.visits, node.failed] for path, node in state.nodes.items()},
         "$work": {str(id): _work(work) for id, work in state.work.items()},
@@ -49,6 +50,8 @@ def _work(work: Work) -> Tree:
     elif isinstance(work, Value):
         tree |= {"kind": "value", "slot": work.slot, "data": work.data}
         tree |= {flag: True for flag in ("sent", "rejected", "taken") if getattr(work, flag)}
+        if work.rejected:
+            tree["guard"] = work.node.spec.guard_version
     elif isinstance(work, Batch):
         results = {str(index): result for index, result in work.results.items()}
         tree |= {"kind": "batch", "inputs": work.inputs, "size": len(work.items), "results": results}

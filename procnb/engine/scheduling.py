@@ -58,8 +58,9 @@ def schedule(state: State) -> None:
 
 
 def _debugger_allows(state: State, work: Job | Batch) -> bool:
-    if not work.cleared:
-        work.cleared = True
+    visit = work.batch if isinstance(work, Job) and work.batch else work
+    if not visit.cleared:
+        visit.cleared = True
         if work.node.drawn_as in state.breakpoints:
             state.held = True
     if not state.held or work.node.spec.child:
@@ -128,18 +129,11 @@ def blows_fuse(state: State, node: Node) -> bool:
 def _rest(state: State) -> None:
     """Nothing is running or ready."""
     state.advances = 0
-    if state.phases["backoff"] or state.pauses:
+    if state.phases["backoff"] or state.pauses or state.timers:
         return
-    for scope, step in state.handled.items():
-        for node in scope.nodes.values():
-            if not node.spec.join_on and half_filled(node):
-                message = (
-                    f"Step {step!r} failed and left the join {node.path!r} half-filled, so later values may pair "
-                    "with the wrong partner. Give the join a join_on=, or have the handler emit a stand-in."
-                )
-                state.warn(("join", node.drawn_as), FlowWarning(message))
-    state.handled.clear()
-    if state.timers or (state.root.flow.externals and state.closed_by is None):
+    while state.handled:
+        _warn_of_starved_joins(state, state.handled.popitem()[0])
+    if state.root.flow.externals and state.closed_by is None:
         return
     if state.rules.strict and state.closed_by is None:
         for node in state.nodes.values():
@@ -147,6 +141,17 @@ def _rest(state: State) -> None:
                 message = f"strict=True, and the join {node.path!r} never got {', '.join(missing)}. See run.explain()."
                 state.end("failed", failure_of(None, RuntimeError(message)))
     state.end("completed")
+
+
+def _warn_of_starved_joins(state: State, failed: Node) -> None:
+    for name, slot in failed.scope.flow.fed_by(failed.spec.name):
+        node = failed.scope.nodes[name]
+        if not node.spec.join_on and slot in half_filled(node):
+            message = (
+                f"Step {failed.path!r} failed and left the join {node.path!r} half-filled, so later values may pair "
+                "with the wrong partner. Give the join a join_on=, or have the handler emit a stand-in."
+            )
+            state.warn(("join", node.drawn_as), FlowWarning(message))
 
 
 def status_of(state: State) -> str:

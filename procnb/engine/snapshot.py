@@ -59,6 +59,18 @@ def _unconsumed(tree: Tree) -> Tree:
     return found
 
 
+class _ByStep(Copies):
+    """Its keys are paths, and a `Step` stands for its name."""
+
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        return super().__getitem__(getattr(key, "name", key))
+
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(getattr(key, "name", key))
+
+
 class Snapshot(Document, tag="snapshot"):
     """Everything that a run held at one moment, pending work included. `flow.restore(snapshot)` continues it."""
 
@@ -98,7 +110,7 @@ class Snapshot(Document, tag="snapshot"):
     @property
     def step_states(self) -> Mapping[str, StepState]:
         """Each step's `state` and `activation_count`, by path: a read-only mapping of copies."""
-        return Copies(self._tree["step_states"], lambda saved: StepState(**thaw(saved)))
+        return _ByStep(self._tree["step_states"], lambda saved: StepState(**thaw(saved)))
 
     @property
     def pauses(self) -> list[OpenPause]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -75,6 +76,11 @@ class StepSpec:
     def failed(self) -> str:
         return f"{self.name}.failed"
 
+    @cached_property
+    def guard_version(self) -> str | None:
+        """Changes when the guard's code does."""
+        return hashlib.sha256(self.can_activate.source.encode()).hexdigest()[:8] if self.can_activate else None
+
     @property
     def main_slot(self) -> str | None:
         """The slot that a binding means when it names none."""
@@ -120,6 +126,26 @@ class Flow:
             for event in dict.fromkeys((*ends, *step.emits)):
                 found.setdefault(event, []).append(step.name)
         return found
+
+    @cached_property
+    def stateful(self) -> list[str]:
+        """The paths of the steps that are given a first state."""
+        return [path for path, step in self.walk() if step.init or step.state is not MISSING]
+
+    def fed_by(self, name: str) -> list[tuple[str, str]]:
+        """The steps and slots that a step's success can lead to, at any distance, as far as its code shows."""
+        found: dict[tuple[str, str], None] = {}
+        pending, seen = [self.steps[name]], {name}
+        while pending:
+            step = pending.pop()
+            unnamed = [event for event in self.routes if event not in self.emitters] if step.emits_more else []
+            for event in (step.done, *step.emits, *unnamed):
+                for binding in self.routes.get(event, ()):
+                    found[binding.step, binding.slot] = None
+                    if binding.step not in seen:
+                        seen.add(binding.step)
+                        pending.append(self.steps[binding.step])
+        return list(found)
 
     def walk(self, prefix: str = "") -> Iterator[tuple[str, StepSpec]]:
         """Every step at every depth, with its path."""

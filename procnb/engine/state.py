@@ -68,7 +68,7 @@ class State:
         self.report_events = True
         self.seen: set[tuple[str, str]] = set()  # (step, event) pairs
         self.edges: list[list[str]] = []  # those of them that something took and the step's code did not show
-        self.handled: dict[Scope, str] = {}  # scopes with a handled error, and the step that failed
+        self.handled: dict[Node, None] = {}  # steps whose error was handled since the run was last at rest
         self.warned: set[object] = set()
         self.dirty_nodes: dict[str, None] = {}
         self.dirty_work: dict[int, Work] = {}

@@ -48,7 +48,8 @@ def _target_faults(flow: Flow, binding: Binding) -> Iterator[str]:
         example = ", ".join(f"{slot!r}: ..." for slot in step.slots)
         yield f"{start} step {step.name!r}, which has several slots. Say which: on={{{example}}}, or slot=."
     elif binding.slot not in step.slots:
-        yield f"{start} slot {binding.slot!r}, which step {step.name!r} lacks. {hint(binding.slot, step.slots, 'slots')}"
+        nearest = hint(binding.slot, step.slots, "slots")
+        yield f"{start} slot {binding.slot!r}, which step {step.name!r} lacks. {nearest}"
 
 
 def _event_faults(flow: Flow, binding: Binding) -> Iterator[str]:

@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any
 
 from procnb import clock
-from procnb.engine.commands import Command, Dropped, Emitted, Ended, Proceed, SetTimer, Start, Warn
+from procnb.engine.commands import Command, Dropped, Emitted, Ended, Made, Proceed, SetTimer, Start, Warn
 from procnb.engine.machine import Machine
 from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.snapshot import Snapshot, open_pause
@@ -100,7 +100,7 @@ class Driver:
         self.status = status
         quiet = reason == "step_done" and len(self.attempts) == started and (started > 0 or self._held_up())
         if recorder.on:
-            self._checkpoint(reason, step, was, quiet, edited)
+            recorder.checkpoint(reason, step, was, status, quiet, edited)
         if status != was:
             audience.note("status", None, status)
             if status == "failed":
@@ -117,7 +117,7 @@ class Driver:
         """Have the loop drain soon. From any thread."""
         if self.loop.is_closed():  # the asyncio.run() that started this run has returned
             self.loop, self._kicked, self._settling = loops.home(), False, False
-            self._chores.append(self._timers.move)
+            self._chores.append(self._timers.arm)
         if not self._kicked:
             self._kicked = True
             self.loop.call_soon_threadsafe(self._drain, context=self._context.copy())
@@ -170,24 +170,11 @@ class Driver:
         elif isinstance(command, Dropped):
             if self.recorder.on:
                 self.recorder.dropped(command)
+        elif isinstance(command, Made):
+            if Ref.made:
+                self.warn_of_refs(f"Step {command.node.drawn_as!r}", {command.path: command.data})
         elif isinstance(command, Warn):
             self._chores.append(partial(self._warn, command.warning))
-
-    def _checkpoint(
-        self, reason: str | None, step: str | None, was: str, quiet: bool, edited: list[str] | None
-    ) -> None:
-        recorder, status = self.recorder, self.status
-        settles = status != "running" and status != was
-        if reason and (recorder.policy == "step" or edited is not None):
-            recorder.save("running" if settles else status, reason, step, edited)
-        elif quiet and recorder.policy == "quiescent":
-            recorder.save("running", "quiescent", step)
-        elif reason and status != "running":
-            settles = True
-        if settles:
-            error, asking = self.state.error, next(iter(self.state.pauses.values()), None)
-            about = error["step"] if error else asking.node.path if asking and status == "paused" else None
-            recorder.save(status, status, about)
 
     def _drain(self) -> None:
         if self.draining:  # a callback ran the loop from inside itself
@@ -356,11 +343,15 @@ class Driver:
 
     async def _settle(self) -> None:
         try:
-            while self.status != "running" and not self.settled:
-                mark = self._transitions
-                if dying := [stray.task for stray in self._strays.values() if stray.task and not stray.task.done()]:
+            while True:
+                with self.lock:  # a control on another thread must not come between these reads
+                    if self.status == "running" or self.settled:
+                        break
+                    mark, ended = self._transitions, self.state.ended
+                    dying = [stray.task for stray in self._strays.values() if stray.task and not stray.task.done()]
+                if dying:
                     await asyncio.wait(dying, timeout=settling.GRACE)
-                if self.state.ended and self.owes_termination:
+                if ended and self.owes_termination:
                     self.owes_termination = False
                     self._timers.clear()
                     await settling.terminate_steps(self.state, self.audience, self.options.resources)
@@ -371,7 +362,7 @@ class Driver:
                 self._settled_at = mark
         finally:
             self._settling = False
-        if self.state.ended:
+        if self.state.ended and self.settled:
             live.pop(self, None)
         self._wake()
 

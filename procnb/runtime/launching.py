@@ -51,7 +51,7 @@ class Launch:
     def start(self, data: Any, edits: Edits, timeline: Any, name: Any, restore: bool) -> Driver:
         if restore and name is None:
             raise ValueError("restore=True needs thread=, the name of the thread to continue.")
-        thread = self._thread(timeline, name)
+        thread, rules = self._thread(timeline, name), self._rules()  # a bad option must not stop the earlier run
         if restore:
             branch = thread.current_branch
             for earlier in _writers(thread, branch):
@@ -60,7 +60,7 @@ class Launch:
                 return self._continue(latest, branch, None, Edits())
         events = dict(self.flow.initial)
         events["start"] = events.get("start") if data is MISSING else freeze(data)
-        state = loading.fresh(self.flow, self._rules(), edits)
+        state = loading.fresh(self.flow, rules, edits)
         wanted = thread.current_branch if restore else "main"
         driver = self._driver(state, thread, thread._archive.open_branch(thread.name, wanted, None, takes_over=True))
         with driver.lock:
@@ -112,7 +112,7 @@ class Launch:
         archive = thread._archive
         if self.options.checkpoint != "off":
             thread.switch_branch(on)
-        epoch = tree["$run"]["epoch"] if line.head and not edits else None
+        epoch = tree["$run"]["epoch"] if line.head else None
         driver = self._driver(state, thread, Pen(thread.name, archive.encode, archive.pins, on, entry.id), epoch)
         return self._take_up(driver, tree, edits, "edited" if edits else None if line.head else "started")
 
@@ -121,12 +121,15 @@ class Launch:
             _warn_of_refs(driver, "The edit", edits, {"inputs": edits.inputs})
             commands = driver.machine.proceed()
             status, was = driver.machine.status, tree["status"]
-            if reason is None and status != was and status == "running":
+            if reason is None and (status == "failed" or status == "running" != was):
                 reason = "started"
             driver.owes_termination = not status == was == "completed"
             edited = [f"context.{key}" for key in edits.context] + [f"{path}.state" for path in edits.states]
             edited += [f"{path}.inputs" for path in edits.inputs]
-            driver.begin(commands, reason, was if reason is None else status, None if reason is None else edited)
+            if reason is None:
+                driver.begin(commands, None, was)
+            else:  # a failure here is a new one, to be saved and logged
+                driver.begin(commands, reason, "running" if status == "failed" else status, edited)
         return driver
 
     def _rules(self) -> Rules:

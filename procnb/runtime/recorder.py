@@ -36,7 +36,7 @@ class Recorder:
         pen.keep_last = thread.timeline._keep_last
         self._state, self._journal = state, saving.Journal(state)
         self._record: dict[str, list[Tree]] = {}
-        self._last: Trace | None = None
+        self._ended: dict[str | None, Trace] = {}  # since the last entry, each step's first
         self._graph: str | None = None
         self._warned: dict[object, Ref] = {}
 
@@ -45,8 +45,7 @@ class Recorder:
         if trace.source:
             record["source"] = self.pen.attach(trace.source)
         self._record.setdefault("activations", []).append(record)
-        if self._last is None or trace.status != "cancelled":
-            self._last = trace
+        self._ended.setdefault(trace.step, trace)
 
     def event(self, event: Emitted) -> None:
         saved = {"name": event.name, "data": event.data, "source": event.source, "type": event.type}
@@ -63,19 +62,33 @@ class Recorder:
     def whole(self, status: str, reason: str, step: str | None) -> Tree:
         return self._whole(status, self._about(reason, step))
 
-    def save(self, status: str, reason: str, step: str | None, edited: list[str] | None = None) -> None:
-        about, last = self._about(reason, step), self._last
+    def checkpoint(
+        self, reason: str | None, step: str | None, was: str, status: str, quiet: bool, edited: list[str] | None
+    ) -> None:
+        """Save what the policy asks for after a transition from status `was`. `quiet` marks a quiescent point."""
+        settles = status != "running" and status != was
+        if reason and (self.policy == "step" or edited is not None):
+            self._save("running" if settles else status, reason, step, edited)
+        elif quiet and self.policy == "quiescent":
+            self._save("running", "quiescent", step)
+        elif reason and status != "running":
+            settles = True
+        if settles:
+            error, asking = self._state.error, next(iter(self._state.pauses.values()), None)
+            about = error["step"] if error else asking.node.path if asking and status == "paused" else None
+            self._save(status, status, about)
+
+    def _save(self, status: str, reason: str, step: str | None, edited: list[str] | None = None) -> None:
+        about, last = self._about(reason, step), self._ended.get(step) if self.policy == "step" else None
         changes, changed = self._journal.changes(status, about)
         if self.pen.fresh:
             changed = edited or (changed if self.policy != "step" or reason == "step_done" else [])
-        if last is not None and (last.step != step or self.policy != "step"):
-            last = None
         names = self.pen.encode(changed) if changed else "[]"
         label = Label(reason, step, status, last.status if last else None, last.duration_ms if last else None, names)
         if self._graph is None:
             self._graph = self.pen.attach(json.dumps(shape_of(self._state.root.flow)))
         draft = self.pen.draft(changes, lambda: self._whole(status, about), about["at"], label, self._record or None)
-        self._record, self._last, self.unflushed = {}, None, True
+        self._record, self._ended, self.unflushed = {}, {}, True
         self.archive.submit(draft)
 
     def reader(self) -> Reader:

@@ -12,11 +12,12 @@ from procnb.runtime.driver import Driver
 from procnb.timeline.index import mark_of
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Row, Span
-from procnb.values import Tree, freeze
+from procnb.values import Tree, freeze, same
 
 
-def rewind(driver: Driver, flow: Flow, step: str | None) -> tuple[str, Tree, str | None]:
-    """The step (by default the last to fail), the snapshot from just before it ran, and that snapshot's entry."""
+def rewind(driver: Driver, flow: Flow, step: str | None, new_inputs: bool) -> tuple[str, Tree, str | None, Tree]:
+    """The step (by default the last to fail), the snapshot from just before it ran, that snapshot's entry, and the
+    step's inputs if an earlier rerun edited them after that entry."""
     steps = dict(flow.walk())
     if step is not None and drawn_as(step) not in steps:
         raise ValueError(f"There is no step {step!r} to run again. {hint(step, steps, 'steps')}")
@@ -24,31 +25,51 @@ def rewind(driver: Driver, flow: Flow, step: str | None) -> tuple[str, Tree, str
         inner = next(path for path in steps if path.startswith(f"{drawn_as(step)}/"))
         raise ValueError(f"{step!r} is a sub-process. Name a step inside it, such as {inner!r}.")
     tree, last_id = driver.now()
+    edited: Tree = {}
     failed = tree["error"] and tree["error"]["step"]
     at_work = [job["step"] for job in tree["$work"].values() if job.get("phase") in ("ready", "running")]
-    if failed and step in (None, failed) and driver.recorder.policy != "step":
+    if failed and step in (None, failed) and not _is_failed_attempt(driver, last_id):
         step = failed  # a failed run's last snapshot still holds the work that failed
     elif step is None or step == failed or step not in at_work:
         if last_id is None:
             raise InvalidState("This run has no entries to go back to. Start it with checkpoint='step'.")
         reader = driver.recorder.reader()
-        step, row = _before_last_activation(reader, last_id, step)
+        spans = reader.index().lineage(mark_of(reader.row(last_id)))
+        step, last = _last_attempt(reader, spans, step)
+        # A failure is taken up where it happened, so that no answer or finished item is asked for again.
+        # New inputs void a step's earlier attempts and answers, but only those items of a map that they change.
+        mapped = drawn_as(step) in steps and steps[drawn_as(step)].map
+        first = (
+            last if last.outcome == "failed" and (mapped or not new_inputs) else _first_of_visit(reader, spans, last)
+        )
+        row, latest = _parent(reader, first), _parent(reader, last)
         tree, last_id = reader.tree(row), row.id
+        if latest.id != row.id and not same(inputs := _inputs_of(reader.tree(latest), step), _inputs_of(tree, step)):
+            edited = inputs
     assert step
-    return step, _with_fresh_attempts(tree, step), last_id
+    return step, _with_fresh_attempts(tree, step), last_id, edited
 
 
-def edited_inputs(flow: Flow, step: str, inputs: Mapping[str, Any]) -> Edits:
+def _inputs_of(tree: Tree, step: str) -> Tree:
+    return next((work["inputs"] for work in tree["$work"].values() if work["step"] == step and "inputs" in work), {})
+
+
+def edited_inputs(flow: Flow, step: str, inputs: Mapping[str, Any], earlier: Tree) -> Edits:
     spec = dict(flow.walk()).get(drawn_as(step))
     for slot in inputs:
         if spec and slot not in spec.slots:
             raise ValueError(f"Step {step!r} has no slot {slot!r}. {hint(slot, spec.slots, 'slots')}")
-    return Edits(inputs={step: {slot: freeze(value) for slot, value in inputs.items()}} if inputs else {})
+    edits = earlier | {slot: freeze(value) for slot, value in inputs.items()}
+    return Edits(inputs={step: edits} if edits else {})
 
 
-def _before_last_activation(reader: Reader, last_id: str, step: str | None) -> tuple[str, Row]:
-    """Among the ancestors of entry `last_id`: the step, which by default is the last to fail, and that entry."""
-    spans = reader.index().lineage(mark_of(reader.row(last_id)))
+def _is_failed_attempt(driver: Driver, entry_id: str | None) -> bool:
+    """Whether the entry holds just a failure. That of a guard or transform comes with another step's commit."""
+    return entry_id is not None and driver.recorder.reader().row(entry_id).outcome == "failed"
+
+
+def _last_attempt(reader: Reader, spans: list[Span], step: str | None) -> tuple[str, Row]:
+    """The step, which by default is the last to fail, and the entry that records its last attempt."""
     found = _last(reader, spans, step)
     if found is None and step is None:
         raise InvalidState("No step has failed in this run. Name the one to run again, as in run.rerun('draft').")
@@ -58,10 +79,13 @@ def _before_last_activation(reader: Reader, last_id: str, step: str | None) -> t
             "pruned, or the run was not started with checkpoint='step'. run.history() shows what there is."
         )
     assert found.step
-    first = found if found.outcome == "failed" else _first_of_visit(reader, spans, found)
-    if first.parent_id is None:
-        raise InvalidState(f"The entries before {found.step!r} ran were pruned, so it cannot be run again from there.")
-    return found.step, reader.row(first.parent_id)
+    return found.step, found
+
+
+def _parent(reader: Reader, row: Row) -> Row:
+    if row.parent_id is None:
+        raise InvalidState(f"The entries before {row.step!r} ran were pruned, so it cannot be run again from there.")
+    return reader.row(row.parent_id)
 
 
 def _last(reader: Reader, spans: list[Span], step: str | None) -> Row | None:

@@ -193,7 +193,8 @@ class Run(Displayable):
             error = TimelineError(f"The run is {self.status}, but not saved. {trouble}")
             error.run = self
             raise error
-        return driver.settled and (until == "settled" or driver.state.ended is not None)
+        with driver.lock:
+            return driver.settled and (until == "settled" or driver.state.ended is not None)
 
     # Controls
 
@@ -327,8 +328,8 @@ class Run(Displayable):
     def rerun(self, step: Any = None, *, branch: str | None = None, inputs: Mapping[str, Any] | None = None) -> Run:
         """A fork from just before the step's last activation; by default, the step that failed."""
         flow, name = self._current_code(), None if step is None else _name(step)
-        name, tree, parent_id = rewinding.rewind(self._driver, flow, name)
-        edits = rewinding.edited_inputs(flow, name, inputs or {})
+        name, tree, parent_id, earlier = rewinding.rewind(self._driver, flow, name, bool(inputs))
+        edits = rewinding.edited_inputs(flow, name, inputs or {}, earlier)
         return self._fork(flow, tree, parent_id, branch or f"rerun-{name}", edits)
 
     def _fork(self, flow: Flow, tree: Tree, parent_id: str | None, branch: str, edits: Edits) -> Run:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import heapq
 from collections.abc import Callable
 
 from procnb import clock
@@ -15,23 +16,37 @@ class Timers:
         self, fired: Callable[[int, float], None], time_is_up: Callable[[], None], limit: float | None
     ) -> None:
         self._fired, self._time_is_up, self._left = fired, time_is_up, limit
-        self._set: dict[int, tuple[float, asyncio.TimerHandle]] = {}
+        self._due: dict[int, float] = {}
+        # One handle serves them all, since the loop keeps no order among timers that are overdue or due together.
+        self._queue: list[tuple[float, int]] = []
+        self._next: asyncio.TimerHandle | None = None
         self._limit: asyncio.TimerHandle | None = None
 
     def set(self, id: int, due: float | None) -> None:
-        if id in self._set:
-            self._set.pop(id)[1].cancel()
-        if due is not None:
-            self._set[id] = due, asyncio.get_running_loop().call_later(max(0, due - clock.now()), self._fired, id, due)
+        if due is None:
+            self._due.pop(id, None)
+        else:
+            self._due[id] = due
+            heapq.heappush(self._queue, (due, id))
+        self.arm()
 
-    def move(self) -> None:
-        """Set each timer again, on a new loop."""
-        for id, (due, _) in list(self._set.items()):
-            self.set(id, due)
+    def arm(self) -> None:
+        """Have the running loop fire the earliest timer."""
+        queue = self._queue
+        while queue and self._due.get(queue[0][1]) != queue[0][0]:
+            heapq.heappop(queue)
+        if self._next:
+            self._next.cancel()
+        self._next = asyncio.get_running_loop().call_later(queue[0][0] - clock.now(), self._fire) if queue else None
 
     def clear(self) -> None:
-        for id in list(self._set):
-            self.set(id, None)
+        self._due.clear()
+        self.arm()
+
+    def _fire(self) -> None:
+        due, id = self._queue[0]
+        self.set(id, None)
+        self._fired(id, due)
 
     def count_time(self, working: bool) -> None:
         if self._left is None or working == (self._limit is not None):

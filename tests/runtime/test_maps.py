@@ -1,0 +1,164 @@
+"""Maps and sub-processes."""
+
+import asyncio
+
+import pytest
+
+from procnb import Pause, Process, Terminate, any_of
+from tests.runtime.steps import add, boom, collect, single, sleeper
+from tests.virtual_time import elapsed, virtual
+
+
+def mapping(function, kind, **options):
+    """A flow whose step `each` maps the function over "start": by itself, or inside a sub-process."""
+    flow = Process("mapping")
+    if kind == "step":
+        add(flow, "each", "start", function, map=True, **options)
+    else:
+        flow.add_process("each", single(function), on="start", output="only.done", map=True, **options)
+    collect(flow, "each.done")
+    return flow
+
+
+both_kinds = pytest.mark.parametrize("kind", ["step", "process"])
+
+
+@both_kinds
+@pytest.mark.parametrize(("items", "limit", "seconds"), [([3, 1, 2], None, 3), ((3, 1, 3), 2, 4), ([], 1, 0)])
+@virtual
+async def test_results_come_in_input_order(kind, items, limit, seconds):
+    run = await mapping(lambda n: asyncio.sleep(n, -n), kind, max_concurrency=limit).start(items)
+    assert (run.context["got"], elapsed()) == ([[-n for n in items]], seconds)
+    assert run.step_states["each"].activation_count == len(items)
+
+
+@both_kinds
+@virtual
+async def test_a_wide_map(kind):
+    assert (await mapping(lambda n: n, kind).start(list(range(350)))).context["got"] == [list(range(350))]
+
+
+@pytest.mark.parametrize("given", ["abc", {"a": 1}, {1}, range(3), None])
+@virtual
+async def test_anything_but_a_list_or_tuple_is_an_error(given):
+    run = await mapping(lambda n: n, "step").start(given)
+    assert (run.error.step, "list(...)" in run.error.reason) == ("each", True)
+
+
+@both_kinds
+@virtual
+async def test_a_map_restored_with_three_of_five_done_runs_two(kind):
+    ran = []
+    flow = mapping(lambda n: ran.append(n) or asyncio.sleep(n, n), kind)
+    run = flow.start([5, 1, 4, 2, 3])
+    await asyncio.sleep(3.5)
+    assert "3 of 5" in run.explain()
+    run.stop()
+    ran.clear()
+    held = await flow.restore(run.snapshot(), breakpoints=["each"])
+    assert (held.held, ran) == (True, [])
+    assert ((await flow.restore(run.thread)).context["got"], ran) == ([[5, 1, 4, 2, 3]], [5, 4])
+
+
+@both_kinds
+@virtual
+async def test_visits_run_afresh_and_batches_never_mix(kind):
+    ids = []
+    flow = mapping(lambda n, ctx: ids.append(ctx.activation_id) or asyncio.sleep(n, n), kind)
+    run = flow.on_external_event("more", "each").start([3, 1])
+    run.send("more", [3, 1])
+    run.send("more", [2])
+    assert (await run).context["got"] == [[3, 1], [3, 1], [2]]
+    assert len(set(ids)) == 5
+
+
+@virtual
+async def test_items_retry_and_pause_on_their_own():
+    def item(n, ctx):
+        ctx.append("ran", n)
+        return Pause("?", data=n) if n == 1 else n // (ctx.attempt - n % 2)
+
+    run = await mapping(item, "step", retries=1).start([1, 2, 3])
+    run.resume("one")
+    assert dict((await run).context) == {"ran": [1, 2, 3], "got": [["one", 2, 3]]}
+
+
+@both_kinds
+@virtual
+async def test_a_final_failure_cancels_the_rest(kind):
+    flow = mapping(lambda n: asyncio.sleep(60 // n), kind)
+    collect(flow, "each.failed", "failures")
+    run = await flow.start([1, 0, 2])
+    assert (run.status, list(run.context), elapsed()) == ("completed", ["failures"], 0)
+    assert run.context["failures"][0].step == {"step": "each", "process": "each[1]/only"}[kind]
+
+
+@virtual
+async def test_a_mapped_step_has_no_state_and_shares_its_other_slots():
+    assert "no private state" in (await mapping(lambda n, ctx: ctx.state, "step").start([1])).error.reason
+    flow = Process("shared").set_initial_event("by", 10)
+    add(flow, "scale", {"n": "start", "by": "by"}, lambda n, by: n * by, map="n")
+    assert (await flow.start([1, 2])).result == [10, 20]
+
+
+@virtual
+async def test_a_sub_processes_events_state_and_joins():
+    child = Process("child").set_initial_event("left", "never sent")
+
+    def fry(a, b, ctx):
+        ctx.state += 1
+        ctx.emit("loud", ctx.state)
+        ctx.emit("quiet", "hidden", internal=True)
+        return a + b
+
+    fried = add(child, "fry", {"a": "left", "b": "right"}, fry, state=0)
+    flow = Process("parent").add_process("fish", child, output=fried)
+    flow.on_external_event("l", "fish", "left").on_external_event("r", "fish", "right")
+    flow.on_event("loud", collect(flow, any_of("quiet", "fish.done")), source="fish")
+    run = flow.start()
+    for name, data in [("l", "a"), ("l", "b"), ("r", "x"), ("r", "y"), ("r", "z")]:
+        run.send(name, data)
+        await run
+    assert run.context["got"] == [1, "ax", 2, "by"]
+    assert (run.step_states["fish/fry"].state, run.unconsumed) == (2, {"fish/fry": {"b": ["z"]}})
+
+
+@virtual
+async def test_errors_stay_inside_a_sub_process_that_handles_them():
+    child = single(lambda: boom())
+    flow = Process("parent").add_process("sub", child, on="start")
+    collect(flow, "sub.failed", "outer")
+    spec = flow.build()
+    child.set_error_handler(collect(child, None, "inner"))
+    assert list((await spec.start()).context) == ["outer"]
+    assert list((await flow.start()).context) == ["inner"]
+
+
+@virtual
+async def test_terminate_inside_drops_only_that_processes_work():
+    child = Process("child")
+    add(child, "end", {"x": "start", "task": "task"}, lambda x, task: Terminate(task + x), keep=["task"])
+    add(child, "slow", "start", sleeper(60))
+    flow = Process("parent").set_initial_event("task", "T")
+    flow.add_process("sub", child, on={"task": "task"}, output="end.done").on_external_event("go", "sub", "start")
+    add(flow, "outside", "start", sleeper(5, "outside"))
+    collect(flow, any_of("sub.done", "outside.done"))
+    run = flow.start()
+    run.send("go", "1")
+    await run
+    run.send("go", "2")
+    assert ((await run).context["got"], elapsed()) == (["T1", "outside", "T2"], 5)
+
+
+@virtual
+async def test_each_item_gets_a_fresh_instance_whose_first_output_counts():
+    def twice(n, ctx):
+        ctx.state.append(n)
+        for _ in range(n):
+            ctx.emit("out", ctx.state)
+            ctx.state.append("later")
+
+    flow = Process("parent").add_process("each", single(twice, state=[]), on="start", output="out", map=True)
+    run = await flow.start([1, 2])
+    assert (run.result, run.step_states["each[1]/only"].activation_count) == ([[1], [2]], 1)
+    assert "each[1] ended without emitting its output 'out'" in (await flow.start([1, 0])).error.reason

@@ -1,0 +1,90 @@
+"""Imports point one way, and heavy libraries stay where they belong."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import procnb
+
+ROOT = Path(procnb.__file__).parent
+LAYERS = ["__init__", "testing", "views", "builder", "render", "runtime", "timeline", "engine", "values"]
+
+
+class Import(NamedTuple):
+    file: str
+    module: str
+    function: str | None  # the one that it is inside, if it is lazy
+
+
+def imports_in(node, file, function=None):
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Import):
+            yield from (Import(file, alias.name, function) for alias in child.names)
+        elif isinstance(child, ast.ImportFrom):
+            assert not child.level, f"{file} has a relative import"
+            yield from (Import(file, f"{child.module}.{alias.name}", function) for alias in child.names)
+        else:
+            is_function = isinstance(child, (ast.FunctionDef, ast.AsyncFunctionDef))
+            yield from imports_in(child, file, child.name if is_function else function)
+
+
+TREES = {path.relative_to(ROOT).as_posix(): ast.parse(path.read_bytes()) for path in sorted(ROOT.rglob("*.py"))}
+IMPORTS = [found for file, tree in TREES.items() for found in imports_in(tree, file)]
+
+
+def rank(name):
+    if name in LAYERS:
+        return LAYERS.index(name)
+    assert not (ROOT / name).is_dir(), f"Give {name}/ a place in LAYERS"
+    return len(LAYERS) if (ROOT / f"{name}.py").exists() else 0  # a small root module, or a public name
+
+
+def users_of(*libraries):
+    return {found.file for found in IMPORTS if found.module.partition(".")[0] in libraries}
+
+
+def test_only_display_hooks_and_graph_import_upward_and_lazily():
+    upward = [
+        found
+        for found in IMPORTS
+        if found.module.partition(".")[0] == "procnb"
+        and rank(f"{found.module}.__init__".split(".")[1]) < rank(found.file.partition("/")[0].removesuffix(".py"))
+    ]
+    assert upward
+    hooks = ("graph", "_repr_mimebundle_", "_ipython_display_")
+    assert [f for f in upward if not (f.function in hooks or (f.function and f.file == "display.py"))] == []
+
+
+def test_databases_are_imported_only_by_the_stores():
+    files = users_of("duckdb", "sqlite3", "psycopg", "redis")
+    assert {file.rpartition("/")[0] for file in files} == {"timeline/stores"}
+
+
+def test_widgets_are_imported_only_by_the_views():
+    assert [file for file in users_of("ipywidgets", "anywidget", "traitlets") if not file.startswith("views/")] == []
+
+
+def test_the_engine_has_no_loop_clock_or_io():
+    pure = {"__future__", "collections", "dataclasses", "datetime", "difflib", "enum", "functools", "hashlib", "re"}
+    allowed = [*pure, "reprlib", "types", "typing"]
+    allowed += ["procnb.engine", "procnb.values", "procnb.errors", "procnb.tracebacks"]
+    engine = [found for found in IMPORTS if found.file.startswith("engine/")]
+    assert [f for f in engine if not any(f"{f.module}.".startswith(f"{name}.") for name in allowed)] == []
+    called = {
+        ast.unparse(node.func).rpartition(".")[2]
+        for file, tree in TREES.items()
+        if file.startswith("engine/")
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call)
+    }
+    assert "thaw" in called
+    assert not called & {"open", "print", "input", "now", "today", "utcnow"}
+
+
+def test_importing_procnb_loads_nothing_heavy():
+    script = "import sys, procnb; print(*sys.modules)"
+    loaded = set(subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split())
+    assert "procnb.runtime.run" in loaded
+    assert not loaded & {"pandas", "numpy", "duckdb", "ipywidgets", "anywidget", "IPython", "graphviz", "nest_asyncio"}
