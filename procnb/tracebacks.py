@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import os
+import re
 import sys
 import traceback
 
@@ -14,26 +15,28 @@ _PLUMBING = tuple(
 
 
 def format_error(error: BaseException) -> str:
-    return format_report(traceback.TracebackException.from_exception(error))
-
-
-def format_report(report: traceback.TracebackException) -> str:
-    """The traceback without procnb's and asyncio's frames, and with notebook cells named as IPython names them."""
+    """The traceback without procnb's and asyncio's frames."""
+    report = traceback.TracebackException.from_exception(error)
     pending = [report]
     while pending:
         part = pending.pop()
-        part.stack[:] = [_named(frame) for frame in part.stack if not frame.filename.startswith(_PLUMBING)]
+        part.stack[:] = [frame for frame in part.stack if not frame.filename.startswith(_PLUMBING)]
         pending += [cause for cause in (part.__cause__, part.__context__, *(part.exceptions or ())) if cause]
-    return "".join(report.format())
+    return name_cells("".join(report.format()))
 
 
-def _named(frame: traceback.FrameSummary) -> traceback.FrameSummary:
+def name_cells(text: str) -> str:
+    """A traceback with notebook cells named as IPython names them, in place of their made-up files."""
     ipython = sys.modules.get("IPython")
-    shell = ipython and ipython.get_ipython()
-    label = shell and shell.compile.format_code_name(frame.filename)
-    if label and frame.line:  # reading the line caches it, which needs the real file name
-        frame.filename = " ".join(label)
-    return frame
+    shell = ipython and hasattr(ipython, "get_ipython") and ipython.get_ipython()
+    if not shell:
+        return text
+
+    def named(place: re.Match[str]) -> str:
+        label = shell.compile.format_code_name(place[1])
+        return f"{' '.join(label)}, line" if label else place[0]
+
+    return re.sub(r'File "(.+?)", line', named, text)
 
 
 def reason_of(error: BaseException) -> str:

@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import asyncio
-import concurrent.futures
 import contextvars
 import inspect
+import weakref
 from collections.abc import Callable
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 from procnb import clock
 from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.spec import Callback
 from procnb.engine.work import Job
+from procnb.errors import InvalidState
 from procnb.runtime import remote
-from procnb.runtime.calling import call
+from procnb.runtime.calling import call, call_to_the_end, too_slow
 from procnb.runtime.ctx import Ctx, Seed
+from procnb.runtime.threads import Threads, step_threads
 from procnb.runtime.trace import Trace, current
+from procnb.tracebacks import reason_of
 from procnb.values import MISSING, Ref, Tree
 
-# Plain steps mostly wait on a network, so the pool is sized for a wide fan-out and not for the cores.
-MAX_THREADS = 256
-_threads = concurrent.futures.ThreadPoolExecutor(MAX_THREADS, "procnb-step")
+# A cluster's client takes a while over each submit and cancel, so a thread does those for the loop, in order.
+_couriers: weakref.WeakKeyDictionary[Executor, Threads] = weakref.WeakKeyDictionary()
 
 
 class Attempt:
@@ -44,7 +48,7 @@ class Attempt:
             trace.source = self.callback.source
         self.refs = Ref.made
         self.task: asyncio.Task[None] | None = None
-        self.future: concurrent.futures.Future[Any] | None = None  # work that cancelling the task does not end
+        self.future: Future[Any] | None = None  # work that cancelling the task does not end
         self.timer: asyncio.TimerHandle | None = None
 
     async def run(self, on_timeout: Callable[[Attempt], None]) -> Outcome | Tree:
@@ -57,23 +61,19 @@ class Attempt:
         current.set(trace)
         try:
             if spec.executor is None and (callback.is_async or spec.inline):
-                if spec.timeout is not None:
-                    self._start_timer(on_timeout)
-                returned = call(callback, ctx, trace.answer)
-            elif spec.executor is None or isinstance(spec.executor, concurrent.futures.ThreadPoolExecutor):
-                returned, raised = await self._in_thread(spec.executor or _threads, callback, ctx, on_timeout)
+                self._start_timer(on_timeout)
+                returned, ended = call(callback, ctx, trace.answer), None
+            elif spec.executor is None or isinstance(spec.executor, ThreadPoolExecutor):
+                returned, raised, ended = await self._in_thread(callback, ctx, on_timeout)
                 if raised is not None:
                     return failure_of(trace.step, raised, trace.inputs)
             else:
-                self._start_timer(on_timeout)
-                self.future = spec.executor.submit(
-                    remote.work, *remote.request(callback, self.seed, ctx.resources, trace)
-                )
-                return remote.receive(await asyncio.wrap_future(self.future), trace)
-            if callback.is_async or inspect.isawaitable(returned):
-                returned = await returned
-            if spec.timeout is not None and clock.now() - trace.started_at > spec.timeout:
-                return self.timed_out()  # it never let the loop run, so its timer could not fire
+                request = remote.Request(self.job, callback, self.seed, self.resources, trace)
+                return remote.receive(await self._in_worker(spec.executor, request), trace)
+            if inspect.isawaitable(returned):
+                returned, ended = await returned, None
+            if spec.timeout is not None and (ended or clock.now()) - trace.started_at > spec.timeout:
+                return self.timed_out()  # the loop was held, so its timer could not fire
             return ctx._outcome(returned)
         except GeneratorExit:
             raise
@@ -86,30 +86,50 @@ class Attempt:
             if self.timer:
                 self.timer.cancel()
 
-    async def _in_thread(
-        self, pool: concurrent.futures.Executor, callback: Callback, ctx: Ctx, on_timeout: Callable[[Attempt], None]
-    ) -> Any:
-        loop, trace = asyncio.get_running_loop(), self.trace
+    async def _in_thread(self, callback: Callback, ctx: Ctx, on_timeout: Callable[[Attempt], None]) -> Any:
+        """What it returned, what it raised, and when it ended, which a busy loop hears of late."""
+        loop, trace, spec = asyncio.get_running_loop(), self.trace, self.job.node.spec
 
-        def work() -> tuple[Any, BaseException | None]:
+        def unless_ended(_: Attempt) -> None:
+            if not future.done() or (not future.cancelled() and inspect.isawaitable(future.result()[0])):
+                on_timeout(self)
+
+        def work() -> tuple[Any, BaseException | None, float]:
             trace.started_at = clock.now()  # time in the pool's queue is not working time
-            if self.job.node.spec.timeout is not None:
-                loop.call_soon_threadsafe(self._start_timer, on_timeout)
             try:
-                return call(callback, ctx, trace.answer), None
-            except BaseException as error:  # a future cannot carry StopIteration
-                return None, error
+                if spec.timeout is not None:
+                    loop.call_soon_threadsafe(self._start_timer, unless_ended)
+                if spec.executor is None:
+                    return call(callback, ctx, trace.answer), None, clock.now()
+                return call_to_the_end(callback, ctx, trace.answer, spec.timeout), None, clock.now()
+            except BaseException as error:  # a coroutine cannot pass StopIteration on
+                return None, error, clock.now()
 
-        self.future = pool.submit(contextvars.copy_context().run, work)
-        return await asyncio.wrap_future(self.future)
+        future = self.future = _submit(spec.executor or step_threads, contextvars.copy_context().run, work)
+        return await _result(future)
+
+    async def _in_worker(self, executor: Executor, request: remote.Request) -> Any:
+        if isinstance(executor, ProcessPoolExecutor):  # its submit is quick, and may fork, which a thread should not
+            self.future = _submit(executor, remote.run_step, request)
+            return await _result(self.future)
+        if executor not in _couriers:
+            _couriers[executor] = Threads(1, "procnb-courier")
+        sent = _couriers[executor].submit(_submit, executor, remote.run_step, request)
+        try:
+            self.future = future = await _result(sent)
+            await _done(future)
+        except asyncio.CancelledError:
+            if not sent.cancelled():
+                await _done(_couriers[executor].submit(lambda: sent.result().cancel()))
+            raise
+        return await _result(future)
 
     def _start_timer(self, on_timeout: Callable[[Attempt], None]) -> None:
         if (timeout := self.job.node.spec.timeout) is not None:
             self.timer = asyncio.get_running_loop().call_later(timeout, on_timeout, self)
 
     def timed_out(self) -> Tree:
-        message = f"It took longer than timeout={self.job.node.spec.timeout:g} s. Raise the timeout, or add retries=."
-        return failure_of(self.trace.step, TimeoutError(message), self.trace.inputs)
+        return failure_of(self.trace.step, too_slow(self.job.node.spec.timeout or 0), self.trace.inputs)
 
     @property
     def lingers(self) -> bool:
@@ -121,4 +141,38 @@ class Attempt:
         if self.task:
             await asyncio.wait([self.task])
         if self.future and not self.future.done():
-            await asyncio.wait([asyncio.wrap_future(self.future)])
+            await _done(self.future)
+
+
+_REPLACE = "Make a new executor, run the step's cell again, and call run.rerun()."
+
+
+def _submit(executor: Executor, function: Callable[..., Any], argument: Any) -> Future[Any]:
+    try:
+        return executor.submit(function, argument)
+    except Exception as error:
+        raise InvalidState(f"The step's executor takes no work ({reason_of(error)}). {_REPLACE}") from None
+
+
+async def _done(future: Future[Any]) -> None:
+    """Unlike `asyncio.wrap_future`, this keeps a cancelled future apart from a cancelled task."""
+    loop, done = asyncio.get_running_loop(), asyncio.Event()
+
+    def tell(_: object) -> None:
+        with suppress(RuntimeError):  # the loop is closed
+            loop.call_soon_threadsafe(done.set)
+
+    future.add_done_callback(tell)
+    await done.wait()
+
+
+async def _result(future: Future[Any]) -> Any:
+    try:
+        if not future.done():
+            await _done(future)
+    except asyncio.CancelledError:
+        future.cancel()
+        raise
+    if future.cancelled():
+        raise InvalidState(f"The step's executor cancelled it, as it does when it is shut down. {_REPLACE}")
+    return future.result()

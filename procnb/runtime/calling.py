@@ -20,13 +20,25 @@ def call(callback: Callback, ctx: Ctx, answer: Tree) -> Any:
     return callback.function(**arguments)
 
 
-def call_to_the_end(callback: Callback, ctx: Ctx, answer: Tree) -> Any:
-    """`call`, on a thread that has no event loop."""
+def call_to_the_end(callback: Callback, ctx: Ctx, answer: Tree, timeout: float | None = None) -> Any:
+    """`call`, on a thread that has no event loop. An async function is cancelled after `timeout` seconds."""
     returned = call(callback, ctx, answer)
     if not inspect.isawaitable(returned):
         return returned
 
     async def awaited() -> Any:
-        return await returned
+        try:
+            async with asyncio.timeout(timeout) as limit:
+                return await returned
+        except TimeoutError:
+            if timeout is not None and limit.expired():
+                raise too_slow(timeout) from None
+            raise
 
-    return asyncio.run(awaited())
+    # Not asyncio.run: once nest-asyncio has patched it, in a forked worker it would run the kernel's loop.
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        return runner.run(awaited())
+
+
+def too_slow(timeout: float) -> TimeoutError:
+    return TimeoutError(f"It took longer than timeout={timeout:g} s. Raise the timeout, or add retries=.")

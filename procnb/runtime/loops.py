@@ -10,6 +10,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
 _background: tuple[int, asyncio.AbstractEventLoop] | None = None
@@ -29,13 +30,26 @@ def home() -> asyncio.AbstractEventLoop:
     with _lock:
         if _background is None or _background[0] != os.getpid():
             _background = os.getpid(), asyncio.new_event_loop()
-            threading.Thread(target=_background[1].run_forever, name="procnb-loop", daemon=True).start()
+            threading.Thread(target=_serve, args=_background[1:], name="procnb-loop", daemon=True).start()
         return _background[1]
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        # asyncio lets these out of any task that a step starts, after handing them to whoever awaits that task.
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+
+
+def unattended(loop: asyncio.AbstractEventLoop) -> bool:
+    """Whether nobody runs this loop, as after `run_until_complete`, or an `asyncio.run` that nest-asyncio patched."""
+    return not loop.is_running() and not (_background and loop is _background[1])
 
 
 def nested_wait(loop: asyncio.AbstractEventLoop, waiting: Coroutine[Any, Any, None]) -> None:
     """Run the loop, from inside itself, until `waiting` ends."""
     _allow_nesting(loop)
+    ahead = len(loop._ready)  # type: ignore[attr-defined]
     task = loop.create_task(waiting)
     interrupted = False
 
@@ -56,6 +70,9 @@ def nested_wait(loop: asyncio.AbstractEventLoop, waiting: Coroutine[Any, Any, No
             raise
     finally:
         task.cancel()
+        # The pass of the loop that is calling us may predate the patch, and then pops as many callbacks as it counted.
+        for _ in range(ahead):
+            loop.call_soon(int)
         if before is not None:
             signal.signal(signal.SIGINT, before)
     if interrupted:
@@ -74,6 +91,6 @@ def _allow_nesting(loop: asyncio.AbstractEventLoop) -> None:
             "nest_asyncio.apply() was called here, and with it a blocking wait can lose the cells queued behind it. "
             "Use `await run`, or restart the kernel and drop that call or use nest_asyncio2."
         )
-        warnings.warn(message, RuntimeWarning, stacklevel=5)
+        warnings.warn_explicit(message, RuntimeWarning, "<procnb>", 1)
     if not patched_by.startswith("nest_asyncio"):
         importlib.import_module(safe).apply(loop)

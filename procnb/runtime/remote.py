@@ -1,122 +1,145 @@
-"""An attempt in another process. It travels as bytes both ways, so that any executor can carry a notebook's code."""
+"""An attempt in another process: what is sent, what the worker does with it, and what comes back."""
 
 from __future__ import annotations
 
-import dataclasses
+import concurrent.futures
+import contextvars
 import pickle
-import traceback
+import sys
 import uuid
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from procnb.engine.context import tree_of
-from procnb.engine.messages import Outcome, StepFailure
+from procnb import clock
+from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.spec import Callback
-from procnb.runtime.calling import call_to_the_end
+from procnb.engine.work import Job
+from procnb.runtime.calling import call_to_the_end, too_slow
 from procnb.runtime.ctx import Ctx, Seed
 from procnb.runtime.output import capture_prints
+from procnb.runtime.packing import Opened, Parcel, pack_reply, shared_parcel
+from procnb.runtime.threads import step_threads
 from procnb.runtime.trace import Trace, current
-from procnb.tracebacks import format_report, reason_of
-from procnb.values import Tree, freeze
+from procnb.tracebacks import name_cells, reason_of
+from procnb.values import Tree, encoder, loads
 
-_ADVICE = "Make it inside the step, or pass what it is made from, such as a URL or a key."
-
-
-class _Parcels(Mapping[str, Any]):
-    """Values packed one by one, so that one which cannot travel troubles only a step that asks for it."""
-
-    def __init__(self, values: Mapping[str, Any], what: str) -> None:
-        self._what = what
-        self._opened: dict[str, Any] = {}
-        self._packed = {key: _try_to_pack(value) for key, value in values.items()}
-
-    def __getitem__(self, key: str) -> Any:
-        if key not in self._opened:
-            packed = self._packed[key]
-            if isinstance(packed, str):
-                raise TypeError(f"The {self._what} {key!r} cannot travel to a worker ({packed}). {_ADVICE}")
-            self._opened[key] = pickle.loads(packed)
-        return self._opened[key]
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._packed
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._packed)
-
-    def __len__(self) -> int:
-        return len(self._packed)
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
-def _try_to_pack(value: Any) -> bytes | str:
-    import cloudpickle
+class Request:
+    """Made in the kernel. It holds only bytes and plain data, so any executor can carry it."""
 
-    try:
-        return bytes(cloudpickle.dumps(value))
-    except Exception as error:
-        return reason_of(error)
+    def __init__(self, job: Job, callback: Callback, seed: Seed, resources: Any, trace: Trace) -> None:
+        spec, visit = job.node.spec, (trace.id.partition(":")[0], trace.visit)
+        shared, tree = partial(shared_parcel, visit), partial(shared_parcel, visit, frozen=True)
+        self.callback = shared(callback, "The step's function, or a global that it uses,").check()
+        self.inputs = {slot: tree(value, f"The input {slot!r}").check() for slot, value in seed.inputs.items()}
+        self.own = {
+            "state": tree(seed.state, "The step's state"),
+            "config": tree(seed.config, "The step's config"),
+            "answer": tree(trace.answer, "The answer"),
+            "pause": Parcel(seed.pause and list(seed.pause), "The pause's data", frozen=True),
+        }
+        self.context = {key: tree(held, f"The context key {key!r}") for key, held in seed.view.items()}
+        self.reducers = {key: shared(fold, f"The reducer for {key!r}") for key, fold in seed.reducers.items()}
+        self.resources: dict[str, Parcel] | Parcel
+        if isinstance(resources, dict):
+            self.resources = {key: shared(value, f"The resource {key!r}") for key, value in resources.items()}
+        else:
+            self.resources = shared(resources, "The object given as resources=")
+        self.about = trace.step, trace.drawn_as, trace.id, trace.visit, trace.attempt
+        self.timeout, self.may_retry = spec.timeout, job.attempt <= spec.retries
+        self.python = _PYTHON
+        self._token = uuid.uuid4().hex
+
+    def __dask_tokenize__(self) -> str:
+        return self._token  # Dask answers a call that it has seen before from its cache
 
 
-def _pack(value: Any, what: str) -> bytes:
-    packed = _try_to_pack(value)
-    if isinstance(packed, str):
-        raise TypeError(f"{what} cannot travel between the kernel and a worker ({packed}). {_ADVICE}")
-    return packed
+class _WorkerCtx(Ctx):
+    """Opens its resources when the step asks for them."""
+
+    __slots__ = ("_packed",)
+
+    def __init__(self, seed: Seed, resources: dict[str, Parcel] | Parcel, trace: Trace) -> None:
+        super().__init__(seed, Opened(resources) if isinstance(resources, dict) else None, trace)
+        if isinstance(resources, Parcel):
+            self._packed = resources
+            del self.resources
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "resources":
+            raise AttributeError(f"'Ctx' object has no attribute {name!r}")
+        self.resources = self._packed.open()
+        return self.resources
 
 
 @dataclass
 class _Reply:
-    output: list[str]
-    stream: list[str]
-    tools: bytes | str
-    outcome: bytes | None = None
-    error: tuple[str, str, traceback.TracebackException] | None = None
+    result: bytes  # an Outcome or a frozen StepFailure
+    seconds: float
+    output: str
+    stream: str
+    tools: bytes
 
 
-def request(callback: Callback, seed: Seed, resources: Any, trace: Trace) -> tuple[bytes, str]:
-    """The arguments for `work`. The last is new each time, so that Dask never answers a retry from its cache."""
-    view = _Parcels({key: tree_of(held) for key, held in seed.view.items()}, "context key")
-    parts = (
-        _pack(callback, "The step's function, or a global that it uses,"),
-        _pack(dataclasses.replace(seed, view=view), "The step's input, state, config or a reducer"),
-        _pack(_Parcels(resources, "resource") if isinstance(resources, Mapping) else resources, "resources="),
-        _pack(dataclasses.replace(trace, inputs=None, ctx=None, tell=None), "The answer"),
-    )
-    return pickle.dumps(parts), uuid.uuid4().hex
-
-
-def work(packed: bytes, nonce: str) -> bytes:
-    """Runs in the worker."""
-    callback, seed, resources, trace = map(pickle.loads, pickle.loads(packed))
-    trace.ctx, trace.tell = Ctx(seed, resources, trace), lambda *_: True
-    reply = _Reply(trace.output, trace.stream, b"")
+def run_step(request: Request) -> _Reply:
+    """In the worker. The timeout is kept here, since only the worker knows when the step left the queue."""
+    trace = Trace(*request.about, {}, clock.now(), tell=lambda *_: True)
     capture_prints()
-    token = current.set(trace)
     try:
-        outcome = trace.ctx._outcome(call_to_the_end(callback, trace.ctx, trace.answer))
-        reply.outcome = _pack(outcome, "What the step returned, emitted or wrote")
+        result = contextvars.copy_context().run(_attempt, request, trace)
     except BaseException as error:
-        # The kernel fills in the lines, since only it has the cells' source.
-        report = traceback.TracebackException.from_exception(error, lookup_lines=False)
-        reply.error = reason_of(error), type(error).__name__, report
-    finally:
+        result = failure_of(trace.step, error)
+    seconds = clock.now() - trace.started_at
+    try:
+        packed = pack_reply(result)
+    except Exception as error:
+        message = f"What the step returned, emitted or wrote cannot travel back from the worker ({reason_of(error)})."
+        packed = pack_reply(failure_of(trace.step, TypeError(f"{message} Return plain data, or a file's path.")))
+    tools = [dict(call) for call in trace.tools]
+    try:
+        calls = pack_reply(tools)
+    except Exception:
+        calls = pack_reply(loads(encoder()(tools)))  # as a file would keep them
+    return _Reply(packed, seconds, "".join(trace.output), "".join(trace.stream), calls)
+
+
+def _attempt(request: Request, trace: Trace) -> Outcome:
+    if request.python != _PYTHON:  # the step travels as bytecode, which would crash another version
+        raise RuntimeError(f"The kernel has Python {request.python} and the worker {_PYTHON}. Give both the same.")
+    callback, own, timeout = request.callback.open(), Opened(request.own), request.timeout
+    view, reducers, inputs = Opened(request.context), Opened(request.reducers), dict(Opened(request.inputs))
+    seed = Seed(view, reducers, own["state"], own["config"], inputs, own["pause"] and tuple(own["pause"]))
+    ctx = trace.ctx = _WorkerCtx(seed, request.resources, trace)
+    work = partial(call_to_the_end, callback, ctx, own["answer"], timeout)
+    trace.started_at = clock.now()  # unpacking may import large packages, which is not working time
+    current.set(trace)
+    if timeout is None:
+        return ctx._outcome(work())
+    future = step_threads.submit(contextvars.copy_context().run, work)
+    if concurrent.futures.wait([future], timeout).done and clock.now() - trace.started_at <= timeout:
+        return ctx._outcome(future.result())
+    trace.status = "failed"
+    if request.may_retry:  # as in the kernel, a retry waits for the thread
+        concurrent.futures.wait([future])
+    raise too_slow(timeout)
+
+
+def receive(reply: _Reply, trace: Trace) -> Outcome | Tree:
+    """In the kernel: the outcome, or a frozen `StepFailure`."""
+    trace.started_at = clock.now() - reply.seconds
+    if reply.output and not trace.write("output", reply.output):
+        token = current.set(None)
+        print(reply.output, end="")
         current.reset(token)
-    reply.tools = _try_to_pack(trace.tools)
-    return _pack(reply, "The step's error")
-
-
-def receive(packed: bytes, trace: Trace) -> Outcome | Tree:
-    """The outcome, or a frozen `StepFailure`."""
-    reply: _Reply = pickle.loads(packed)
-    for kind, parts in (("output", reply.output), ("stream", reply.stream)):
-        if parts and not trace.write(kind, "".join(parts)) and kind == "output":
-            token = current.set(None)
-            print(*parts, sep="", end="")
-            current.reset(token)
-    if isinstance(reply.tools, bytes):
-        trace.tools += pickle.loads(reply.tools)
-    if reply.error is None:
-        return pickle.loads(reply.outcome or b"")
-    reason, kind, report = reply.error
-    return freeze(StepFailure(trace.step, reason, kind, format_report(report))) | {"inputs": trace.inputs}
+    if reply.stream:
+        trace.write("stream", reply.stream)
+    trace.tools += pickle.loads(reply.tools)
+    result = pickle.loads(reply.result)
+    if isinstance(result, Outcome):
+        return result
+    if type(result["traceback"]) is str:
+        result["traceback"] = name_cells(result["traceback"])
+    return result | {"inputs": trace.inputs}

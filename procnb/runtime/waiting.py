@@ -63,7 +63,9 @@ def block_until(driver: Driver, ready: Callable[[], bool], timeout: float | None
     try:
         if ready():
             return
-        if loops.running() is not driver.loop:
+        if loops.running() is None and loops.unattended(driver.loop):
+            driver.loop.run_until_complete(until(driver, ready, timeout))
+        elif loops.running() is not driver.loop:
             _on_another_thread(driver, ready, timeout)
         elif driver.draining:
             raise InvalidState("A subscriber or on_quiescent hook cannot wait for the run that is calling it.")

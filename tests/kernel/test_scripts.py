@@ -1,0 +1,159 @@
+"""The same calls with no notebook, each in a Python of its own."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from procnb import Timeline
+from tests.kernel.notebook import IMPORTS, PATIENCE
+
+ASKING = """
+flow = Process("asking")
+
+@flow.step(on="start")
+async def ask(n):
+    return Pause("How many?", expects=int)
+
+@flow.step(on=ask)
+def double(n):
+    return n * 2
+"""
+
+
+@pytest.fixture
+def script(tmp_path):
+    def run(*parts):
+        (tmp_path / "script.py").write_text("\n".join(map(textwrap.dedent, (IMPORTS, *parts))))
+        command = [sys.executable, "script.py"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
+        assert (done.returncode, done.stderr) == (0, "")
+        return done.stdout
+
+    return run
+
+
+def test_a_run_moves_between_loops(script):
+    script(
+        ASKING,
+        """
+        async def start():
+            return await flow.start()
+
+        async def answer(run, n):
+            run.resume(n)
+            return (await run).result
+
+        assert asyncio.run(answer(flow.run(), 1)) == 2
+        assert asyncio.run(answer(asyncio.run(start()), 2)) == 4
+        run = asyncio.run(start())
+        run.resume(3)
+        assert run.wait().result == 6
+        assert "nest_asyncio2" not in sys.modules and "nest_asyncio" not in sys.modules
+        """,
+    )
+
+
+def test_a_run_outlives_an_asyncio_run_that_blocked(script):
+    script(
+        ASKING,
+        """
+        async def start():
+            return flow.run()
+
+        for n in range(3):
+            run = asyncio.run(start())
+            run.resume(n)
+            assert run.wait().result == n * 2
+        """,
+    )
+
+
+def test_leaving_asyncio_run_stops_a_run_at_work(script):
+    script("""
+        flow = Process("endless")
+
+        @flow.step(on="start")
+        async def work(ctx):
+            ctx.resources.set()
+            await asyncio.Event().wait()
+
+        async def start():
+            began = asyncio.Event()
+            run = flow.start(resources=began)
+            await began.wait()
+            return run
+
+        assert asyncio.run(start()).wait().status == "stopped"
+    """)
+
+
+def test_exit_from_a_steps_own_task_fails_the_step(script):
+    script("""
+        flow = Process("leaving")
+
+        async def leave():
+            sys.exit(1)
+
+        @flow.step(on="start")
+        async def work():
+            await asyncio.gather(leave())
+
+        @flow.step(on="work.failed")
+        def handle(failure):
+            return failure.type
+
+        assert flow.run().result == flow.run().result == "SystemExit"
+    """)
+
+
+def test_ctrl_c_ends_the_wait_and_not_the_run(script):
+    script("""
+        import signal
+        flow, gate = Process("gated"), threading.Event()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        @flow.step(on="start")
+        def work():
+            main = threading.main_thread().ident
+            while sys._current_frames()[main].f_code is not threading.Condition.wait.__code__ or not waiting:
+                time.sleep(0.01)
+            signal.pthread_kill(main, signal.SIGINT)
+            return gate.wait()
+
+        waiting = False
+        run = flow.start()
+        try:
+            waiting = True
+            run.wait()
+        except KeyboardInterrupt as interrupt:
+            assert "run.stop()" in str(interrupt)
+        gate.set()
+        assert run.wait().result is True
+    """)
+
+
+def test_exit_waits_for_no_step_and_keeps_what_was_done(script, tmp_path):
+    script("""
+        flow, busy = Process("live"), threading.Event()
+
+        @flow.step(on="start")
+        def hang():
+            threading.Event().wait()
+
+        @flow.step(on=procnb.any_of("start", "count.done"))
+        def count(n, ctx):
+            print(n)
+            ctx["n"] = n
+            if n == 50:
+                busy.set()
+            return n + 1
+
+        flow.start(0, timeline=Timeline("t.duckdb"), thread="t", max_activations=None)
+        busy.wait()
+    """)
+    with Timeline(tmp_path / "t.duckdb") as timeline:
+        last = timeline.thread("t").latest().data
+    assert last.status == "running"
+    assert last.context["n"] >= 49
