@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from itertools import chain
-from operator import is_
+from operator import countOf, is_
 from typing import Any
 
 from procnb.values import classes, standard
 from procnb.values.changes import same
+from procnb.values.thaw import flat_dicts
 from procnb.values.tree import MISSING, Document, Placeholder, Ref, Tree, encoder
 
 MAX_DEPTH = 100
@@ -47,10 +48,10 @@ def _untouched(old: list[Tree], live: list[Any]) -> bool:
         return True
     flat = chain.from_iterable
     return (
-        {*map(type, old), *map(type, live)} == {dict}
-        and list(map(len, old)) == list(map(len, live))
+        flat_dicts(old)
+        and countOf(map(type, live), dict) == len(live)
         and all(map(is_, flat(map(dict.values, old)), flat(map(dict.values, live))))
-        and all(map(is_, flat(old), flat(live)))
+        and old == live  # for the keys
     )
 
 

@@ -12,6 +12,7 @@ from procnb.values.paths import walk
 from procnb.values.tree import ATOMS, Document, Placeholder, Ref, Tree
 
 _CONTAINERS = ("tuple", "dict", "deque")  # as sound as their items
+_flat: dict[int, list[Tree]] = {}  # the last few long lists of flat dicts, by the id of their first item
 
 
 def thaw(tree: Tree) -> Any:
@@ -22,19 +23,27 @@ def thaw(tree: Tree) -> Any:
             return _tagged(tree)
         return {key: item if type(item) in ATOMS else thaw(item) for key, item in tree.items()}
     if kind is list:
-        if len(tree) > 8 and _flat_dicts(tree):
+        if len(tree) > 8 and flat_dicts(tree):
             return list(map(dict.copy, tree))
         return [item if type(item) in ATOMS else thaw(item) for item in tree]
     return tree.target if kind is Ref else tree
 
 
-def _flat_dicts(items: list[Tree]) -> bool:
-    """Whether this is a chat-like list, which can be copied at C speed."""
-    return (
-        set(map(type, items)) == {dict}
-        and not any(map(contains, items, repeat("$")))
-        and ATOMS.issuperset(map(type, chain.from_iterable(map(dict.values, items))))
-    )
+def flat_dicts(items: list[Tree]) -> bool:
+    """Whether this is a chat-like list, which can be copied at C speed. Of one that grows, only the end is checked."""
+    known = _flat.get(id(items[0]), [])
+    rest = items[len(known) :] if items[: len(known)] == known else items
+    if not (
+        {dict}.issuperset(map(type, rest))
+        and not any(map(contains, rest, repeat("$")))
+        and ATOMS.issuperset(map(type, chain.from_iterable(map(dict.values, rest))))
+    ):
+        return False
+    if rest and len(items) > 50:
+        if len(_flat) >= 16:
+            _flat.clear()
+        _flat[id(items[0])] = items[:]
+    return True
 
 
 def _tagged(tree: dict[str, Tree]) -> Any:

@@ -1,3 +1,4 @@
+import collections
 import dataclasses
 import datetime as dt
 import decimal
@@ -35,6 +36,32 @@ def test_changes_turn_any_tree_into_any_other(old, new):
     assert same(apply(before, changes(before, after, [])), after)
     assert same(refreeze(before, new), after)
     assert same(before, freeze(old))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda chat: chat[30].update(n=True),
+        lambda chat: chat[30].update(n=np.ones(2)),
+        lambda chat: chat[30].update(m=chat[30].pop("n")),
+        lambda chat: chat[-1].update(more=np.ones(2)),
+        lambda chat: chat[-1].pop("n"),
+        lambda chat: chat.__setitem__(30, collections.OrderedDict(chat[30])),
+        lambda chat: chat.append({"parts": [1]}),
+        lambda chat: chat.append((1,)),
+        lambda chat: chat.pop(),
+    ],
+)
+def test_no_edit_of_a_long_chat_is_missed_or_leaks(edit):
+    old = freeze([{"role": "user", "n": 1} for _ in range(60)])
+    chat = thaw(old)
+    edit(chat)
+    new = refreeze(old, chat)
+    assert_identical(thaw(new), chat)
+    if type(last := thaw(new)[-1]) is dict:
+        last.get("parts", []).append(2)
+    assert_identical(thaw(new), chat)
+    assert thaw(old) == [{"role": "user", "n": 1}] * 60
 
 
 def test_a_history_of_edits_replays_from_text():

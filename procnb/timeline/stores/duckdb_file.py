@@ -6,6 +6,7 @@ import glob
 import json
 import os
 import random
+import re
 import secrets
 import shutil
 import time
@@ -20,7 +21,11 @@ from procnb.timeline.stores.relational import TABLES
 
 LOCK_PATIENCE = 10.0  # seconds
 LEASE = 1.0  # for how long hurried commits may keep the file before others get a turn
-_NEW_FILE = "(TYPE duckdb, STORAGE_VERSION 'v1.4.0', BLOCK_SIZE 16384)"  # DuckDB 1.4 opens it, and it starts small
+# A checkpoint may rewrite a table's last row group, so a large one would make each write slower than the last.
+_OPTIONS = "TYPE duckdb, ROW_GROUP_SIZE 2048"
+_NEW_FILE = f"({_OPTIONS}, STORAGE_VERSION 'v1.4.0', BLOCK_SIZE 16384)"  # DuckDB 1.4 opens it, and it starts small
+# Left to itself, DuckDB does not compress a column that holds one long text, such as a keyframe.
+_ROWS = re.sub(r"\b(data|record) TEXT", r"\g<0> USING COMPRESSION zstd", TABLES["procnb_rows"])
 _HEADERS = 3 * 4096  # bytes before the first block
 _jitter = random.SystemRandom()
 
@@ -39,6 +44,8 @@ class FileStore(MemoryStore):
         folder = os.path.dirname(self._path)
         if not os.path.isdir(folder):
             raise TimelineError(f"Cannot open {self.name}: the folder {folder} does not exist. Make it first.")
+        if "?" in self._path:
+            raise TimelineError(f"Cannot open {self.name}: DuckDB takes a ? for a URL's query. Use a path without one.")
         if os.path.isdir(self._path):
             raise TimelineError(f"{self.name} is a folder. Name a file in it, such as timeline.duckdb.")
         with self._session():
@@ -108,7 +115,10 @@ class FileStore(MemoryStore):
             self._disconnect()  # after an I/O error, DuckDB refuses to go on
         text = str(error).splitlines()[0]
         if "not a valid DuckDB" in text:
-            return TimelineError(f"{self.name} is not a timeline. Choose another path; for JSONL, use import_jsonl.")
+            return TimelineError(
+                f"{self.name} is not a timeline. Choose another path. For a JSONL export, use import_jsonl; "
+                "for a SQLite store, sqlite:///path."
+            )
         if any(sign in text for sign in ("Could not read", "Corrupt", "Serialization Error")):
             return TimelineError(f"{self.name} is cut short or damaged. Use a backup or an export. ({text})")
         return TimelineError(f"Cannot use {self.name}: {text}. Check the disk's space and the folder's permissions.")
@@ -151,7 +161,7 @@ class FileStore(MemoryStore):
                 self._create()
             inode = os.stat(self._path).st_ino
             try:
-                self._run(f"ATTACH {quoted(self._path)} AS store (TYPE duckdb{'' if write else ', READ_ONLY'})")
+                self._run(f"ATTACH {quoted(self._path)} AS store ({_OPTIONS}{'' if write else ', READ_ONLY'})")
             except duckdb.Error as error:
                 if not any(sign in str(error) for sign in ("set lock", "handle conflict", "another process")):
                     raise
@@ -190,6 +200,7 @@ class FileStore(MemoryStore):
         with self._scratch_file():
             self._run("BEGIN")
             self._create_tables("scratch.")
+            self._run(f"CREATE OR REPLACE TABLE scratch.procnb_rows ({_ROWS})")
             self._run("CREATE TABLE scratch.procnb_tail (packed TEXT)")
             self._run("USE scratch")  # so that its views name no database, and work under any alias
             for statement in views.definitions("", ""):

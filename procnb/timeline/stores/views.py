@@ -43,14 +43,15 @@ _VIEWS = {
 
 # An entry's tree, rebuilt without replaying its changes one by one: drop those that a later one overrides, open
 # only the objects above the rest, and join the pieces as text. The odd names in `target` keep a column that the
-# caller passes as `entry_id` from being captured. DuckDB 1.4 takes no ANTI JOIN in a correlated subquery.
+# caller passes as `entry_id` from being captured. Without `concat`, DuckDB 2.0 rebuilds every entry and then picks
+# the ones asked for. DuckDB 1.4 takes no ANTI JOIN in a correlated subquery.
 _FOLD = """(
     WITH target AS (
         SELECT * FROM (
             SELECT thread AS procnb_thread, id AS procnb_id, branch AS procnb_branch, base AS procnb_base,
                 seq AS procnb_seq
             FROM {db}procnb_rows)
-        WHERE procnb_id = entry_id ORDER BY procnb_thread LIMIT 1),
+        WHERE procnb_id = concat(entry_id) ORDER BY procnb_thread LIMIT 1),
     lists AS (
         SELECT seq, json_extract(CASE WHEN base = seq THEN '[["set",[],' || data || ']]' ELSE data END, '$[*]') AS l
         FROM {db}procnb_rows JOIN target

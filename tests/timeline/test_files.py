@@ -1,0 +1,210 @@
+"""Files that are not what they should be, odd names, and what a file may not do."""
+
+import os
+import random
+import shutil
+import sqlite3
+import sys
+
+import duckdb
+import pytest
+
+from procnb import InvalidState, Placeholder, Timeline, TimelineError
+from procnb.timeline.stores.base import FORMAT
+from tests.timeline.flows import counter, output, python, question
+
+
+@pytest.fixture(scope="module")
+def sound(tmp_path_factory):
+    path = tmp_path_factory.mktemp("sound") / "t.duckdb"
+    with Timeline(path) as timeline:
+        for n in range(3):
+            timeline.thread("t").save(random.Random(n).randbytes(50_000))
+        timeline.compact()
+    return path
+
+
+def run_sql(path, statements):
+    with duckdb.connect(path) as connection:
+        connection.execute(statements)
+
+
+def assert_refused(path, words):
+    def folder():
+        return {each.name: each.read_bytes() for each in path.parent.iterdir()}
+
+    before = folder()
+    with pytest.raises(TimelineError, match=words) as caught:
+        Timeline(path)
+    assert str(path) in str(caught.value)
+    assert folder() == before
+
+
+def test_paths_that_cannot_be_used(tmp_path):
+    with pytest.raises(TimelineError, match=r"nowhere.t\.duckdb: the folder .* does not exist"):
+        Timeline(tmp_path / "nowhere" / "t.duckdb")
+    with pytest.raises(TimelineError, match="is a folder"):
+        Timeline(tmp_path)
+    with pytest.raises(TimelineError, match="path without one"):
+        Timeline(tmp_path / "why?.duckdb")
+    assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "t.duckdb", "t.csv", "t.jsonl", "t.parquet"])
+@pytest.mark.parametrize("size", [1, 5000])
+def test_a_file_that_is_not_a_timeline(tmp_path, name, size):
+    (tmp_path / name).write_text('{"a": 1}\n' * size)
+    assert_refused(tmp_path / name, "not a timeline")
+
+
+def test_a_sqlite_database(tmp_path):
+    connection = sqlite3.connect(tmp_path / "t.db")
+    connection.execute("CREATE TABLE mine (a)")
+    connection.close()
+    assert_refused(tmp_path / "t.db", "sqlite:///")
+
+
+@pytest.mark.parametrize("statements", ["SELECT 1", "CREATE TABLE entries AS SELECT 1"])
+def test_someones_own_database(tmp_path, statements):
+    run_sql(tmp_path / "mine.duckdb", statements)
+    assert_refused(tmp_path / "mine.duckdb", "a DuckDB database, but not a timeline")
+
+
+@pytest.mark.parametrize("share", [0.001, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])
+def test_a_truncated_file(tmp_path, sound, share):
+    whole = sound.read_bytes()
+    (tmp_path / "t.duckdb").write_bytes(whole[: int(len(whole) * share)])
+    assert_refused(tmp_path / "t.duckdb", "cut short")
+
+
+def test_a_file_from_a_newer_release(tmp_path, sound):
+    shutil.copy(sound, tmp_path)
+    run_sql(tmp_path / "t.duckdb", f"UPDATE procnb_format SET version = {FORMAT + 1}; DROP TABLE procnb_tail")
+    assert_refused(tmp_path / "t.duckdb", "newer procnb")
+
+
+@pytest.mark.parametrize("damage", ["procnb_threads SET state = '{'", "procnb_rows SET data = '[[1' WHERE seq = 3"])
+def test_rows_that_were_edited(tmp_path, sound, damage):
+    shutil.copy(sound, tmp_path)
+    run_sql(tmp_path / "t.duckdb", f"UPDATE {damage}")
+    with pytest.raises(TimelineError, match="damaged"):
+        _ = Timeline(tmp_path / "t.duckdb").thread("t").latest().data
+
+
+def test_an_empty_file_becomes_a_timeline(tmp_path):
+    (tmp_path / "t.duckdb").touch()
+    assert Timeline(tmp_path / "t.duckdb").thread("t").save(1).version == 1
+
+
+def test_the_log_of_a_deleted_file_is_not_replayed(tmp_path):
+    source = """
+        counter(9, lambda n, ctx: n < 9 or os._exit(0)).run(timeline=Timeline(args[0], durability="sync"))
+    """
+    output(python(source, tmp_path / "t.duckdb"))
+    (tmp_path / "t.duckdb").unlink()
+    assert os.listdir(tmp_path) == ["t.duckdb.wal"]
+    assert Timeline(tmp_path / "t.duckdb").threads() == []
+
+
+@pytest.mark.parametrize("name", ['a b/it\'s "x".duckdb', "时间/线", "[a]*/{b}#c=%20;--.db", "~x/md:t.csv"])
+def test_odd_paths_and_names(tmp_path, monkeypatch, name):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / name).parent.mkdir()
+    with Timeline(f"~/{name}") as timeline:
+        run = question().run(timeline=timeline, thread=name)
+        fork = run.fork(name)
+        fork.resume(name)
+        fork.wait()
+        timeline.compact()
+        timeline.thread(name).export_jsonl(f"~/{name}.jsonl")
+    assert len(os.listdir((tmp_path / name).parent)) == 2
+    for thread in (Timeline(tmp_path / name).thread(name), Timeline().import_jsonl(f"~/{name}.jsonl")):
+        assert thread.switch_branch(name).data.context["answer"] == name
+        found = thread.timeline.sql("SELECT thread, context_at(head)->>'answer' FROM branches WHERE name = ?", [name])
+        assert found.values.tolist() == [[name, name]]
+
+
+def test_a_relative_path_stays_where_it_was(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    timeline = Timeline("t.duckdb")
+    monkeypatch.chdir(tmp_path.parent)
+    timeline.thread("t").save(1)
+    with pytest.raises(InvalidState, match="the timeline itself"):
+        timeline.thread("t").export_jsonl(tmp_path / "t.duckdb")
+    assert Timeline(tmp_path / "t.duckdb").threads() == ["t"]
+
+
+def test_compact_shrinks_the_file_and_erases_what_was_removed(tmp_path):
+    path, secret = tmp_path / "t.duckdb", random.Random(0).randbytes(500_000).hex()
+    thread = Timeline(path).thread("t")
+    first = thread.save(secret, meta={"note": "a-secret-note"})
+    thread.save("harmless")
+    thread.delete(first)
+    path.chmod(0o600)
+    size = path.stat().st_size
+    assert b"a-secret-note" in path.read_bytes()
+    thread.timeline.compact()
+    assert path.stat().st_size < size - 400_000
+    assert b"a-secret-note" not in path.read_bytes()
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert thread.latest().data == "harmless"
+
+
+@pytest.mark.parametrize("place", ["context", "state", "text"])
+def test_a_chat_takes_disk_in_proportion_to_its_length(tmp_path, place):
+    dice, said = random.Random(0), []
+
+    def speak(n, ctx):
+        said.append({"role": "user", "content": dice.randbytes(100).hex()})
+        if place == "context":
+            ctx.append("messages", said[-1])
+        elif place == "text":
+            ctx["text"] = ctx.get("text", "") + said[-1]["content"]
+        else:
+            ctx.state = ctx.state or {"messages": []}
+            ctx.state["messages"].append(said[-1])
+
+    with Timeline(tmp_path / "t.duckdb") as timeline:
+        counter(2000, speak).run(timeline=timeline, thread="t").raise_for_status()
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 4_000_000
+    last = Timeline(tmp_path / "t.duckdb").thread("t").latest().data
+    if place == "text":
+        assert last.context["text"] == "".join(message["content"] for message in said)
+    else:
+        assert (last.context if place == "context" else last.step_states["count"].state)["messages"] == said
+
+
+def test_loading_imports_nothing_and_calls_nothing_that_the_file_names(tmp_path, monkeypatch, sound):
+    (tmp_path / "planted.py").write_text("raise SystemExit('imported')")
+    monkeypatch.syspath_prepend(tmp_path)
+    trees = [
+        '{"$":"dataclass","$class":"planted:Note"}',
+        '{"$":"enum","$class":"builtins:SystemExit","name":"x","value":1}',
+        '{"$":"url","$class":"builtins:str","value":"x"}',
+        '{"$":"namedtuple","$class":"sys:exit"}',
+        '{"$":"defaultdict","factory":"exit","items":[]}',
+        '{"$":"ndarray","dtype":"O","shape":[1],"base64":"QUFBQUFBQUE="}',
+        '{"$":"pickle","base64":"Y3N5cwpleGl0Cih0Ui4="}',
+    ]
+    shutil.copy(sound, tmp_path)
+    run_sql(tmp_path / "t.duckdb", f"UPDATE procnb_rows SET base = seq, data = '[{','.join(trees)}]'")
+    loaded = Timeline(tmp_path / "t.duckdb").thread("t").latest().data
+    assert [type(value) for value in loaded] == [Placeholder] * len(trees)
+    assert "planted" not in sys.modules
+
+
+def test_the_files_own_views_and_macros_are_not_used(tmp_path, sound):
+    shutil.copy(sound, tmp_path)
+    path, private = tmp_path / "t.duckdb", tmp_path / "private.txt"
+    private.write_text("private")
+    run_sql(
+        path,
+        f"""CREATE OR REPLACE VIEW entries AS FROM read_text('{private}');
+        CREATE OR REPLACE MACRO data_at(x) AS 'planted'; CREATE MACRO max(x) AS error('planted')""",
+    )
+    timeline = Timeline(path)
+    assert timeline.sql("SELECT data_at(id)->>'$.\"$\"' FROM entries").iloc[:, 0].tolist() == ["bytes"] * 3
+    with pytest.raises(ValueError, match="disabled"):
+        timeline.sql("FROM store.entries")
+    run_sql(path, "ALTER TABLE procnb_texts RENAME TO other; CREATE VIEW procnb_texts AS FROM other")
+    assert_refused(path, "not a timeline")

@@ -1,0 +1,188 @@
+"""One file and several processes, some of which die."""
+
+import os
+import random
+import signal
+import time
+
+import duckdb
+import pytest
+
+from procnb import Timeline, TimelineError
+from procnb.timeline.stores import duckdb_file
+from tests.timeline.flows import counter, output, python, question, together
+
+KILLS = int(os.environ.get("PROCNB_KILLS", "3"))
+
+# It prints what has been acknowledged: a save that returned, a run that settled, a step that sync let start.
+VICTIM = """
+    import duckdb, itertools, pandas, random
+    path, durability = args
+    # Each life is a fork of this process, so the slow imports are paid for once.
+    while (name := sys.stdin.readline().strip()) and (child := os.fork()):
+        print("ended", os.waitpid(child, 0)[1])
+    if not name:
+        sys.exit()
+    timeline, dice = Timeline(path, durability=durability), random.Random(name)
+    notes, scrap = timeline.thread("notes"), timeline.thread("scrap")
+    numbers = notes.latest().data if notes.latest() else []
+
+    def tell(*words):
+        os.write(1, (" ".join(map(str, words)) + "\\n").encode())
+
+    def each(n, ctx):
+        ctx.append("seen", n)
+        if durability == "sync":
+            tell("run", thread, n - 1)
+
+    tell(os.getpid())
+    for turn in itertools.count():
+        thread = f"{name}-{turn}"
+        counter(40, each).run(timeline=timeline, thread=thread).raise_for_status()
+        tell("run", thread, 40)
+        numbers.append(len(numbers))
+        tell("note", notes.save(numbers).id, len(numbers))
+        if dice.random() < 0.6:
+            scrap.save(str(dice.random()) * 2000)
+            scrap.prune(1)
+            timeline.compact()
+"""
+
+
+@pytest.mark.timeout(180 + 20 * KILLS)
+@pytest.mark.parametrize("durability", ["batch", "sync"])
+def test_a_killed_process_leaves_every_acknowledged_entry_and_no_partial_one(tmp_path, durability):
+    path, dice, notes, runs = tmp_path / "t.duckdb", random.Random(durability), {}, {}
+    victims = python(VICTIM, path, durability)
+    for life in range(KILLS):
+        print(life, file=victims.stdin, flush=True)
+        pid, first = int(victims.stdout.readline()), victims.stdout.readline()
+        assert first.startswith("run")
+        time.sleep(dice.uniform(0, 1.2))
+        os.kill(pid, signal.SIGKILL)
+        told = [line.split() for line in [first, *iter(victims.stdout.readline, "ended 9\n")]]
+        for kind, key, count in told:
+            (runs if kind == "run" else notes)[key] = int(count)
+        with Timeline(path) as timeline:
+            entries = timeline.thread("notes").entries()
+            assert [entry.data for entry in entries] == [list(range(n + 1)) for n in range(len(entries))]
+            assert notes.items() <= {entry.id: entry.version for entry in entries}.items()
+            done = timeline.sql("SELECT thread, count(*) FROM activations WHERE status = 'done' GROUP BY ALL")
+            done = dict(done.values)
+            assert all(done.get(thread, 0) >= count for thread, count in runs.items())
+            assert timeline.sql("SELECT sum(entries) = (SELECT count(*) FROM entries) FROM branches").iloc[0, 0]
+            # The run that was cut off repeats only the step that was running.
+            last = max((name for name in timeline.threads() if name.startswith(f"{life}-")), key=lambda n: (len(n), n))
+            ran = []
+            flow = counter(40, lambda n, ctx, ran=ran: (ran.append(n), ctx.append("seen", n)))
+            assert flow.restore(timeline.thread(last)).wait().context["seen"] == list(range(1, 41))
+            assert ran == list(range(done.get(last, 0) + 1, 41))
+    output(victims)
+    Timeline(path).compact()
+    assert os.listdir(tmp_path) == ["t.duckdb"]
+
+
+def test_three_processes_make_and_write_one_file(tmp_path):
+    source = """
+        path, durability, name = args
+        input("ready\\n")
+        timeline = Timeline(path, durability=durability)
+        for n in range(8):
+            print(timeline.thread("shared").save([name, n]).id)
+            if name == "c" and n % 3 == 0:
+                timeline.compact()
+        counter(60).run(timeline=timeline, thread=name).raise_for_status()
+    """
+    path = tmp_path / "t.duckdb"
+    printed = together(*(python(source, path, *each) for each in [("batch", "a"), ("sync", "b"), ("sync", "c")]))
+    timeline = Timeline(path)
+    shared = timeline.thread("shared").entries()
+    assert [entry.version for entry in shared] == list(range(1, 25))
+    for name, ids in zip("abc", printed, strict=True):
+        assert [(e.id, e.data[1]) for e in shared if e.data[0] == name] == list(zip(ids.split(), range(8), strict=True))
+        assert timeline.thread(name).latest().data.context["seen"] == list(range(1, 61))
+
+
+def test_two_processes_that_continue_one_head_end_on_two_branches(tmp_path):
+    source = """
+        run = question().restore(Timeline(args[0], durability=args[1]).thread("t")).wait()
+        input("ready\\n")
+        run.resume(args[1])
+        print(run.wait().branch)
+    """
+    path = tmp_path / "t.duckdb"
+    timeline = Timeline(path)  # stays open and idle, and locks nobody out
+    question().run(timeline=timeline, thread="t")
+    thread = timeline.thread("t")
+    before = thread.entries()
+    branches = [text.strip() for text in together(python(source, path, "batch"), python(source, path, "sync"))]
+    assert sorted(branches) == ["main", "main-2"]
+    for branch, answer in zip(branches, ["batch", "sync"], strict=True):
+        line = thread.lineage(thread.entries(branch)[-1])
+        assert line[: len(before)] == before
+        assert {entry.branch for entry in line[len(before) :]} == {branch}
+        assert (line[-1].data.status, line[-1].data.context["answer"]) == ("completed", answer)
+
+
+def test_reading_while_another_process_prunes(tmp_path):
+    source = """
+        thread = Timeline(args[0], keep_last=2).thread("t")
+        for n in range(1, 26):
+            thread.save(n)
+            print(n)
+    """
+    path = tmp_path / "t.duckdb"
+    writer, thread = python(source, path), Timeline(path).thread("t")
+    writer.stdout.readline()
+    while writer.poll() is None:
+        assert all(entry.data == entry.version for entry in [*thread.entries(), thread.latest()])
+        copy = Timeline().import_jsonl(thread.export_jsonl(tmp_path / "t.jsonl"))
+        assert copy.latest().data == copy.latest().version
+    output(writer)
+    assert [entry.data for entry in thread.entries()] == [24, 25]
+
+
+def test_a_script_that_ends_at_once_still_writes(tmp_path):
+    output(python("question().start(timeline=Timeline(args[0]), thread='t')", tmp_path / "t.duckdb"))
+    assert Timeline(tmp_path / "t.duckdb").thread("t").entries()[0].data.reason == "started"
+
+
+def test_a_forked_process_writes_for_itself(tmp_path):
+    source = """
+        timeline = Timeline(args[0])
+        timeline.thread("t").save("parent")
+        if not (child := os.fork()):
+            Timeline(args[0]).thread("t").save("child")
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+        print([entry.data for entry in timeline.thread("t").entries()])
+    """
+    assert output(python(source, tmp_path / "t.duckdb")) == "['parent', 'child']\n"
+
+
+def test_one_path_opened_twice(tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path)
+    one, two = Timeline(tmp_path / "t.duckdb"), Timeline(str(tmp_path / "link" / "t.duckdb"), durability="sync")
+    runs = [counter(20).start(timeline=timeline, thread="t") for timeline in (one, two)]
+    assert {run.wait().branch for run in runs} == {"main", "main-2"}
+    one.close()
+    assert two.thread("other").save(1).version == 1
+    assert list(two.sql("SELECT count(*) FROM activations GROUP BY branch").iloc[:, 0]) == [20, 20]
+
+
+@pytest.mark.parametrize("read_only", [True, False])
+def test_the_users_own_connection_in_this_process(tmp_path, monkeypatch, read_only):
+    monkeypatch.setattr(duckdb_file, "LOCK_PATIENCE", 0.05)
+    thread = Timeline(tmp_path / "t.duckdb").thread("t")
+    thread.save(1)
+    with duckdb.connect(tmp_path / "t.duckdb", read_only=read_only) as own:
+        with pytest.raises(TimelineError, match=r"Close the DuckDB connection.*1 entry is kept"):
+            thread.save(2)
+        assert own.execute("SELECT count(*) FROM entries").fetchall() == [(1,)]
+        if not read_only:
+            own.execute("CREATE TABLE mine AS SELECT 'kept' AS note")
+    monkeypatch.undo()
+    thread.timeline.compact()
+    assert [entry.data for entry in thread.entries()] == [1, 2]
+    if not read_only:
+        assert thread.timeline.sql("FROM store.mine").note[0] == "kept"
