@@ -83,7 +83,7 @@ class Server:
 class Postgres(Server):
     stop_signal = signal.SIGINT  # it cuts off clients and rolls back their transactions
 
-    def __init__(self):
+    def __init__(self, fsync="off"):
         self.client = pytest.importorskip("psycopg", reason='Needs pip install "psycopg[binary]".')
         folders = [*sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True), os.environ["PATH"]]
         initdb = shutil.which("initdb", path=os.pathsep.join(folders))
@@ -102,7 +102,7 @@ class Postgres(Server):
         # In the C locale, lower() knows only ASCII: the hardest case for a search.
         options = "-D data -U ada --pwfile password --auth scram-sha-256 -E UTF8 --locale C --no-sync"
         subprocess.run([initdb, *options.split()], check=True, capture_output=True, cwd=self.folder, **self.owner)
-        options = f"-D data -h 127.0.0.1 -p {self.port} -c unix_socket_directories= -c fsync=off"
+        options = f"-D data -h 127.0.0.1 -p {self.port} -c unix_socket_directories= -c fsync={fsync}"
         self.command = [Path(initdb).resolve().with_name("postgres"), *options.split()]
 
     def url(self, database="postgres"):

@@ -177,10 +177,12 @@ def test_redis_sends_only_the_rows_of_a_page(redis_server):
     location = redis_server.new_location()
     with Timeline(location) as timeline, redis_server.connect(location) as client:
         store = timeline._archive.store
-        rows = [row(seq, branch="ab"[seq > 1500], step="s", status="paused") for seq in range(1, 3001)]
+        rows = [row(seq, branch="ab"[seq > 1500], step="s") for seq in range(1, 3000)]
+        rows.append(row(3000, branch="b", step="s", status="paused"))
         assert store.commit(Commit("t", None, Head("r1", "{}"), rows))
         before = client.info("stats")["total_net_output_bytes"]
-        for conditions in {}, {"spans": [Span("a"), Span("b")]}, {"notable": True}, {"step": "s"}, {"ids": ["e3000"]}:
+        lineage = {"spans": [Span("a"), Span("b")]}
+        for conditions in {}, lineage, lineage | {"notable": True}, {"step": "s"}, {"ids": ["e3000"]}:
             query = Query("t", **conditions, newest_first=True, limit=5)
             assert store.scan(query)[0].seq == 3000
             assert store.count(query) in (1, 3000)

@@ -75,6 +75,7 @@ def test_a_large_commit_and_a_large_removal(store):
     assert seqs(store) == seqs(store, notable=True) == [1, 5100]
 
 
+@pytest.mark.parametrize("location", ["sqlite", "postgres", "redis"], indirect=True)  # DuckDB takes seconds over it
 def test_a_lineage_through_more_forks_than_an_expression_may_be_deep(store):
     fill(store, [row(seq, branch=f"b{seq}") for seq in range(1, 1201)])
     assert seqs(store, spans=[Span(f"b{seq}", 0, seq) for seq in range(1100, 0, -1)]) == list(range(1, 1101))

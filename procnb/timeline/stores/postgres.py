@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
+import selectors
 import threading
-import time
 import zlib
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
@@ -50,11 +50,11 @@ class _Connection(psycopg.Connection[Any]):
         try:
             wanted = next(exchange)
             while True:
-                since = time.monotonic()
-                while not (ready := (yield wanted)):  # psycopg wakes us ten times a second
-                    if time.monotonic() - since > self.patience:
+                with selectors.DefaultSelector() as selector:
+                    selector.register(self.fileno(), wanted)
+                    if not selector.select(self.patience):
                         raise _Silence(f"no answer for {self.patience:g} s")
-                wanted = exchange.send(ready)
+                wanted = exchange.send((yield wanted))
         except StopIteration as done:
             return done.value
 

@@ -22,6 +22,7 @@ from procnb.timeline.stores.redis_index import Range
 from procnb.timeline.stores.searching import capitals, needles, storable
 
 CHUNK = 1000  # rows in one request, so that a long read leaves the server to others in between
+ROW_COST = 8  # reading a row takes about as long as reading this many seqs from the index
 _T = TypeVar("_T")
 _log = logging.getLogger("procnb")
 
@@ -87,12 +88,7 @@ class RedisStore(Store):
     def count(self, query: Query) -> int:
         with self._errors():
             ranges = _only_ranges(query)
-            if ranges is None:
-                return sum(1 for _ in self._matches(query))
-            pipeline = self._client.pipeline()
-            for ends in ranges:
-                pipeline.zlexcount(_key("index", query.thread), *ends)
-            return sum(pipeline.execute())
+            return sum(1 for _ in self._matches(query)) if ranges is None else self._size(query.thread, ranges)
 
     def texts(self, thread: str, hashes: Sequence[str] | None = None) -> dict[str, str]:
         with self._errors():
@@ -117,19 +113,34 @@ class RedisStore(Store):
 
     def _matches(self, query: Query) -> Iterator[int]:
         """Every seq that meets the conditions, in order. Text is searched only as far as the caller reads."""
-        sets = [set(self._seqs(query, ranges)) for ranges in redis_index.conditions(query)]
-        if query.ids is not None:
-            sets.append(set(map(int, self._fields(_key("ids", query.thread), query.ids).values())))
-        if query.seqs is not None:
-            sets.append(set(map(int, self._fields(_key("rows", query.thread), list(map(str, query.seqs))))))
-        found = set.intersection(*sets) if sets else self._seqs(query, redis_index.EVERY_ROW)
-        seqs = sorted(found, reverse=query.newest_first)
+        seqs = sorted(self._candidates(query), reverse=query.newest_first)
         if not query.text:
             yield from seqs
             return
         wanted = json.dumps(needles(query.text)), json.dumps(capitals(query.text))
         for some in _chunks(map(str, seqs)):
             yield from map(int, self._script(redis_scripts.SEARCH, query.thread, *wanted, json.dumps(some)).split())
+
+    def _candidates(self, query: Query) -> set[int]:
+        """The seqs that meet every condition but the text, starting from the narrowest."""
+        thread = query.thread
+        sized = sorted((self._size(thread, ranges), ranges) for ranges in redis_index.conditions(query))
+        if query.ids is not None:
+            found = set(map(int, self._fields(_key("ids", thread), query.ids).values()))
+        else:
+            found = set(self._seqs(query, sized.pop(0)[1] if sized else redis_index.EVERY_ROW))
+        for size, ranges in sized:
+            if size > ROW_COST * len(found):
+                found = {row.seq for row in self._rows(thread, found, heavy=False) if redis_index.holds(ranges, row)}
+            else:
+                found &= set(self._seqs(query, ranges))
+        return found
+
+    def _size(self, thread: str, ranges: list[Range]) -> int:
+        pipeline = self._client.pipeline()
+        for ends in ranges:
+            pipeline.zlexcount(_key("index", thread), *ends)
+        return sum(pipeline.execute())
 
     def _seqs(self, query: Query, ranges: list[Range], skip: int = 0, most: int = -1) -> list[int]:
         arguments = int(query.newest_first), skip, most, *chain.from_iterable(ranges)
@@ -181,7 +192,7 @@ def _key(part: str, thread: str | None = None) -> str:
 def _only_ranges(query: Query) -> list[Range] | None:
     """Ranges, each in order of seq, that hold just the query's rows; None if it is not that simple."""
     conditions = redis_index.conditions(query)
-    if len(conditions) > 1 or query.text or (query.ids, query.seqs, query.within) != (None, None, None):
+    if len(conditions) > 1 or query.text or query.ids is not None or query.within is not None:
         return None
     return conditions[0] if conditions else redis_index.EVERY_ROW
 

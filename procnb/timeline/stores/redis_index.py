@@ -33,6 +33,8 @@ def conditions(query: Query) -> list[list[Range]]:
         spans = _merged(query.spans)
         found.append([each for span in spans for each in _between("b", *span)])
         first, last = min((s.first for s in spans), default=0), max((s.last for s in spans), default=0)
+    if query.seqs is not None:
+        found.append([each for seq in set(query.seqs) for each in _between("a", "", seq, seq)])
     for kind, name in ("s", query.step), ("o", query.status), ("n", "" if query.notable else None):
         if name is not None:
             found.append(_between(kind, name, first, last))
@@ -40,6 +42,11 @@ def conditions(query: Query) -> list[list[Range]]:
         start = f"[s\0{query.within}".encode(errors="replace")
         found.append([(start, start + b"\xff")] if storable(query.within) else [])
     return found
+
+
+def holds(ranges: Sequence[Range], row: Row) -> bool:
+    marks = [f"[{member}".encode() for member in members(row)]
+    return any(low <= mark <= high for low, high in ranges for mark in marks)
 
 
 def _between(kind: str, name: str, first: int, last: int) -> list[Range]:
