@@ -9,8 +9,8 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Coroutine
-from contextlib import suppress
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 _background: tuple[int, asyncio.AbstractEventLoop] | None = None
@@ -44,6 +44,24 @@ def _serve(loop: asyncio.AbstractEventLoop) -> None:
 def unattended(loop: asyncio.AbstractEventLoop) -> bool:
     """Whether nobody runs this loop, as after `run_until_complete`, or an `asyncio.run` that nest-asyncio patched."""
     return not loop.is_running() and not (_background and loop is _background[1])
+
+
+@contextmanager
+def interruptible(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
+    """ipykernel queues an interrupt of `await` without waking the loop, so a quiet one must wake by itself."""
+    timer: asyncio.TimerHandle | None = None
+
+    def tick() -> None:
+        nonlocal timer
+        timer = loop.call_later(0.1, tick)
+
+    if str(getattr(signal.getsignal(signal.SIGINT), "__module__", "")).startswith("ipykernel."):
+        tick()
+    try:
+        yield
+    finally:
+        if timer:
+            timer.cancel()
 
 
 def nested_wait(loop: asyncio.AbstractEventLoop, waiting: Coroutine[Any, Any, None]) -> None:

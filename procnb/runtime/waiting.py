@@ -45,7 +45,8 @@ async def until(driver: Driver, ready: Callable[[], bool], timeout: float | None
         while not ready():
             if deadline is not None and loop.time() >= deadline:
                 raise _timed_out(timeout)
-            await woken.wait()
+            with loops.interruptible(loop):
+                await woken.wait()
             woken.clear()
             if timer and deadline is not None and deadline - loop.time() < 1e-3:  # timers may fire a tick early
                 deadline = loop.time()

@@ -31,10 +31,10 @@ class Notebook:
         # ipykernel behaves differently when it sees that pytest is running.
         env = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
         self.manager.start_kernel(cwd=str(folder), env=env | {"IPYTHONDIR": str(folder / "ipython")})
-        self.cells = defaultdict(Cell)
         self._connect()
 
     def _connect(self):
+        self.cells = defaultdict(Cell)  # a new client uses the same message ids again
         self.client = self.manager.client()
         self.client.start_channels()
         self.client.wait_for_ready(PATIENCE)

@@ -4,10 +4,10 @@ GATED = """
     flow, gate = Process("gated"), threading.Event()
 
     @flow.step(on="start")
-    async def work():
+    def work():
+        time.sleep(0.05)  # for the loop to fall quiet
         print("working", flush=True)
-        while not gate.is_set():
-            await asyncio.sleep(0.01)
+        gate.wait()
         print("through", flush=True)
         return "done"
 """
