@@ -19,8 +19,9 @@ CONTEXT = 200  # characters of an unchanged stretch
 _WORDS = re.compile(r"\s+|[A-Za-z0-9_\u00c0-\u052f]+|.", re.DOTALL)  # a script without spaces goes by character
 
 
-def pair(label: Any, left: Any, right: Any) -> Html:
-    return h("div.pair", h("div.path", label), h("div.side", left), h("div.side", right))
+def pair(label: str, left: Any, right: Any) -> Html:
+    breakable = [[piece, h("wbr")] for piece in re.split(r"(?<=\.)", label)]
+    return h("div.pair", h("div.path", breakable), h("div.side", left), h("div.side", right))
 
 
 def values(found: Iterable[tuple[str, str, Tree, Tree]], name: str, folds: Folds) -> list[Html]:

@@ -72,7 +72,7 @@ def pager(action: str, offset: int, shown: int, total: int, size: int, what: str
 
 def slider(at: int, total: int, row: Row | None) -> Html:
     """`row` is the selected entry; with none, the view follows the newest."""
-    caption = f"#{row.version} {row.step or ''} {reason(row)}" if row else "latest"
+    caption = f"#{row.version} {row.step or ''} {reason(row)}" if row else f"{total:,} of {total:,}"
     return h(
         "div.row.scrubber",
         button("◀", "nudge", -1, kind="icon", aria_label="Back one entry", title="Back (←)", disabled=at <= 1),

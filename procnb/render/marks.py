@@ -33,6 +33,7 @@ def marks_of(tree: Tree) -> dict[str, Mark]:
             filled.setdefault(path, {})[work["slot"]] = None
         elif work["kind"] == "batch":
             progress[path] = f"{len(work['results'])}/{work['size']}"
+            phases.setdefault(path, set()).add("ready")
         elif work["kind"] == "job":
             while path:  # a sub-process shows what its steps do
                 phases.setdefault(path, set()).add(work["phase"])

@@ -11,7 +11,7 @@ from typing import Any
 
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_VOID = frozenset({"input", "br"})
+_VOID = frozenset({"input", "wbr"})
 GLYPHS = {"waiting": "○", "running": "▶", "paused": "❚❚", "done": "✓", "failed": "✕"}
 GLYPHS |= {"completed": "✓", "idle": "○", "stopped": "■", "cancelled": "■", "retrying": "↻", "unfinished": "■"}
 

@@ -82,7 +82,8 @@ def _item(key: Any, tree: Tree, before: Tree, address: Address, folds: Folds, ed
         return h(
             "div.item", h("span.key", key), value(tree, address, folds), _tag(change), was, edit, data_change=change
         )
-    is_open = folds.levels.get(address, int(len(address) <= 2 or (change is not None and len(address) <= 4))) > 0
+    depth = 4 if change or address[0] in ("pause", "waiting") else 2  # what one came to read opens by itself
+    is_open = folds.levels.get(address, int(len(address) <= depth and not summary(tree).startswith("["))) > 0
     toggle = h(
         "button.fold",
         key,
@@ -116,6 +117,8 @@ def _class_name(tree: Tree) -> str:
 
 def summary(tree: Tree) -> str:
     """A few words, at a cost that does not depend on the value's size."""
+    if type(tree) is list and len(tree) <= 8 and all(type(item) in (int, float) for item in tree):
+        return cut(repr(tree), 60)
     if type(tree) is list:
         return counted(len(tree), "message" if is_chat(tree) else "item")
     if type(tree) is dict and tree.get("$") in ("dataframe", "series", "ndarray", "bytes"):

@@ -142,6 +142,7 @@ def _landmarks(reading: Reading) -> list[Row]:
         *(mark for line in index.lines.values() for mark in (line.head, line.fork)),
     ]
     rows = reader.rows(seqs=sorted({mark.seq for mark in marks if mark}))
+    rows += reader.rows(spans=index.lineage(reading.selected), newest_first=True, limit=5)
     notable = reader.rows(notable=True, newest_first=True, limit=200)
     rows += [row for row in notable if table.tone(row) in ("paused", "failed", "stopped")]
     for name, above in list(focus.unfolded)[-20:]:
@@ -150,7 +151,7 @@ def _landmarks(reading: Reading) -> list[Row]:
     short = [
         Span(knot.line.name, knot.parent.row.seq + 1 if knot.parent and knot.parent.row else 0, knot.above - 1)
         for knot in tree.knots(index, found.values())
-        if knot.folded == 1
+        if 0 < knot.folded <= 2
     ]
     return [*found.values(), *(reader.rows(spans=short[:100]) if short else ())]
 

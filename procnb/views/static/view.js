@@ -54,7 +54,11 @@ function listen(root, send, signal) {
   });
   on("input", ({ target }) => {
     if (!target.dataset.action) return;
-    if (target.matches("select")) return fire(target, target.value);
+    if (target.matches("select")) {
+      fire(target, target.value);
+      if (target.dataset.action === "compare") target.value = ""; // a menu of actions, not a setting
+      return;
+    }
     target.movedAt = performance.now();
     waiting ??= setTimeout(() => {
       waiting = null;
