@@ -1,0 +1,25 @@
+"""The course's files, and the form in which they are stored."""
+
+import re
+from pathlib import Path
+
+import nbformat
+
+ROOT = Path(__file__).parents[2]
+COURSE = sorted((ROOT / "notebooks").glob("*.ipynb"))
+*SCRIPTED, REAL_MODEL = COURSE
+WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+def read(path):
+    return nbformat.read(path, as_version=4)
+
+
+def code_cells(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def solution(notebook):
+    """The exercise's solution, which the last cell holds as Markdown, as a cell to run."""
+    (source,) = re.findall(r"```python\n(.*?)```", notebook.cells[-1].source, re.DOTALL)
+    return nbformat.v4.new_code_cell(source)

@@ -1,0 +1,38 @@
+"""Run notebooks and store their outputs: `python -m tests.notebooks.refresh [NOTEBOOK ...]`, by default 01 to 08.
+
+A saved widget reads "model not found" under a new kernel, and GitHub strips the styles from a view's HTML. So a view is
+stored as its graph and its text.
+"""
+
+import sys
+from tempfile import TemporaryDirectory
+
+import nbformat
+from nbclient import NotebookClient
+
+from tests.notebooks.course import SCRIPTED, WIDGET, code_cells, read
+
+
+def execute(notebook, folder):
+    options = {"record_timing": False, "store_widget_state": False, "coalesce_streams": True}
+    return NotebookClient(notebook, timeout=600, **options).execute(cwd=folder)
+
+
+def make_storable(notebook):
+    notebook.metadata = {"kernelspec": notebook.metadata.kernelspec, "language_info": {"name": "python"}}
+    for cell in code_cells(notebook):
+        cell.metadata = {}
+        for output in cell.outputs:
+            if WIDGET in output.get("data", ()):
+                output.data = {
+                    kind: output.data[kind] for kind in ("image/svg+xml", "text/plain") if kind in output.data
+                }
+                output.metadata = {}
+    return notebook
+
+
+if __name__ == "__main__":
+    for path in sys.argv[1:] or SCRIPTED:
+        with TemporaryDirectory() as folder:
+            nbformat.write(make_storable(execute(read(path), folder)), path)
+        print(f"Refreshed {path}")
