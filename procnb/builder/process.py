@@ -51,7 +51,8 @@ class Process(Runnable):
         self._bindings: dict[str, list[tuple[Binding, bool]]] = {}
         self._initial: dict[str, Tree] = {}
         self._handler: str | None = None
-        self._assembled: Flow | None = None
+        self._version = 0
+        self._assembled: tuple[int, Flow] | None = None
         self._parents: weakref.WeakSet[Process] = weakref.WeakSet()
         self._watchers = Watchers()
 
@@ -209,7 +210,7 @@ class Process(Runnable):
         return self._changed()
 
     def _changed(self) -> Process:
-        self._assembled = None
+        self._version += 1
         self._watchers.notify()
         for parent in list(self._parents):
             if self in parent._children.values():
@@ -217,10 +218,15 @@ class Process(Runnable):
         return self
 
     def _flow(self) -> Flow:
-        if self._assembled is None:
-            bindings = [binding for held in self._bindings.values() for binding, _ in held]
-            self._assembled = assemble(self.name, self._parts, bindings, self._initial, self._handler, self._reducers)
-        return self._assembled
+        # A view calls this on its own thread, perhaps while a cell adds a step. So it works on copies, and what it
+        # makes counts only for the version that it began with.
+        version, known = self._version, self._assembled
+        if known is None or known[0] != version:
+            parts, initial = dict(self._parts), dict(self._initial)
+            bindings = [binding for held in list(self._bindings.values()) for binding, _ in held]
+            flow = assemble(self.name, parts, bindings, initial, self._handler, self._reducers)
+            known = self._assembled = version, flow
+        return known[1]
 
     def _current_code(self) -> Callable[[], Flow]:
         # Running a cell again that holds `flow = Process(...)` makes a new object, which is what "current" means.

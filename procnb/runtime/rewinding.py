@@ -7,7 +7,7 @@ from typing import Any
 
 from procnb.engine.loading import Edits, drawn_as
 from procnb.engine.spec import Flow
-from procnb.errors import InvalidState, hint
+from procnb.errors import InvalidState, RestoreError, hint
 from procnb.runtime.driver import Driver
 from procnb.timeline.index import mark_of
 from procnb.timeline.reader import Reader
@@ -15,22 +15,35 @@ from procnb.timeline.stores.base import Row, Span
 from procnb.values import Tree, freeze, same
 
 
-def rewind(driver: Driver, flow: Flow, step: str | None, new_inputs: bool) -> tuple[str, Tree, str | None, Tree]:
-    """The step (by default the last to fail), the snapshot from just before it ran, that snapshot's entry, and the
-    step's inputs if an earlier rerun edited them after that entry."""
+def moment(driver: Driver, at: str | None) -> tuple[Tree, str | None]:
+    """The snapshot of an entry, or else of now, and the entry that a fork from it descends from."""
+    if at is None:
+        return driver.now()
+    reader = driver.recorder.reader()
+    tree = reader.tree(reader.row(at))
+    if type(tree) is not dict or tree.get("$") != "snapshot":
+        raise RestoreError(f"Entry {at} holds saved data, not a run. Choose one from run.history().")
+    return tree, at
+
+
+def rewind(
+    driver: Driver, flow: Flow, step: str | None, at: str | None, new_inputs: bool
+) -> tuple[str, Tree, str | None, Tree]:
+    """The step (by default the last to fail), the snapshot from just before it last ran up to entry `at`, that
+    snapshot's entry, and the step's inputs if an earlier rerun edited them after that entry."""
     steps = dict(flow.walk())
     if step is not None and drawn_as(step) not in steps:
         raise ValueError(f"There is no step {step!r} to run again. {hint(step, steps, 'steps')}")
     if step is not None and steps[drawn_as(step)].child:
         inner = next(path for path in steps if path.startswith(f"{drawn_as(step)}/"))
         raise ValueError(f"{step!r} is a sub-process. Name a step inside it, such as {inner!r}.")
-    tree, last_id = driver.now()
+    tree, last_id = moment(driver, at)
     edited: Tree = {}
     failed = tree["error"] and tree["error"]["step"]
     at_work = [job["step"] for job in tree["$work"].values() if job.get("phase") in ("ready", "running")]
     if failed and step in (None, failed) and not _is_failed_attempt(driver, last_id):
         step = failed  # a failed run's last snapshot still holds the work that failed
-    elif step is None or step == failed or step not in at_work:
+    elif step is None or step == failed or at or step not in at_work:
         if last_id is None:
             raise InvalidState("This run has no entries to go back to. Start it with checkpoint='step'.")
         reader = driver.recorder.reader()

@@ -16,7 +16,7 @@ from procnb.engine.shape import shape_of
 from procnb.engine.snapshot import OpenPause, Snapshot, StepState, open_pause, pause_id
 from procnb.engine.spec import Flow
 from procnb.engine.work import Job
-from procnb.errors import InboxFull, InvalidState, NotFound, RestoreError, RunFailed, TimelineError, hint
+from procnb.errors import InboxFull, InvalidState, NotFound, RunFailed, TimelineError, hint
 from procnb.runtime import rewinding, waiting
 from procnb.runtime.driver import Driver, live
 from procnb.runtime.launching import Launch, breakpoint_steps
@@ -320,21 +320,28 @@ class Run(Displayable):
     ) -> Run:
         """A new run on a new branch, with the flow's current code: from now, or from entry `at`. This one goes on."""
         flow, edits = self._current_code(), edits_of(context, states)
-        if at is None:
-            return self._fork(flow, *self._driver.now(), branch or "fork", edits)
-        reader = self._driver.recorder.reader()
-        return self._fork(flow, reader.tree(reader.row(entry_id(at))), entry_id(at), branch or "fork", edits)
+        tree, parent_id = rewinding.moment(self._driver, None if at is None else entry_id(at))
+        return self._fork(flow, tree, parent_id, branch or "fork", edits)
 
-    def rerun(self, step: Any = None, *, branch: str | None = None, inputs: Mapping[str, Any] | None = None) -> Run:
-        """A fork from just before the step's last activation; by default, the step that failed."""
+    def rerun(
+        self,
+        step: Any = None,
+        *,
+        branch: str | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        at: Entry | str | None = None,
+    ) -> Run:
+        """A fork from just before the step's last activation, or its last up to entry `at`.
+
+        By default it is the step that failed. `inputs` replaces the values of those slots.
+        """
         flow, name = self._current_code(), None if step is None else _name(step)
-        name, tree, parent_id, earlier = rewinding.rewind(self._driver, flow, name, bool(inputs))
+        until = None if at is None else entry_id(at)
+        name, tree, parent_id, earlier = rewinding.rewind(self._driver, flow, name, until, bool(inputs))
         edits = rewinding.edited_inputs(flow, name, inputs or {}, earlier)
         return self._fork(flow, tree, parent_id, branch or f"rerun-{name}", edits)
 
     def _fork(self, flow: Flow, tree: Tree, parent_id: str | None, branch: str, edits: Edits) -> Run:
-        if type(tree) is not dict or tree.get("$") != "snapshot":
-            raise RestoreError(f"Entry {parent_id} holds saved data, not a run. Choose one from run.history().")
         loop = self._driver.loop
         launch = Launch(flow, self._driver.options, [], None if loop.is_closed() else loop)
         return Run(launch.fork(self.thread, tree, parent_id, branch, edits), self._current_code)

@@ -72,10 +72,10 @@ def test_forms_the_sender_tracebacks_and_stop(open_notebook):
     form.get_by_role("button", name="Resume").click()
     expect(view.get_by_role("status")).to_contain_text("idle")
     assert notebook.python("print(run.context['sides'])") == "['peas', {'kind': 'beans'}, 'mushy peas']"
-    answer = notebook.python(
-        "print(run.thread.latest().data._tree['result']['$class'], run.snapshot()._tree['result']['note'])"
+    answer = (
+        "print(run.thread.timeline.sql(\"SELECT answer->>'note' FROM activations WHERE answer NOT NULL\").iat[0, 0])"
     )
-    assert answer == "__main__:Order no salt, please"
+    assert notebook.python(answer) == "no salt, please"
 
     view.get_by_role("button", name="Stop").click()
     expect(view.get_by_role("status")).to_contain_text("stopped")

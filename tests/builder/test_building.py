@@ -3,6 +3,7 @@ import functools
 import pytest
 
 from procnb import BuildError, FlowWarning, NotFound, Pause, Process, any_of
+from procnb.builder import process
 
 
 def faults(flow):
@@ -154,3 +155,16 @@ def test_any_callable_can_be_a_step(function):
 def test_required_inputs_name_the_slots_of_a_step_without_parameters():
     flow = Process("p").add_step("s", lambda ctx: ctx.inputs, required_inputs=["a", "b"])
     assert flow.on_event("start", "s", "a").on_event("start", "s", "b").run(1).result == {"a": 1, "b": 1}
+
+
+def test_a_step_added_while_a_view_assembles_the_flow_is_not_lost(monkeypatch):
+    flow, assemble = Process("p").add_step("a", lambda: 1).on_event("start", "a"), process.assemble
+
+    def interrupted(*parts):
+        monkeypatch.undo()
+        flow.add_step("b", lambda: 2).on_event("a.done", "b")
+        return assemble(*parts)
+
+    monkeypatch.setattr(process, "assemble", interrupted)
+    flow.graph()
+    assert flow.run().result == 2

@@ -151,18 +151,20 @@ def test_a_package_that_the_worker_lacks_is_named(nb):
 @on_workers
 def test_a_map_packs_what_its_items_share_once(nb):
     nb.run("""
+        from types import SimpleNamespace
+
         class Counted:
             packed = 0
 
             def __reduce__(self):
                 Counted.packed += 1
-                return int, (1,)
+                return SimpleNamespace, (), {"n": 1}
 
         used, resource, held = Counted(), Counted(), Counted()
 
         @flow.step(on="start", executor=executor, map=True)
         def add(n, ctx):
-            return n + used + ctx.resources["r"] + ctx["c"]
+            return n + used.n + ctx.resources["r"].n + ctx["c"].n
 
         run = await flow.start(list(range(30)), resources={"r": resource}, context={"c": held})
         assert (run.raise_for_status().result, Counted.packed) == (list(range(3, 33)), 3)

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from procnb import Pause, Process, RestoreError, Terminate, Timeline
+from procnb import InvalidState, Pause, Process, RestoreError, Terminate, Timeline, any_of
 from tests.runtime.steps import add, boom, collect, single
 from tests.virtual_time import virtual
 
@@ -244,3 +244,24 @@ async def test_a_restore_that_fails_at_once_is_logged_and_saved(caplog):
     await flow.restore(run.thread)
     assert run.thread.latest().data.error.type == "ZeroDivisionError"
     assert caplog.text.count("Traceback") == 2
+
+
+def test_rerun_at_an_entry_takes_that_round_of_a_loop():
+    flow, seen = Process("loop"), []
+
+    @flow.step(on=any_of("start", "again"))
+    async def tick(n, ctx):
+        seen.append(n)
+        if n < 4:
+            ctx.emit("again", n + 1)
+
+    run = flow.run(1)
+    second = run.history().query("reason == 'step_done'").id.iloc[1]
+    seen.clear()
+    run.rerun(tick, at=second).wait()
+    assert seen == [2, 3, 4]
+    seen.clear()
+    run.rerun(tick, at=run.thread.load(second), inputs={"n": 4}).wait()
+    assert seen == [4]
+    with pytest.raises(InvalidState, match="records an activation of 'tick'"):
+        run.rerun(tick, at=run.history().id.iloc[0])

@@ -137,15 +137,18 @@ def test_a_relative_path_stays_where_it_was(tmp_path, monkeypatch):
 def test_compact_shrinks_the_file_and_erases_what_was_removed(tmp_path):
     path, secret = tmp_path / "t.duckdb", random.Random(0).randbytes(500_000).hex()
     thread = Timeline(path).thread("t")
-    first = thread.save(secret, meta={"note": "a-secret-note"})
+    first = thread.save(secret)
     thread.save("harmless")
     thread.delete(first)
     path.chmod(0o600)
-    size = path.stat().st_size
-    assert b"a-secret-note" in path.read_bytes()
+    before = path.read_bytes()
+    # The secret is stored compressed, so its pieces are known by being random.
+    pieces = [piece for at in range(0, len(before), 4096) if len(set(piece := before[at + 99 : at + 355])) > 140]
+    assert len(pieces) > 100
     thread.timeline.compact()
-    assert path.stat().st_size < size - 400_000
-    assert b"a-secret-note" not in path.read_bytes()
+    after = path.read_bytes()
+    assert len(after) < len(before) - 400_000
+    assert not any(piece in after for piece in pieces)
     assert path.stat().st_mode & 0o777 == 0o600
     assert thread.latest().data == "harmless"
 
