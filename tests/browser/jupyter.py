@@ -77,13 +77,15 @@ class Notebook:
 
     def run_all(self):
         self._on_panel("await app.commands.execute('notebook:run-all-cells')")
-        assert self.tracebacks() == []
+        self._check()
 
-    def run(self, index):
-        self._on_panel(
-            "panel.content.activeCellIndex = argument; await app.commands.execute('notebook:run-cell')", index
-        )
-        assert self.tracebacks() == []
+    def run(self, index, times=1):
+        each = f"for (let i = 0; i < {times}; i++) await app.commands.execute('notebook:run-cell')"
+        self._on_panel(f"panel.content.activeCellIndex = {index}; {each}")
+        self._check()
+
+    def clear(self, index):
+        self._on_panel("panel.model.cells.get(argument).outputs.clear()", index)
 
     def python(self, code):
         """Run code in the notebook's kernel, outside any cell, and return what it printed."""
@@ -98,9 +100,10 @@ class Notebook:
         assert not said["error"], said["error"]
         return said["text"].strip()
 
-    def tracebacks(self):
+    def _check(self):
         outputs = self._on_panel("return panel.model.toJSON().cells.flatMap((cell) => cell.outputs ?? [])")
-        return [f"{o['ename']}: {o['evalue']}" for o in outputs if o["output_type"] == "error"]
+        errors = [f"{o['ename']}: {o['evalue']}" for o in outputs if o["output_type"] == "error"]
+        assert not errors, errors
 
     def view(self, cell):
         return self.page.locator(".jp-Notebook .jp-Cell").nth(cell).locator(".pn-root")

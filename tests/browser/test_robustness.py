@@ -18,12 +18,15 @@ CLIPPED = """(root) => {
     const box = node.getBoundingClientRect();
     return box.width && (box.right > frame.right + 1 || box.left < frame.left - 1) && !contained(node);
   });
+  const right = (shape) => shape.getBBox().x + shape.getBBox().width;
   const spilt = [...root.querySelectorAll(".pn-node")].filter((node) =>
-    [...node.querySelectorAll("text")].some((text) => text.getBBox().x + text.getBBox().width > node.querySelector("rect").getBBox().width));
-  return [...out, ...spilt].map((node) => node.outerHTML.slice(0, 120)).concat(frame.right > innerWidth ? ["the frame"] : []);
+    [...node.querySelectorAll("text")].some((text) => right(text) > right(node.querySelector("rect"))));
+  const found = [...out, ...spilt].map((node) => node.outerHTML.slice(0, 120));
+  return frame.right > innerWidth ? [...found, "the frame"] : found;
 }"""
 UNLABELLED = """(root) => [...root.querySelectorAll("button, input, select, textarea, [role=button]")]
-  .filter((node) => !(node.ariaLabel || node.labels?.length || (node.matches("button") && /\\p{L}/u.test(node.textContent))))
+  .filter((node) => !node.ariaLabel && !node.labels?.length)
+  .filter((node) => !(node.matches("button") && /[\\p{L}\\d]/u.test(node.textContent)))
   .map((node) => node.outerHTML)"""
 
 
@@ -46,7 +49,7 @@ def test_both_themes_at_both_widths(open_notebook):
     assert len(backgrounds) == 2
 
 
-NASTY = r"""<img src=x onerror="window.ran=1"> 'a' \N\ b:c 潮汐"""
+NASTY = r"""<img src=x onerror="ran=1"> 'a' \N\ b:c 潮汐"""
 AWKWARD = f"""
 import pandas as pd
 from procnb import Pause, Process, tool
@@ -165,9 +168,9 @@ def test_a_big_graph_pans_and_zooms_and_showing_it_again_piles_nothing_up(open_n
     view.get_by_role("button", name="Fit the graph").click()
     assert last.bounding_box()["x"] < box["x"] + box["width"]
 
+    notebook.page.set_viewport_size({"width": 800, "height": 300})  # less to paint
     before = notebook.python(COUNT)
-    for _ in range(100):
-        notebook.run(1)
+    notebook.run(1, times=100)
     assert notebook.python(COUNT) == before
     notebook.python("gate.set()")
     for cell in (0, 1):

@@ -97,7 +97,7 @@ def test_one_selection_by_keys_in_two_views_and_in_python(open_notebook):
     click(view, "Go to")
     expect(view.get_by_label("The same in Python")).to_contain_text("run.thread.goto(")
     assert notebook.python("print(run.thread.position.version)") == "7"
-    expect(notebook.page.locator(".jp-Cell")).to_have_count(3 + 1)  # no key reached the notebook; Run All adds one
+    expect(notebook.page.locator(".jp-Cell")).to_have_count(3)  # no key reached the notebook
 
 
 BROKEN = """
