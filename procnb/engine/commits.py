@@ -52,20 +52,22 @@ def commit(state: State, job: Job, outcome: Outcome) -> None:
 
 def _write_context(state: State, job: Job, outcome: Outcome) -> None:
     path = job.node.path
-    conflicts = {
-        key: ContextConflict(
-            f"Steps {other!r} and {path!r} both wrote ctx[{key!r}] while they overlapped, and the later, {path!r}, "
-            "overwrites it. Use ctx.append, ctx.merge with a reducer, or separate keys."
-        )
-        for key, other in state.context.conflicts(outcome.writes, job.since).items()
-    }
+    conflicts = state.context.conflicts(outcome.writes, job.since)
     if conflicts and state.rules.strict:
-        raise next(iter(conflicts.values()))
+        raise _conflict(*next(iter(conflicts.items())), path)
     state.context.commit(outcome.writes, path)
-    for key in {key: None for op, key, _ in outcome.writes if op == "merge"}:
-        state.commands.append(Made(job.node, child_path("context", key), tree_of(state.context.held.get(key))))
-    for key, conflict in conflicts.items():
-        state.warn(("conflict", key, job.node.drawn_as), conflict)
+    if state.context.reducers:
+        for key in {key: None for op, key, _ in outcome.writes if op == "merge"}:
+            state.commands.append(Made(job.node, child_path("context", key), tree_of(state.context.held.get(key))))
+    for key in conflicts:
+        state.warn(("conflict", key, job.node.drawn_as), _conflict(key, conflicts[key], path))
+
+
+def _conflict(key: str, earlier: str, later: str) -> ContextConflict:
+    return ContextConflict(
+        f"Steps {earlier!r} and {later!r} both wrote ctx[{key!r}] while they overlapped, and the later, {later!r}, "
+        "overwrites it. Use ctx.append, ctx.merge with a reducer, or separate keys."
+    )
 
 
 def _pause(state: State, job: Job, pause: Tree) -> None:

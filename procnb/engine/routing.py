@@ -25,7 +25,8 @@ def emit(state: State, node: Node, event: str, data: Tree, kind: str, wave: Wave
     taken = False
     while True:
         scope = node.scope
-        taken |= route(state, scope, event, data, node.spec.name, wave, kind == "error")
+        if event in scope.flow.routes:
+            taken |= route(state, scope, event, data, node.spec.name, wave, kind == "error")
         if scope.owner is None:
             return taken
         if event == scope.owner.spec.output:

@@ -36,8 +36,9 @@ def schedule(state: State) -> None:
             ready.popleft()
             head.queued = False
             _open_visit(state, head)
-            state.count_live(head, -1)
-        elif head.id not in state.work or (isinstance(head, Batch) and not maps.has_room(head)):
+            if head.scope.instance:
+                state.count_live(head, -1)
+        elif head.id not in state.work or (type(head) is Batch and not maps.has_room(head)):
             ready.popleft()
             if isinstance(head, Batch):
                 head.queued = False

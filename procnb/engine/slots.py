@@ -28,8 +28,12 @@ def put(state: State, value: Value) -> None:
     else:
         if node.spec.join_on:
             value.key = _hashable(node.spec.join_on(thaw(value.data)))
-        node.groups.setdefault(value.key, {}).setdefault(value.slot, deque()).append(value)
-        _check_full(node, value.key)
+        group = node.groups.setdefault(value.key, {})
+        if value.slot in group:
+            group[value.slot].append(value)
+        else:
+            group[value.slot] = deque((value,))
+            _check_full(node, value.key)
     state.add(value)
     state.wake(node)
 
@@ -85,7 +89,10 @@ def take(state: State, values: list[Value]) -> None:
 
 
 def inputs_of(values: list[Value]) -> Tree:
-    return {value.slot: value.data for value in values}
+    inputs = {}
+    for value in values:  # on Python 3.11, a comprehension costs a call
+        inputs[value.slot] = value.data
+    return inputs
 
 
 def choose(state: State, node: Node) -> list[Value] | None:
@@ -104,6 +111,8 @@ def choose(state: State, node: Node) -> list[Value] | None:
 def _offer(state: State, node: Node, group: dict[str, deque[Value]]) -> list[Value] | None:
     while True:
         values = [queue[0] for queue in group.values()]
+        if not node.kept and node.spec.can_activate is None:
+            return values
         values += node.kept.values()
         if any(not (value.rejected or value.taken) for value in values):
             if node.spec.can_activate is None or _guard_agrees(state, node, values):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -53,7 +53,7 @@ class State:
         self.ready: deque[Node | Job | Batch] = deque()
         self.answered: deque[Job] = deque()  # these start at once, whatever holds the rest
         self.drained: list[Scope] = []
-        self.phases: Counter[str] = Counter()
+        self.phases = dict.fromkeys(("ready", "running", "backoff", "paused", "instance"), 0)
         self.pauses: dict[int, Job] = {}
         self.blockers: set[int] = set()  # jobs whose blocking pause is open or being answered
         self.timers = 0
@@ -108,8 +108,8 @@ class State:
         return self.last_id
 
     def add(self, work: Work) -> None:
-        work.id = work.id or self.new_id()
-        self.work[work.id] = work.node.work[work.id] = self.dirty_work[work.id] = work
+        id = work.id = work.id or self.new_id()
+        self.work[id] = work.node.work[id] = self.dirty_work[id] = work
         self._count(work, 1)
 
     def remove(self, work: Work) -> None:
@@ -125,14 +125,16 @@ class State:
             self.inbox += by * work.sent
             return
         if type(work) is Job:
-            self._count_job(work, by)
+            self.phases[work.phase] += by
+            if work.due is not None or work.pause is not None:
+                self._count_wait(work, by)
         elif type(work) is Timer:
             self.timers += by
             self.commands.append(SetTimer(work.id, work.due if by > 0 else None))
-        self.count_live(work.node, by)
+        if work.node.scope.instance:
+            self.count_live(work.node, by)
 
-    def _count_job(self, job: Job, by: int) -> None:
-        self.phases[job.phase] += by
+    def _count_wait(self, job: Job, by: int) -> None:
         if job.due is not None:
             self.commands.append(SetTimer(job.id, job.due if by > 0 else None))
         if job.pause is None:
@@ -149,11 +151,15 @@ class State:
 
     def move(self, job: Job, phase: Any, *, due: float | None = None, pause: Tree = MISSING) -> None:
         """Put a job in another phase, with or without a deadline."""
-        self._count_job(job, -1)
+        self.phases[job.phase] -= 1
+        if job.due is not None or job.pause is not None:
+            self._count_wait(job, -1)
         job.phase, job.due = phase, due
         if pause is not MISSING:
             job.pause = pause
-        self._count_job(job, 1)
+        self.phases[phase] += 1
+        if due is not None or job.pause is not None:
+            self._count_wait(job, 1)
         self.dirty_work[job.id] = job
 
     def count_live(self, node: Node, by: int) -> None:
@@ -166,8 +172,9 @@ class State:
         """Queue a step to be looked at, if it might activate."""
         if not node.queued and node.busy is None and (node.full or node.kept):
             node.queued = True
-            self.count_live(node, 1)
             self.ready.append(node)
+            if node.scope.instance:
+                self.count_live(node, 1)
 
     def queue(self, job: Job) -> None:
         (self.ready if job.pause is None else self.answered).append(job)

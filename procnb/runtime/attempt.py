@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
+from types import CoroutineType
 from typing import Any
 
 from procnb import clock
@@ -61,7 +62,8 @@ class Attempt:
         current.set(trace)
         try:
             if spec.executor is None and (callback.is_async or spec.inline):
-                self._start_timer(on_timeout)
+                if spec.timeout is not None:
+                    self._start_timer(on_timeout)
                 returned, ended = call(callback, ctx, trace.answer), None
             elif spec.executor is None or isinstance(spec.executor, ThreadPoolExecutor):
                 returned, raised, ended = await self._in_thread(callback, ctx, on_timeout)
@@ -70,7 +72,7 @@ class Attempt:
             else:
                 request = remote.Request(self.job, callback, self.seed, self.resources, trace)
                 return remote.receive(await self._in_worker(spec.executor, request), trace)
-            if inspect.isawaitable(returned):
+            if type(returned) is CoroutineType or inspect.isawaitable(returned):
                 returned, ended = await returned, None
             if spec.timeout is not None and (ended or clock.now()) - trace.started_at > spec.timeout:
                 return self.timed_out()  # the loop was held, so its timer could not fire

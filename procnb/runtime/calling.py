@@ -14,6 +14,8 @@ from procnb.values import MISSING, Tree, thaw
 def call(callback: Callback, ctx: Ctx, answer: Tree) -> Any:
     """What the function returns, which may be awaitable. With an answer, the function is an `on_resume`."""
     if answer is MISSING:
+        if not callback.names and not callback.takes_any:  # so its inputs need no copy
+            return callback.function(ctx=ctx) if callback.takes_ctx else callback.function()
         arguments = callback.arguments(ctx.inputs, ctx)
     else:
         arguments = callback.arguments(dict.fromkeys((callback.required or callback.names)[:1], thaw(answer)), ctx)

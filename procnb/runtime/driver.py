@@ -25,6 +25,7 @@ from procnb.runtime.audience import Audience
 from procnb.runtime.options import Options
 from procnb.runtime.output import capture_prints
 from procnb.runtime.recorder import Recorder
+from procnb.runtime.relay import Relay
 from procnb.runtime.timers import Timers
 from procnb.runtime.trace import Trace, current
 from procnb.values import MISSING, Ref, Tree, child_path
@@ -55,6 +56,7 @@ class Driver:
         self._launches: deque[Attempt] = deque()
         self._strays: dict[tuple[str, int | None], Attempt] = {}  # given up, but perhaps still running
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._relay: Relay | None = None  # of the task whose attempt is being committed
         self._gates = 0  # while any is shut, nothing is launched
         self._kicked = self._settling = self._proceeding = False
         self._transitions, self._settled_at = 0, -1
@@ -148,13 +150,15 @@ class Driver:
                 self._strays[node.path, ended.job.index] = attempt
                 self._chores.append(attempt.task.cancel)
         trace.status, trace.result, trace.failure = ended.status, ended.result, ended.failure
-        trace.duration_ms, trace.ctx = round((now - trace.started_at) * 1000, 3), None
+        trace.duration_ms, trace.ctx = clock.milliseconds(now - trace.started_at), None
         if self.recorder.on:
             self.recorder.activation(trace)
         if trace.output or trace.stream or trace.failure:
             self.audience.recent.append(trace)
         if ended.failure:
             self.audience.note("failed", node.path, ended.failure)
+        elif not self.audience.listening:
+            return
         elif ended.status == "done":
             self.audience.note("finished", node.path, ended.result)
         elif ended.status == "paused" and (job := ended.job):
@@ -192,7 +196,8 @@ class Driver:
         finally:
             self.draining = False
         self.state.report_events = self.recorder.on or self.audience.listening
-        self._timers.count_time(self.status == "running")
+        if self.options.timeout is not None:
+            self._timers.count_time(self.status == "running")
         if self.status != "running" and not self._settling and not self.settled:
             self._settling = True
             self._spawn(self._settle())
@@ -205,31 +210,44 @@ class Driver:
         recorder = self.recorder
         if self._gates:
             return False
+        if recorder.unflushed and recorder.sync:
+            with self.lock:
+                recorder.unflushed = not recorder.archive.flush_if_quick(recorder.pen)
         if recorder.unflushed and (recorder.sync or recorder.archive.behind):
             self._shut_gate(self._save_first())
             return False
         capture_prints()
         with self.lock:
+            if self._relay and len(self.attempts) == len(self._launches) == 1 and not self.audience.listening:
+                self._relay.offer(self._launches)
             while self._launches:
                 attempt = self._launches.popleft()
                 if attempt.trace.status == "running":
                     attempt.task = self.loop.create_task(self._work(attempt), context=self._context.copy())
-                    self.audience.note("started", attempt.trace.step, attempt.trace.inputs)
+                    if self.audience.listening:
+                        self.audience.note("started", attempt.trace.step, attempt.trace.inputs)
         return self.audience.listening
 
     async def _work(self, attempt: Attempt) -> None:
-        try:
-            if self._strays:
-                await self._outlast_stray(attempt)
-            result = await attempt.run(self._attempt_timed_out)
-        except asyncio.CancelledError:
-            with self.lock:
-                if self.attempts.get(attempt.job.id) is not attempt:
-                    return
-                self.apply(self.machine.end("stopped"), None)  # not cancelled by us, so its loop is shutting down
-            self.kick()
-            return
-        self._finish(attempt, result, returned=True)
+        relay = Relay(attempt, self._context)
+        while relay.next:
+            attempt, relay.next = relay.next, None
+            try:
+                if self._strays:
+                    await self._outlast_stray(attempt)
+                result = await attempt.run(self._attempt_timed_out)
+            except asyncio.CancelledError:
+                with self.lock:
+                    if self.attempts.get(attempt.job.id) is not attempt:
+                        return
+                    self.apply(self.machine.end("stopped"), None)  # not cancelled by us, so its loop is shutting down
+                self.kick()
+                return
+            self._relay = relay
+            try:
+                self._finish(attempt, result, returned=True)
+            finally:
+                self._relay = None
 
     async def _outlast_stray(self, attempt: Attempt) -> None:
         with self.lock:

@@ -74,6 +74,8 @@ _recent: deque[_Proxy] = deque(maxlen=8)
 
 def capture_prints() -> None:
     """Cheap enough to call before each step, which it must be: others replace the streams too."""
+    if type(sys.stdout) is type(sys.stderr) is _Proxy:
+        return
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
         if type(stream) is not _Proxy and stream is not None:

@@ -37,6 +37,7 @@ class Recorder:
         self._state, self._journal = state, saving.Journal(state)
         self._record: dict[str, list[Tree]] = {}
         self._ended: dict[str | None, Trace] = {}  # since the last entry, each step's first
+        self._changed: tuple[list[str], str] = [], "[]"  # the last entry's, with its JSON
         self._graph: str | None = None
         self._warned: dict[object, Ref] = {}
 
@@ -83,7 +84,9 @@ class Recorder:
         changes, changed = self._journal.changes(status, about)
         if self.pen.fresh:
             changed = edited or (changed if self.policy != "step" or reason == "step_done" else [])
-        names = self.pen.encode(changed) if changed else "[]"
+        if changed != self._changed[0]:
+            self._changed = changed, self.pen.encode(changed)
+        names = self._changed[1]
         label = Label(reason, step, status, last.status if last else None, last.duration_ms if last else None, names)
         if self._graph is None:
             self._graph = self.pen.attach(json.dumps(shape_of(self._state.root.flow)))

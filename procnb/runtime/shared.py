@@ -8,7 +8,7 @@ from typing import Any
 from procnb.engine.context import Log, Reducers, not_a_list, tree_of
 from procnb.errors import hint
 from procnb.runtime.options import check_key
-from procnb.values import MISSING, Tree, freeze, refreeze, starts_with, thaw
+from procnb.values import MISSING, Tree, appended, freeze, refreeze, starts_with, thaw
 
 
 class _NoKey(KeyError):
@@ -32,13 +32,15 @@ class SharedContext(MutableMapping[str, Any]):
         """Raises if this view is read-only."""
 
     def __getitem__(self, key: str) -> Any:
-        if key not in self:
+        self._read.add(key)
+        if key not in self._live and (key in self._view or key in self._ops):
+            self._live.setdefault(key, thaw(self._tree(key)))
+        value = self._live.get(key, MISSING)
+        if value is MISSING:
             error = _NoKey(key)
             error.__dict__["hint"] = hint(key, self, "keys")
             raise error
-        if key not in self._live:
-            self._live.setdefault(key, thaw(self._tree(key)))
-        return self._live[key]
+        return value
 
     def get(self, key: str, default: Any = None) -> Any:
         """The key's value, or `default` if it is absent."""
@@ -111,7 +113,9 @@ class SharedContext(MutableMapping[str, Any]):
 
     def _tree(self, key: str) -> Tree:
         """The key as it was when the activation began, with the frozen writes folded in."""
-        tree = tree_of(self._view.get(key, MISSING))
+        tree = self._view.get(key, MISSING)
+        if type(tree) is Log:
+            tree = tree_of(tree)
         for op, value in self._ops.get(key, ()):
             if op == "append" and tree is not MISSING:
                 if type(tree) is not list:
@@ -130,6 +134,8 @@ class SharedContext(MutableMapping[str, Any]):
             if old is MISSING:
                 return
             op = "del", None
+        elif type(old) is list and type(value) is list and len(value) > len(old) and (more := appended(old, value)):
+            op = "append", more
         else:
             new = refreeze(old, value)
             is_list = type(new) is list

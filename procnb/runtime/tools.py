@@ -92,4 +92,4 @@ def _recording(function: Callable[..., Any], bound: inspect.BoundArguments) -> I
         record.update(status="failed", error=freeze(f"{type(error).__name__}: {reason_of(error)}"))
         raise
     finally:
-        record["duration_ms"] = round((clock.now() - began) * 1000, 3)
+        record["duration_ms"] = clock.milliseconds(clock.now() - began)

@@ -9,6 +9,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -17,7 +18,7 @@ from procnb.timeline import pruning, stores
 from procnb.timeline.index import Index, free_name
 from procnb.timeline.pen import Draft, Pen, place
 from procnb.timeline.reader import Reader
-from procnb.timeline.stores.base import Commit, Head, Row, Store
+from procnb.timeline.stores.base import Commit, Head, Row, Store, if_free
 from procnb.values import Ref, Tree, encoder
 from procnb.watching import Watchers
 
@@ -54,6 +55,7 @@ class Archive:
         self._doubted: set[str] = set()  # threads whose last commit raised, and so may or may not be stored
         self._heads: dict[str, Head | None] = {}  # as last seen: a guess, which the store checks
         self._opening: weakref.WeakSet[Pen] = weakref.WeakSet()
+        self._hurried: Callable[[], Pen | None] = lambda: None  # who wrote last in a hurry
         self._queue_lock = threading.Lock()
         self.write_lock = threading.RLock()
         self._writer: threading.Thread | None = None
@@ -121,10 +123,28 @@ class Archive:
                 self.trouble = None
                 self.watchers.notify()
 
-    def change(self, thread: str, edit: Callable[[Index], Edit | None], *, hurry: bool = False) -> None:
-        """Commit what `edit` does to the index, and the rows it returns. If another kernel was first, ask it again."""
+    def flush_if_quick(self, pen: Pen) -> bool:
+        """For an event loop: write the pen's next entry here and now, if that waits for no lock, read or prune.
+
+        Handing it to a thread and back would add a third to a step with durability="sync".
+        """
+        with if_free(self.write_lock) as free, self.store.at_hand() as at_hand:
+            alone = [draft.pen for draft in self._pending[:3]] == [pen] and pen is self._hurried()
+            if free and at_hand and alone and pen.thread not in self._doubted and self._unpruned < PRUNE_EVERY:
+                with suppress(TimelineError):  # the caller's flush will try again, and report it
+                    self._write(pen.thread, self._pending[:1], hurry=True)
+                    return True
+        return False
+
+    def change(
+        self, thread: str, edit: Callable[[Index], Edit | None], *, guess: bool = False, hurry: bool = False
+    ) -> None:
+        """Commit what `edit` does to the index, and the rows it returns. If another kernel was first, ask it again.
+
+        An edit that commits whatever it finds may `guess` that the index is as this kernel left it, and save a read.
+        """
         with self.write_lock:
-            if not hurry or thread not in self._heads:
+            if not guess or thread not in self._heads:
                 self._heads[thread] = self.store.heads(thread).get(thread)
             while True:
                 index = Index.read(self._heads.pop(thread))
@@ -141,8 +161,7 @@ class Archive:
                 if self.store.commit(commit, hurry=hurry):
                     break
                 self._heads[thread] = self.store.heads(thread).get(thread)
-            if hurry:
-                self._heads[thread] = commit.head
+            self._heads[thread] = commit.head
             self.commits += 1
         self.watchers.notify()
 
@@ -168,9 +187,11 @@ class Archive:
             return (rows, (), {key: text for draft in drafts for key, text in draft.texts.items()}) if rows else None
 
         self._doubted.add(thread)
-        self.change(thread, edit, hurry=hurry)
+        self.change(thread, edit, guess=True, hurry=hurry)
         self._done(list(zip(drafts, rows, strict=True)))
         self._doubted.discard(thread)
+        if hurry and drafts:
+            self._hurried = weakref.ref(drafts[-1].pen)
 
     def _prune(self) -> None:
         for (thread, branch), keep_last in list(self._overgrown.items()):

@@ -6,7 +6,7 @@ step sees the same value in a live run as after a restart. docs/format.md lists 
 """
 
 from procnb.values.changes import Change, apply, changes, same, starts_with
-from procnb.values.freeze import freeze, refreeze
+from procnb.values.freeze import appended, freeze, refreeze
 from procnb.values.paths import child_path, children, differences, walk
 from procnb.values.thaw import Copies, thaw, unrestorable
 from procnb.values.tree import MISSING, Document, Placeholder, Ref, Tree, encoder, loads
@@ -19,6 +19,7 @@ __all__ = [
     "Placeholder",
     "Ref",
     "Tree",
+    "appended",
     "apply",
     "changes",
     "child_path",

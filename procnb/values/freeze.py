@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from itertools import chain
-from operator import countOf, is_
+from operator import is_
 from typing import Any
 
-from procnb.values import classes, standard
+from procnb.values import chats, classes, standard
 from procnb.values.changes import same
-from procnb.values.thaw import flat_dicts
 from procnb.values.tree import MISSING, Document, Placeholder, Ref, Tree, encoder
 
 MAX_DEPTH = 100
@@ -23,15 +21,19 @@ def freeze(value: Any) -> Tree:
     kind = type(value)
     if value is None or kind is bool or (kind is int and -_INT64 <= value < _INT64):
         return value
+    if kind is str and len(value) < MAX_BYTES // 6 and value.isascii():
+        return value
     return _Freezer().freeze(value, 0)
 
 
 def refreeze(old: Tree, value: Any, depth: int = 0) -> Tree:
     """`freeze(value)` for a value that was thawed from `old`: `old` itself if nothing changed, else sharing with it."""
     kind = type(value)
+    if kind is int and -_INT64 <= value < _INT64:
+        return old if type(old) is int and old == value else value
     if kind is type(old):
-        if kind is list and len(value) >= len(old) and _untouched(old, value[: len(old)]):
-            return old if len(value) == len(old) else old + _Freezer().freeze(value[len(old) :], depth)
+        if (more := appended(old, value, depth)) is not None:
+            return old + more if more else old
         if kind is dict and "$" not in old and _plain_keys(value):
             new = {key: refreeze(old.get(key, MISSING), item, depth + 1) for key, item in value.items()}
             return old if list(old) == list(new) and all(map(is_, old.values(), new.values())) else new
@@ -39,20 +41,12 @@ def refreeze(old: Tree, value: Any, depth: int = 0) -> Tree:
     return old if same(old, tree) else tree
 
 
-def _untouched(old: list[Tree], live: list[Any]) -> bool:
-    """Whether a list of scalars or flat dicts, such as a chat, still holds the very objects it was thawed with.
-
-    Identity tells 1 from True and 1.0, which `==` does not, and these passes run at C speed.
-    """
-    if all(map(is_, old, live)):
-        return True
-    flat = chain.from_iterable
-    return (
-        flat_dicts(old)
-        and countOf(map(type, live), dict) == len(live)
-        and all(map(is_, flat(map(dict.values, old)), flat(map(dict.values, live))))
-        and old == live  # for the keys
-    )
+def appended(old: Tree, value: Any, depth: int = 0) -> list[Tree] | None:
+    """What a list that was thawed from `old` has gained, frozen; None unless it is plain to see that this is all."""
+    if type(old) is type(value) is list and len(value) >= len(old) and chats.untouched(old, value[: len(old)]):
+        more: list[Tree] = _Freezer().freeze(value[len(old) :], depth)
+        return more
+    return None
 
 
 def _plain_keys(value: dict[Any, Any]) -> bool:

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from itertools import chain, repeat
-from operator import contains
 from typing import Any
 
-from procnb.values import classes, standard
+from procnb.values import chats, classes, standard
 from procnb.values.paths import walk
 from procnb.values.tree import ATOMS, Document, Placeholder, Ref, Tree
 
 _CONTAINERS = ("tuple", "dict", "deque")  # as sound as their items
-_flat: dict[int, list[Tree]] = {}  # the last few long lists of flat dicts, by the id of their first item
 
 
 def thaw(tree: Tree) -> Any:
@@ -23,27 +20,10 @@ def thaw(tree: Tree) -> Any:
             return _tagged(tree)
         return {key: item if type(item) in ATOMS else thaw(item) for key, item in tree.items()}
     if kind is list:
-        if len(tree) > 8 and flat_dicts(tree):
+        if len(tree) > 8 and chats.flat_values(tree) is not None:
             return list(map(dict.copy, tree))
         return [item if type(item) in ATOMS else thaw(item) for item in tree]
     return tree.target if kind is Ref else tree
-
-
-def flat_dicts(items: list[Tree]) -> bool:
-    """Whether this is a chat-like list, which can be copied at C speed. Of one that grows, only the end is checked."""
-    known = _flat.get(id(items[0]), [])
-    rest = items[len(known) :] if items[: len(known)] == known else items
-    if not (
-        {dict}.issuperset(map(type, rest))
-        and not any(map(contains, rest, repeat("$")))
-        and ATOMS.issuperset(map(type, chain.from_iterable(map(dict.values, rest))))
-    ):
-        return False
-    if rest and len(items) > 50:
-        if len(_flat) >= 16:
-            _flat.clear()
-        _flat[id(items[0])] = items[:]
-    return True
 
 
 def _tagged(tree: dict[str, Tree]) -> Any:

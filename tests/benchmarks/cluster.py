@@ -30,4 +30,4 @@ def main():
         here, there = interleaved(mapped(None), mapped(client.get_executor()), rounds=3)
     header("Workload", "In the kernel", "On two Dask workers", "Speed-up")
     times = duration(here.seconds), duration(there.seconds)
-    row(f"Count the primes below {LIMIT:,}, {ITEMS} times", *times, f"{here.seconds / there.seconds:.2f} ×")
+    row(f"Count the primes below {LIMIT:,}, {ITEMS} times", *times, f"{1 / there.ratio:.2f} ×")

@@ -30,7 +30,7 @@ def main():
         small, large = interleaved(workload(size), workload(10 * size), rounds=3)
         disk = verdict(large.bytes / 10 / small.bytes, 1.5) if small.bytes else ("", "")
         times = duration(small.seconds / size), duration(large.seconds / size / 10)
-        row(name.strip(), f"{size:,}", *times, *verdict(large.seconds / 10 / small.seconds, 1.5), *disk)
+        row(name.strip(), f"{size:,}", *times, *verdict(large.ratio / 10, 1.5), *disk)
 
     header("Loop of 2,000 steps", "Nothing saved", "In memory", "In a file")
     for name, plain in (("`async def`", False), ("Plain `def`", True)):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 class Cost(NamedTuple):
     seconds: float
     bytes: float
+    ratio: float = 1.0  # of its time to the first workload's in the same round
 
 
 def seconds_of(call):
@@ -26,9 +27,10 @@ def once(workload):
         return Cost(seconds_of(call), sum(file.stat().st_size for file in Path(name).iterdir()))
 
 
-def interleaved(*workloads, rounds=7):
+def interleaved(*workloads, rounds=5):
     """Each workload's median cost. They take turns, so that a slow spell falls on all; the first round warms up."""
     samples = [[once(workload) for workload in workloads] for _ in range(rounds + 1)][1:]
+    samples = [[cost._replace(ratio=cost.seconds / costs[0].seconds) for cost in costs] for costs in samples]
     return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*samples, strict=True)]
 
 

@@ -6,19 +6,19 @@ from tests.benchmarks.measuring import duration, header, interleaved, row, verdi
 STEPS, ITEMS = 2000, 1000
 
 
-def compare(peer, theirs, ours, per=STEPS):
+def compare(peer, theirs, ours, per=STEPS, rounds=5):
     """`ours` maps each row's name to its workload and its limit."""
-    their_cost, *costs = interleaved(theirs, *(workload for workload, _ in ours.values()))
+    their_cost, *costs = interleaved(theirs, *(workload for workload, _ in ours.values()), rounds=rounds)
     for (name, (_, limit)), cost in zip(ours.items(), costs, strict=True):
         shown = [
             duration(c.seconds / per) + (f", {c.bytes / 1e6:.1f} MB" if c.bytes else "") for c in (cost, their_cost)
         ]
-        row(name, shown[0], f"{peer} {shown[1]}", *verdict(cost.seconds / their_cost.seconds, limit))
+        row(name, shown[0], f"{peer} {shown[1]}", *verdict(cost.ratio, limit))
 
 
 def main():
     header("Workload", "procnb", "Peer", "Ratio", "Target")
-    compare("Burr", rivals.burr_loop(STEPS), {"Loop, nothing saved": (flows.loop(STEPS), 1.0)})
+    compare("Burr", rivals.burr_loop(STEPS), {"Loop, nothing saved": (flows.loop(STEPS), 1.0)}, rounds=21)
     compare("LangGraph", rivals.langgraph_loop(STEPS), {"Loop, saved to a file": (flows.loop(STEPS, "batch"), 0.15)})
     compare(
         "Burr", rivals.burr_loop(STEPS, saved=True), {'Loop, `durability="sync"`': (flows.loop(STEPS, "sync"), 1.5)}

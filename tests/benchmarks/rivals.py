@@ -15,7 +15,8 @@ def burr_loop(steps, *, saved=False):
     from burr.core import ApplicationBuilder, Condition, action, default
     from burr.core.persistence import SQLitePersister
 
-    count = action(reads=["n"], writes=["n"])(lambda state: state.update(n=state["n"] + 1))
+    keys = ["n", "messages"]
+    count = action(reads=keys, writes=keys)(lambda state: state.update(n=state["n"] + 1))
     finish = action(reads=[], writes=[])(lambda state: state)
     unfinished = Condition.lmda(lambda state: state["n"] < steps, ["n"])
 
@@ -26,7 +27,7 @@ def burr_loop(steps, *, saved=False):
             persister = SQLitePersister.from_values(db_path=str(folder / "burr.sqlite"), table_name="states")
             persister.initialize()
             builder = builder.with_state_persister(persister).with_identifiers(app_id="loop", partition_key="loop")
-        app = builder.with_state(n=0).build()
+        app = builder.with_state(n=0, messages=[]).build()
 
         def call():
             assert app.run(halt_after=["finish"])[2]["n"] == steps

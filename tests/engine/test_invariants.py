@@ -177,7 +177,7 @@ class Bench:
         state = self.state
         works = list(state.work.values())
         jobs, values = ([work for work in works if type(work) is kind] for kind in (Job, Value))
-        assert +state.phases == Counter(job.phase for job in jobs)
+        assert Counter(state.phases) == Counter(job.phase for job in jobs)
         assert self.running.keys() == {job.id for job in jobs if job.phase == "running"}
         assert state.pauses.keys() == {job.id for job in jobs if job.phase == "paused"}
         assert state.blockers == {job.id for job in jobs if job.pause and job.pause["blocking"]}

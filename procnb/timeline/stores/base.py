@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -132,6 +134,11 @@ class Store(ABC):
     def close(self) -> None:
         """Let go of connections. A later call connects again."""
 
+    @contextmanager
+    def at_hand(self) -> Iterator[bool]:
+        """Whether, inside it, one more hurried commit like the last would take only moments and wait for nobody."""
+        yield False
+
     def rest(self) -> None:  # noqa: B027
         """Let go of anything that hurried commits kept hold of."""
 
@@ -143,3 +150,14 @@ def check_format(version: object, name: str) -> None:
         raise TimelineError(
             f"{name} is in format {version}, from a newer procnb; this one reads format {FORMAT}. Upgrade procnb."
         )
+
+
+@contextmanager
+def if_free(lock: threading.RLock) -> Iterator[bool]:
+    """Hold the lock, unless another thread does."""
+    free = lock.acquire(blocking=False)
+    try:
+        yield free
+    finally:
+        if free:
+            lock.release()

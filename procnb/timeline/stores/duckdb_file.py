@@ -15,12 +15,13 @@ from contextlib import contextmanager, suppress
 
 from procnb.errors import TimelineError
 from procnb.timeline.stores import views
-from procnb.timeline.stores.base import Commit, Head, Row, check_format
+from procnb.timeline.stores.base import Commit, Head, Row, check_format, if_free
 from procnb.timeline.stores.duckdb_memory import MemoryStore, quoted
 from procnb.timeline.stores.relational import TABLES
 
 LOCK_PATIENCE = 10.0  # seconds
-LEASE = 1.0  # for how long hurried commits may keep the file before others get a turn
+LEASE = 2.0  # for how long hurried commits may keep the file before others get a turn
+QUICK = 0.01  # seconds
 # A checkpoint may rewrite a table's last row group, so a large one would make each write slower than the last.
 _OPTIONS = "TYPE duckdb, ROW_GROUP_SIZE 2048"
 _NEW_FILE = f"({_OPTIONS}, STORAGE_VERSION 'v1.4.0', BLOCK_SIZE 16384)"  # DuckDB 1.4 opens it, and it starts small
@@ -38,6 +39,7 @@ class FileStore(MemoryStore):
         self.name = self._path = path
         self._scratch = f"{path}.{secrets.token_hex(4)}.tmp"
         self._leased_at: float | None = None
+        self._quick = False  # the last hurried commit was
         self._revs: dict[str, str | None] = {}  # true while the lease lasts
 
     def open(self) -> None:
@@ -62,15 +64,23 @@ class FileStore(MemoryStore):
             if self._leased_at is None:
                 self._attach(write=True)
                 self._leased_at, self._revs = time.monotonic(), {}
-                self._run("PRAGMA disable_optimizer")
+                self._run("PRAGMA disable_optimizer; SET threads = 1")
+                self._run(f"PREPARE to_tail AS INSERT INTO {self.db}procnb_tail VALUES (?)")
             if commit.thread not in self._revs:
                 self._revs[commit.thread] = self._rev(commit.thread)
             if self._revs[commit.thread] != commit.expected:
                 return False
-            packed = [commit.thread, commit.expected, commit.head, commit.add, commit.texts]
-            self._run(f"INSERT INTO {self.db}procnb_tail VALUES (?)", [json.dumps(packed, ensure_ascii=False)])
-            self._revs[commit.thread] = commit.head.rev
+            packed = json.dumps([commit.thread, commit.expected, commit.head, commit.add, commit.texts])
+            began = time.monotonic()
+            self._run(f"EXECUTE to_tail({quoted(packed)})")  # a bound parameter would have it planned anew each time
+            self._revs[commit.thread], self._quick = commit.head.rev, time.monotonic() - began < QUICK
         return True
+
+    @contextmanager
+    def at_hand(self) -> Iterator[bool]:
+        with if_free(self._lock) as free:
+            since = self._leased_at
+            yield free and self._quick and since is not None and time.monotonic() - since < LEASE - 0.1
 
     def rest(self) -> None:
         with self._lock:
@@ -131,7 +141,7 @@ class FileStore(MemoryStore):
                     self._attach(write=write)
                 else:
                     self._leased_at = None
-                    self._run("PRAGMA enable_optimizer")
+                    self._run("PRAGMA enable_optimizer; RESET threads")
                     self._unpack_tail()
                 with super()._session(write=write):
                     yield

@@ -1,6 +1,6 @@
 // The graph on the page: its marks, and pan and zoom.
 
-const SMALLEST_FIT = 0.6; // below this, text is too small to read, so the graph scrolls instead
+const SMALLEST_FIT = 0.5; // below this, text is too small to read, so the graph scrolls instead
 
 function flag(element, name, on) {
   element.toggleAttribute(name, Boolean(on));
