@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: lab test lint bench
+.PHONY: lab test test-model lint bench
 
 lab: .venv/.lab
 	$(BIN)/jupyter lab $(LAB_ARGS) $(firstword $(sort $(wildcard notebooks/01*.ipynb)))
 
 test: .venv/.test
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(TEST_ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(TEST_ARGS)
+
+test-model: .venv/.test .venv/.model
+	$(BIN)/python -m pytest tests/notebooks/local_model.py
 
 lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check

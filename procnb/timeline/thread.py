@@ -20,7 +20,7 @@ from procnb.timeline.pen import Label, Pen
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import LAST, Row, Span
 from procnb.timeline.unsaved import warn_of_refs
-from procnb.values import MISSING, Document, Ref, Tree, changes, freeze, loads
+from procnb.values import MISSING, Ref, Tree, changes, freeze, loads, readable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -157,7 +157,7 @@ class Thread(Displayable):
 
     def diff(self, a: Entry | str, b: Entry | str) -> pd.DataFrame:
         """What differs between two entries: `path`, `change` (added, removed or changed), `before` and `after`."""
-        return tables.diff(Document.readable(self.load(a)._tree), Document.readable(self.load(b)._tree))
+        return tables.diff(readable(self.load(a)._tree), readable(self.load(b)._tree))
 
     def prune(self, keep_last: int = 10) -> int:
         """Remove all but the newest entries of each branch, and return how many went.

@@ -9,7 +9,7 @@ from procnb.values.changes import Change, apply, changes, same, starts_with
 from procnb.values.freeze import appended, freeze, refreeze
 from procnb.values.paths import child_path, children, differences, walk
 from procnb.values.thaw import Copies, thaw, unrestorable
-from procnb.values.tree import MISSING, Document, Placeholder, Ref, Tree, encoder, loads
+from procnb.values.tree import MISSING, Document, Placeholder, Ref, Tree, encoder, loads, readable
 
 __all__ = [
     "MISSING",
@@ -28,6 +28,7 @@ __all__ = [
     "encoder",
     "freeze",
     "loads",
+    "readable",
     "refreeze",
     "same",
     "starts_with",

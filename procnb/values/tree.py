@@ -77,13 +77,13 @@ class Document:
         self._tree = tree
 
     def _readable(self) -> Tree:
-        """The tree as a person would compare it: with what its bookkeeping means, in place of the bookkeeping."""
         return self._tree
 
-    @staticmethod
-    def readable(tree: Tree) -> Tree:
-        kind = Document._by_tag.get(str(tree.get("$"))) if type(tree) is dict else None
-        return kind(tree)._readable() if kind else tree
+
+def readable(tree: Tree) -> Tree:
+    """The tree as a person would compare it: with what a document's bookkeeping means, in place of the bookkeeping."""
+    kind = Document._by_tag.get(str(tree.get("$"))) if type(tree) is dict else None
+    return kind(tree)._readable() if kind else tree
 
 
 def encoder(on_ref: Callable[[Ref], Tree] = Ref.describe) -> Callable[[Tree], str]:

@@ -24,7 +24,7 @@ from procnb.render.markup import (
 from procnb.render.values import Folds, items, summary, value
 from procnb.timeline.index import mark_of
 from procnb.timeline.stores.base import Row, Span
-from procnb.values import MISSING, Document, Tree, child_path, differences, loads
+from procnb.values import MISSING, Tree, child_path, differences, loads, readable
 from procnb.views.focus import Scene, breaks_at
 from procnb.views.reading import Reading, is_run, shape_in_view, step_filter
 
@@ -73,16 +73,16 @@ def _state(tree: Tree, before: Tree, folds: Folds) -> Html:
     def states(snapshot: Tree) -> dict[str, Tree]:
         return {path: saved["state"] for path, saved in snapshot["step_states"].items() if saved["state"] is not None}
 
-    compared, readable = is_run(before), Document.readable(tree)
+    compared, shown = is_run(before), readable(tree)
     context = items(tree["context"], before["context"] if compared else None, ("context",), folds, True)
     return join(
         part("Context", context if tree["context"] or (compared and before["context"]) else h("span.hint", "empty")),
         bool(states(tree))
         and part("States", items(states(tree), states(before) if compared else None, ("states",), folds, True)),
-        bool(readable["unconsumed"]) and part("Waiting", items(readable["unconsumed"], None, ("waiting",), folds)),
+        bool(shown["unconsumed"]) and part("Waiting", items(shown["unconsumed"], None, ("waiting",), folds)),
         [
             part("Asks", items({pause["step"]: pause["reason"]}, None, ("asks", i), folds))
-            for i, pause in enumerate(readable["pauses"][:5])
+            for i, pause in enumerate(shown["pauses"][:5])
         ],
         tree["status"] == "completed" and part("Run's result", value(tree["result"], ("outcome",), folds)),
     )
@@ -210,10 +210,8 @@ def _compared(tree: Tree) -> Tree:
     """What a person cares to see first comes first."""
     if not is_run(tree):
         return tree
-    readable = Document.readable(tree)
-    return {
-        key: readable[key] for key in ("context", "result", "status", "error", "pauses", "unconsumed", "step_states")
-    }
+    shown = readable(tree)
+    return {key: shown[key] for key in ("context", "result", "status", "error", "pauses", "unconsumed", "step_states")}
 
 
 def _latest(reading: Reading, spans: list[Span]) -> tuple[dict[str, Tree], dict[str, str]]:

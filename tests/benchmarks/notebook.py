@@ -7,7 +7,7 @@ from pathlib import Path
 from playwright.sync_api import expect, sync_playwright
 
 from tests.benchmarks.measuring import duration, header, row, seconds_of, verdict
-from tests.browser.jupyter import CHROMIUM, QUIET, Server, opened
+from tests.browser.jupyter import CHROMIUM, QUIET, Server, Window
 
 STEPS = 10_000
 SETUP = f"""
@@ -61,12 +61,12 @@ def main():
         server = Server(Path(folder))
         try:
             browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-            with opened(server, browser, [SETUP, "run", "Timeline('big.duckdb').thread('big')"]) as notebook:
-                notebook.page.set_viewport_size({"width": 1400, "height": 900})
-                notebook.run(0)
-                dashboard_cost(notebook)
-                stalls(notebook)
-                big_thread(notebook)
+            notebook = Window(server, browser).open(SETUP, "run", "Timeline('big.duckdb').thread('big')")
+            notebook.page.set_viewport_size({"width": 1400, "height": 900})
+            notebook.run(0)
+            dashboard_cost(notebook)
+            stalls(notebook)
+            big_thread(notebook)
         finally:
             server.stop()
 

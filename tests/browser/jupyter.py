@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import nbformat
@@ -16,9 +15,10 @@ SCREENSHOTS = Path(__file__).with_name("screenshots")
 CHROMIUM = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-gpu"]
 PATIENCE = 60_000  # ms; a loaded CI machine is slow
+KERNEL = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
 SETTINGS = {
     "@jupyterlab/apputils-extension:notification": {"fetchNews": "false"},
-    "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none", "kernelShutdown": True},
+    "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
 }
 
 
@@ -63,13 +63,41 @@ class Server:
         self.process.wait(30)
 
 
-class Notebook:
-    def __init__(self, page):
-        self.page = page
+class Window:
+    """A page of JupyterLab ("lab") or Notebook 7 ("notebook"), with one notebook open at a time."""
+
+    def __init__(self, server, browser, app="lab"):
+        self.server, self.app = server, app
+        self.page = page = browser.new_page()
+        page.set_default_timeout(PATIENCE)
         self.requests, self.errors, self.frames = [], [], []
         page.on("request", lambda request: self.requests.append(request.url))
         page.on("pageerror", lambda error: self.errors.append(str(error.stack)))
         page.on("websocket", lambda socket: socket.on("framereceived", lambda frame: self.frames.append(len(frame))))
+
+    def open(self, *cells):
+        """A new notebook, in a new folder and kernel. Loading JupyterLab is slow, so that is done only once."""
+        path = f"n{secrets.token_hex(3)}/demo.ipynb"
+        (self.server.folder / path).parent.mkdir()
+        kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+        cells = [nbformat.v4.new_code_cell(cell.strip()) for cell in cells]
+        nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), self.server.folder / path)
+        self.close()
+        self.page.set_viewport_size({"width": 1400, "height": 1800})
+        if self.app == "lab" and self.page.url != "about:blank":
+            self._on_panel("await app.commands.execute('docmanager:open', {path: argument})", path)
+        else:
+            route = "lab/tree" if self.app == "lab" else "notebooks"
+            self.page.goto(f"{self.server.url}{route}/{path}?token={self.server.token}")
+        self.page.wait_for_function(f"() => {KERNEL}?.status === 'idle'")
+        self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+        if self.app == "lab":
+            self._on_panel("app.shell.collapseLeft()")
+        return self
+
+    def close(self):
+        if self.page.evaluate(f"() => Boolean({KERNEL})"):
+            self._on_panel("await panel.sessionContext.shutdown(); panel.model.dirty = false; panel.dispose()")
 
     def _on_panel(self, body, argument=None):
         script = f"async (argument) => {{ const app = window.jupyterapp, panel = app.shell.currentWidget; {body} }}"
@@ -116,31 +144,3 @@ class Notebook:
     def shot(self, name, view):
         SCREENSHOTS.mkdir(exist_ok=True)
         view.screenshot(path=SCREENSHOTS / f"{name}.png", animations="disabled")
-
-
-@contextmanager
-def opened(server, browser, cells, app="lab"):
-    name = f"n{secrets.token_hex(3)}"
-    (server.folder / name).mkdir()
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    document = nbformat.v4.new_notebook(
-        cells=[nbformat.v4.new_code_cell(cell.strip()) for cell in cells], metadata=kernel
-    )
-    nbformat.write(document, server.folder / name / "demo.ipynb")
-    context = browser.new_context(viewport={"width": 1400, "height": 2200})
-    context.set_default_timeout(PATIENCE)
-    server.set("@jupyterlab/apputils-extension:themes", {"theme": "JupyterLab Light"})
-    notebook = Notebook(context.new_page())
-    route = f"lab/workspaces/{name}/tree" if app == "lab" else "notebooks"
-    try:
-        notebook.page.goto(f"{server.url}{route}/{name}/demo.ipynb?token={server.token}")
-        notebook.page.wait_for_function(
-            "() => window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
-        )
-        notebook.page.wait_for_selector("#jupyterlab-splash", state="detached")
-        if app == "lab":
-            notebook._on_panel("app.shell.collapseLeft()")
-        yield notebook
-        notebook._on_panel("await panel.sessionContext.shutdown()")
-    finally:
-        context.close()

@@ -39,7 +39,7 @@ def test_both_themes_at_both_widths(open_notebook):
     expect(view).to_contain_text("context.note")
     assert view.evaluate(UNLABELLED) == []
     backgrounds = set()
-    for theme in ("Light", "Dark"):
+    for theme in ("Dark", "Light"):
         notebook.theme(f"JupyterLab {theme}")
         backgrounds.add(view.evaluate("(root) => getComputedStyle(root).backgroundColor"))
         for width in (800, 1400):

@@ -152,7 +152,7 @@ def test_a_breakpoint_then_a_failure_then_a_rerun_with_new_code(open_notebook):
 
 
 def test_a_timeline_opens_in_a_kernel_with_no_flow_code(open_notebook):
-    writer = open_notebook(PAUSED, "await run")
+    writer = open_notebook(PAUSED + ";", "await run")
     writer.run_all()
     path = writer.python("import os; print(os.path.abspath('review.duckdb'))")
     notebook = open_notebook(

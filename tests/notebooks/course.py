@@ -20,6 +20,6 @@ def code_cells(notebook):
 
 
 def solution(notebook):
-    """The exercise's solution, which the last cell holds as Markdown, as a cell to run."""
+    """The exercise's solution, which the last cell holds as Markdown."""
     (source,) = re.findall(r"```python\n(.*?)```", notebook.cells[-1].source, re.DOTALL)
-    return nbformat.v4.new_code_cell(source)
+    return source

@@ -1,0 +1,82 @@
+"""The README's example, from an installed package, in a new environment with no `dot` on PATH."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from uv import find_uv_bin
+
+from tests.docs.pages import README, ROOT, examples
+
+# Runs the cells from stdin, and prints each one's display.
+KERNEL = """
+import json, shutil, sys
+from IPython.core.interactiveshell import InteractiveShell
+
+shell = InteractiveShell.instance()
+assert not shutil.which("dot")
+shown = []
+for cell in json.load(sys.stdin):
+    done = shell.run_cell(cell)
+    done.raise_error()
+    shown.append(shell.display_formatter.format(done.result)[0])
+json.dump(shown, open("shown.json", "w"))
+"""
+
+
+def call(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.fixture
+def source(tmp_path):
+    folder = tmp_path / "source"
+    shutil.copytree(ROOT / "procnb", folder / "procnb")
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / name, folder)
+    return folder
+
+
+def wheel(source):
+    call(find_uv_bin(), "build", "--wheel", "--python", sys.executable, cwd=source)
+    (built,) = (source / "dist").glob("*.whl")
+    files = {path.relative_to(source).as_posix() for path in source.glob("procnb/views/static/*")} | {"procnb/py.typed"}
+    assert len(files) > 5
+    assert files <= set(zipfile.ZipFile(built).namelist())
+    return built
+
+
+def git_url(source):
+    author = ["-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], [*author, "commit", "--message", "Test"]):
+        call("git", *command, cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("package", [wheel, git_url])
+def test_the_readme_example_draws_pauses_saves_and_resumes(package, source, tmp_path):
+    python = tmp_path / "env" / "bin" / "python"
+    call(find_uv_bin(), "venv", "--python", sys.executable, tmp_path / "env")
+    call(find_uv_bin(), "pip", "install", "--python", python, package(source))
+    shutil.rmtree(source)
+
+    def kernel(*cells):
+        env = {"PATH": str(python.parent), "HOME": str(tmp_path), "LANG": os.environ.get("LANG", "C.UTF-8")}
+        call(python, "-c", KERNEL, input=json.dumps(cells), cwd=tmp_path, env=env)
+        return json.loads((tmp_path / "shown.json").read_text())
+
+    build, start, *_ = examples(README)
+    graph, _, paused = kernel(build, start, "run.wait()")
+    assert 'data-step="publish"' in graph["image/svg+xml"]
+    assert 'data-step="approve" data-state="paused"' in paused["image/svg+xml"]
+    assert "application/vnd.jupyter.widget-view+json" in paused
+
+    restore = "run = flow.restore(Timeline('review.duckdb').thread('demo'))"
+    *_, published = kernel(build + "\nNone", restore, "run.resume(True); run.wait().context['published']")
+    assert published["text/plain"] == "'A note on tides'"
