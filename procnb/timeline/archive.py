@@ -32,6 +32,7 @@ PRUNE_EVERY = 500  # entries; a prune after each hurried write would cost more t
 Edit = tuple[Sequence[Row], Sequence[int], Mapping[str, str]]  # rows to add, seqs to remove, texts
 _shared: weakref.WeakValueDictionary[str, Archive] = weakref.WeakValueDictionary()
 _busy: set[Archive] = set()  # those whose writer is at work
+_exiting = threading.Event()
 _log = logging.getLogger("procnb")
 
 
@@ -218,7 +219,8 @@ class Archive:
     def _write_in_background(self) -> None:
         while True:
             seen, trouble = self._submitted, self.trouble
-            time.sleep(RETRY_DELAY if trouble else BATCH_DELAY)
+            if _exiting.wait(RETRY_DELAY if trouble else BATCH_DELAY):
+                return
             try:
                 # While a run with durability="sync" is busy, it writes for itself, and must keep its hold.
                 if seen == self._submitted or (self._pending and time.monotonic() - self._oldest > BATCH_DELAY / 2):
@@ -235,15 +237,20 @@ class Archive:
 
 @atexit.register
 def _write_at_exit() -> None:
-    for archive in [archive for archive in list(_busy) if archive.store.durable]:
+    _exiting.set()
+    for archive in list(_busy):
         try:
-            archive.flush()
+            with archive.write_lock:  # a daemon thread that is inside DuckDB when Python ends aborts the process
+                if archive.store.durable:
+                    archive.flush()
         except TimelineError as error:
             _log.error("Python is exiting, and these entries are lost: %s", error)
 
 
 def _forget_in_child() -> None:
     """A forked process opens its own connections, and leaves the waiting entries to its parent."""
+    global _exiting
+    _exiting = threading.Event()  # a writer may have held its lock
     for archive in _busy:
         archive._pending = []
     _busy.clear()

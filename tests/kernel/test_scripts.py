@@ -157,3 +157,23 @@ def test_exit_waits_for_no_step_and_keeps_what_was_done(script, tmp_path):
         last = timeline.thread("t").latest().data
     assert last.status == "running"
     assert last.context["n"] >= 49
+
+
+def test_a_script_that_ends_during_a_background_write_exits_cleanly(script):
+    source = """
+        import os
+        from procnb.timeline.stores.duckdb_memory import MemoryStore
+
+        writing, insert = threading.Event(), MemoryStore._insert
+
+        def slow_insert(store, *rows):
+            writing.set()
+            store._run("SELECT count(*) FROM range(30_000_000) WHERE range % 7 = 1")
+            insert(store, *rows)
+            os.write(1, b"written")
+
+        MemoryStore._insert = slow_insert
+        flow.run()
+        writing.wait()
+        """
+    assert script(ASKING, source) == "written"
