@@ -12,11 +12,12 @@ from procnb.errors import FlowWarning
 from procnb.values import Tree
 
 # A big map starts over several transitions, so that none of them holds the event loop for long.
-STARTS_PER_TRANSITION = 100
+STARTS_PER_TRANSITION = 25
 
 
 def schedule(state: State) -> None:
-    budget = STARTS_PER_TRANSITION
+    # If each item's commit started as many again, they would all be running after two turns of the loop.
+    budget = 0 if state.backlog and state.phases["running"] else STARTS_PER_TRANSITION
     ready, limit = state.ready, state.rules.max_concurrency
     while not state.ended:
         if state.drained:
@@ -43,6 +44,7 @@ def schedule(state: State) -> None:
             if isinstance(head, Batch):
                 head.queued = False
         elif not budget:
+            state.backlog = True
             state.commands.append(Proceed())
             break
         elif _debugger_allows(state, head):

@@ -52,6 +52,7 @@ class State:
 
         self.ready: deque[Node | Job | Batch] = deque()
         self.answered: deque[Job] = deque()  # these start at once, whatever holds the rest
+        self.backlog = False  # a `Proceed` is outstanding
         self.drained: list[Scope] = []
         self.phases = dict.fromkeys(("ready", "running", "backoff", "paused", "instance"), 0)
         self.pauses: dict[int, Job] = {}

@@ -30,6 +30,7 @@ from procnb.runtime.timers import Timers
 from procnb.runtime.trace import Trace, current
 from procnb.values import MISSING, Ref, Tree, child_path
 
+COMMITS_PER_TURN = 25  # of the loop, when a crowd of attempts ends at once
 live: dict[Driver, None] = {}  # also what keeps a run going when nobody holds its handle
 
 
@@ -57,8 +58,9 @@ class Driver:
         self._strays: dict[tuple[str, int | None], Attempt] = {}  # given up, but perhaps still running
         self._tasks: set[asyncio.Task[Any]] = set()
         self._relay: Relay | None = None  # of the task whose attempt is being committed
+        self._turns = asyncio.Semaphore(COMMITS_PER_TURN)
         self._gates = 0  # while any is shut, nothing is launched
-        self._kicked = self._settling = self._proceeding = False
+        self._kicked = self._settling = self._owes_proceed = self._proceeding = False
         self._transitions, self._settled_at = 0, -1
 
     @property
@@ -119,6 +121,7 @@ class Driver:
         """Have the loop drain soon. From any thread."""
         if self.loop.is_closed():  # the asyncio.run() that started this run has returned
             self.loop, self._kicked, self._settling = loops.home(), False, False
+            self._proceeding, self._turns = False, asyncio.Semaphore(COMMITS_PER_TURN)
             self._chores.append(self._timers.arm)
         if not self._kicked:
             self._kicked = True
@@ -168,9 +171,7 @@ class Driver:
         if isinstance(command, SetTimer):
             self._chores.append(partial(self._timers.set, command.id, command.due))
         elif isinstance(command, Proceed):
-            if not self._proceeding:
-                self._proceeding = True
-                self._chores.append(lambda: self.loop.call_soon(self._proceed))
+            self._owes_proceed = True
         elif isinstance(command, Dropped):
             if self.recorder.on:
                 self.recorder.dropped(command)
@@ -195,6 +196,9 @@ class Driver:
                     break
         finally:
             self.draining = False
+        if self._owes_proceed and not self._proceeding and not self._launches:
+            self._proceeding = True
+            self.loop.call_soon(self._proceed)
         self.state.report_events = self.recorder.on or self.audience.listening
         if self.options.timeout is not None:
             self._timers.count_time(self.status == "running")
@@ -236,6 +240,9 @@ class Driver:
                 if self._strays:
                     await self._outlast_stray(attempt)
                 result = await attempt.run(self._attempt_timed_out)
+                if len(self.attempts) > COMMITS_PER_TURN:
+                    async with self._turns:
+                        await asyncio.sleep(0)
             except asyncio.CancelledError:
                 with self.lock:
                     if self.attempts.get(attempt.job.id) is not attempt:
@@ -296,7 +303,7 @@ class Driver:
         self._drain()
 
     def _proceed(self) -> None:
-        self._proceeding = False
+        self._owes_proceed = self._proceeding = False
         self._stimulate(self.machine.proceed)
 
     def _timer_fired(self, id: int, due: float) -> None:

@@ -1,5 +1,6 @@
 """In JupyterLab, with a real browser: what an open dashboard costs, and how long a run holds the kernel's loop."""
 
+import json
 import statistics
 import tempfile
 from pathlib import Path
@@ -11,7 +12,7 @@ from tests.browser.jupyter import CHROMIUM, QUIET, Server, Window
 
 STEPS = 10_000
 SETUP = f"""
-import asyncio, sys, time
+import asyncio, gc, sys, time
 sys.path.append({str(Path(__file__).parents[2])!r})
 from procnb import Process, Timeline
 from tests.benchmarks import flows
@@ -31,23 +32,31 @@ async def timed(run):
     return time.perf_counter() - began
 
 async def longest_stall(run):
-    gaps, work = [], asyncio.ensure_future(timed(run))
+    gaps, marks, work = [], [], asyncio.ensure_future(timed(run))
+    gc.callbacks.append(lambda phase, _: marks.append(time.perf_counter()))
     while not work.done():
-        began = time.perf_counter()
+        began, seen = time.perf_counter(), len(marks) // 2 * 2
         await asyncio.sleep(0.001)
-        gaps.append(time.perf_counter() - began)
+        gap = time.perf_counter() - began
+        gaps.append((gap, gap - sum(end - start for start, end in zip(marks[seen::2], marks[seen + 1 :: 2]))))
+    gc.callbacks.pop()
     await work
-    return max(gaps)
+    return [*map(max, zip(*gaps))]
 
 async def echo(item):
     return item
 
-wide = Process("map").add_step("work", echo, map=True).on_event("start", "work")
+async def nap(item):
+    await asyncio.sleep(1)
+
+def wide(work):
+    return Process("map").add_step("work", work, map=True).on_event("start", "work")
 """
 BUSY = {
     "Loop of 10,000 steps": f"flows.counter({STEPS})",
     "Chat of 10,000 messages": f"flows.counter({STEPS}, chat='append')",
-    "Map of 10,000 items": f"wide, list(range({STEPS}))",
+    "Map of 10,000 items": f"wide(echo), list(range({STEPS}))",
+    "Map of 10,000 items that wait a second": f"wide(nap), list(range({STEPS}))",
 }
 BIG = """
 from tests.benchmarks import stores
@@ -77,7 +86,7 @@ def measured(notebook, flow, how, shown):
         notebook.run(1)
         notebook.view(1).scroll_into_view_if_needed()
         expect(notebook.view(1).get_by_role("status")).to_contain_text("held")
-    figure = float(notebook.python(f"print(await {how}(run))"))
+    figure = json.loads(notebook.python(f"print(await {how}(run))"))
     if shown:
         expect(notebook.view(1).get_by_role("status")).to_contain_text("completed")
         notebook.clear(1)
@@ -92,10 +101,10 @@ def dashboard_cost(notebook):
 
 
 def stalls(notebook):
-    header("Saved to a file", "Longest wait of another task", "With the dashboard open")
+    header("Saved to a file", "Longest wait", "Less garbage collection", "With the dashboard open", "Less collection")
     for name, flow in BUSY.items():
         samples = [[measured(notebook, flow, "longest_stall", shown) for _ in range(3)] for shown in (0, 1)]
-        row(name, *(f"{duration(statistics.median(three))} (worst {duration(max(three))})" for three in samples))
+        row(name, *(duration(statistics.median(gaps)) for three in samples for gaps in zip(*three, strict=True)))
 
 
 def big_thread(notebook):

@@ -5,13 +5,14 @@ import itertools
 import json
 import random
 from collections import Counter
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from procnb import Pause
-from procnb.engine import loading, saving
+from procnb.engine import loading, saving, scheduling
 from procnb.engine.commands import Dropped, Emitted, Ended, SetTimer, Start
 from procnb.engine.explain import explain
 from procnb.engine.machine import Machine
@@ -64,6 +65,8 @@ class Bench:
         moves += [lambda job=job: machine.resume(job, next(self.numbers)) for job in state.pauses.values()]
         if self.flow.externals and state.closed_by is None:
             moves.append(lambda: machine.send("outside", next(self.numbers)))
+        if state.backlog:
+            moves.append(machine.proceed)
         if state.held:
             moves += [machine.release, lambda: machine.hold(advance=True)]
         assert moves, "the run has not ended, yet nothing could make it go on"
@@ -208,6 +211,8 @@ class Bench:
             assert all(type(work) is Value for work in state.work.values())
         if state.ended in ("failed", "stopped") or state.held or state.blockers or self.rules.max_concurrency:
             return
+        if state.backlog:
+            return
         assert not state.phases["ready"]
         for node in state.nodes.values():
             spec, values = node.spec, [work for work in node.work.values() if type(work) is Value]
@@ -220,7 +225,8 @@ class Bench:
 @settings(max_examples=300)
 @given(seed=st.integers(0, 2**32))
 def test_the_invariants_hold_after_every_transition(batch, seed):
-    bench = Bench(random.Random(seed * 2 + batch))
-    for _ in range(60):
-        if not bench.move():
-            break
+    with mock.patch.object(scheduling, "STARTS_PER_TRANSITION", 2 if batch else 25):
+        bench = Bench(random.Random(seed * 2 + batch))
+        for _ in range(60):
+            if not bench.move():
+                break

@@ -33,9 +33,27 @@ async def test_results_come_in_input_order(kind, items, limit, seconds):
 
 
 @both_kinds
+@pytest.mark.parametrize("together", [False, True], ids=["items end at once", "items wake together"])
 @virtual
-async def test_a_wide_map(kind):
-    assert (await mapping(lambda n: n, kind).start(list(range(350)))).context["got"] == [list(range(350))]
+async def test_a_wide_map_leaves_the_loop_turns_for_its_other_work(kind, together):
+    items, all_begun, notes = list(range(600)), asyncio.Event(), []
+
+    async def item(n):
+        if n == items[-1]:
+            all_begun.set()
+        if together:
+            await all_begun.wait()
+        return n
+
+    run = mapping(item, kind).start(items)
+    run.subscribe(notes.append)
+    in_a_turn = []
+    while run.status == "running":
+        await asyncio.sleep(0)
+        in_a_turn.append(sum(note.kind in ("started", "finished") for note in notes))
+        notes.clear()
+    assert run.context["got"] == [items]
+    assert 0 < max(in_a_turn) <= 150
 
 
 @pytest.mark.parametrize("given", ["abc", {"a": 1}, {1}, range(3), None])
