@@ -25,7 +25,7 @@ from procnb.watching import Watchers
 BATCH_DELAY = 0.25  # seconds that an entry waits for others
 RETRY_DELAY = 1.0
 # Past either of these, runs wait for the store. A busy event loop would otherwise starve the writing thread.
-MAX_PENDING = 2000
+MAX_PENDING = 5000
 MAX_AGE = 0.6
 PRUNE_EVERY = 500  # entries; a prune after each hurried write would cost more than the write
 
@@ -70,7 +70,8 @@ class Archive:
     def open_branch(self, thread: str, wanted: str, parent_id: str | None, *, takes_over: bool) -> Pen:
         """A pen for a new branch, under a name that neither the store nor another pen here has."""
         with self.write_lock:
-            taken = {*self.reader(thread).index().lines}
+            self._heads[thread] = head = self.store.heads(thread).get(thread)
+            taken = {*Index.read(head).lines}
             taken |= {pen.branch or "" for pen in self._opening if pen.opens and pen.thread == thread}
             name = free_name(wanted, taken)
             pen = Pen(thread, self.encode, self.pins, name, parent_id, opens=True, takes_over=takes_over)

@@ -6,7 +6,7 @@ from tests.benchmarks.measuring import duration, header, interleaved, row, verdi
 STEPS, ITEMS = 2000, 1000
 
 
-def compare(peer, theirs, ours, per=STEPS, rounds=5):
+def compare(peer, theirs, ours, per=STEPS, rounds=9):
     """`ours` maps each row's name to its workload and its limit."""
     their_cost, *costs = interleaved(theirs, *(workload for workload, _ in ours.values()), rounds=rounds)
     for (name, (_, limit)), cost in zip(ours.items(), costs, strict=True):

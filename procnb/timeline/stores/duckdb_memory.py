@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _NO_EXTENSIONS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-_BATCH_BYTES = 2**21  # packing one holds the GIL, and so the event loop
+_BATCH_BYTES = 2**22  # packing one holds the GIL, and so the event loop
 _UNPACKED = ", ".join(f"CAST(r[{i + 1}] AS {kind})" for i, kind in enumerate(ROW_TYPES.values()))
 
 
