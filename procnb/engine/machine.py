@@ -34,8 +34,7 @@ class Machine:
         return self._schedule()
 
     def proceed(self) -> list[Command]:
-        self.state.backlog = False
-        return self._schedule()
+        return self._schedule(proceeding=True)
 
     def commit(self, job: Job, outcome: Outcome, now: float) -> list[Command]:
         self.state.now = now
@@ -85,9 +84,9 @@ class Machine:
         self.state.end(status, failure)
         return self._schedule()
 
-    def _schedule(self) -> list[Command]:
+    def _schedule(self, *, proceeding: bool = False) -> list[Command]:
         state = self.state
-        scheduling.schedule(state)
+        scheduling.schedule(state, proceeding=proceeding)
         commands, state.commands = state.commands, []
         return commands
 

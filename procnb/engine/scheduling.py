@@ -12,12 +12,15 @@ from procnb.errors import FlowWarning
 from procnb.values import Tree
 
 # A big map starts over several transitions, so that none of them holds the event loop for long.
-STARTS_PER_TRANSITION = 25
+FIRST_STARTS, LATER_STARTS = 50, 10
 
 
-def schedule(state: State) -> None:
-    # If each item's commit started as many again, they would all be running after two turns of the loop.
-    budget = 0 if state.backlog and state.phases["running"] else STARTS_PER_TRANSITION
+def schedule(state: State, *, proceeding: bool = False) -> None:
+    budget = FIRST_STARTS
+    if state.backlog:
+        # If each item's commit started as many again, they would all be running after two turns of the loop.
+        state.backlog = not proceeding and state.phases["running"] > 0
+        budget = 0 if state.backlog else LATER_STARTS
     ready, limit = state.ready, state.rules.max_concurrency
     while not state.ended:
         if state.drained:

@@ -30,7 +30,8 @@ from procnb.runtime.timers import Timers
 from procnb.runtime.trace import Trace, current
 from procnb.values import MISSING, Ref, Tree, child_path
 
-COMMITS_PER_TURN = 25  # of the loop, when a crowd of attempts ends at once
+# A crowd of attempts that end together commit a few in each turn of the loop.
+CROWD, COMMITS_PER_TURN = 50, 10
 live: dict[Driver, None] = {}  # also what keeps a run going when nobody holds its handle
 
 
@@ -240,7 +241,7 @@ class Driver:
                 if self._strays:
                     await self._outlast_stray(attempt)
                 result = await attempt.run(self._attempt_timed_out)
-                if len(self.attempts) > COMMITS_PER_TURN:
+                if len(self.attempts) > CROWD:
                     async with self._turns:
                         await asyncio.sleep(0)
             except asyncio.CancelledError:
