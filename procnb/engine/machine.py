@@ -31,30 +31,33 @@ class Machine:
     def start(self, events: Mapping[str, Tree]) -> list[Command]:
         for name, data in events.items():
             self._from_outside(name, data, sent=False)
-        return self._schedule()
+        return self.proceed()
 
     def proceed(self) -> list[Command]:
-        return self._schedule(proceeding=True)
+        state = self.state
+        scheduling.schedule(state)
+        commands, state.commands = state.commands, []
+        return commands
 
     def commit(self, job: Job, outcome: Outcome, now: float) -> list[Command]:
         self.state.now = now
         commits.commit(self.state, job, outcome)
-        return self._schedule()
+        return self.proceed()
 
     def fail(self, job: Job, failure: Tree, now: float) -> list[Command]:
         self.state.now = now
         commits.fail_attempt(self.state, job, failure)
-        return self._schedule()
+        return self.proceed()
 
     def send(self, name: str, data: Tree) -> list[Command]:
         self.state.root.activations = 0
         self._from_outside(name, data, sent=True)
-        return self._schedule()
+        return self.proceed()
 
     def resume(self, job: Job, answer: Tree) -> list[Command]:
         self.state.root.activations = (job.node.scope.instance or self.state.root).activations = 0
         self._answer(job, answer)
-        return self._schedule()
+        return self.proceed()
 
     def timer(self, id: int) -> list[Command]:
         state = self.state
@@ -69,26 +72,20 @@ class Machine:
         elif isinstance(work, Job):
             state.move(work, "ready")
             state.queue(work)
-        return self._schedule()
+        return self.proceed()
 
     def hold(self, *, advance: bool = False) -> list[Command]:
         self.state.held = True
         self.state.advances += advance
-        return self._schedule()
+        return self.proceed()
 
     def release(self) -> list[Command]:
         self.state.held, self.state.advances = False, 0
-        return self._schedule()
+        return self.proceed()
 
     def end(self, status: str, failure: Tree = None) -> list[Command]:
         self.state.end(status, failure)
-        return self._schedule()
-
-    def _schedule(self, *, proceeding: bool = False) -> list[Command]:
-        state = self.state
-        scheduling.schedule(state, proceeding=proceeding)
-        commands, state.commands = state.commands, []
-        return commands
+        return self.proceed()
 
     def _from_outside(self, name: str, data: Tree, *, sent: bool) -> None:
         if self.state.report_events:

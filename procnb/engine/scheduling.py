@@ -12,15 +12,11 @@ from procnb.errors import FlowWarning
 from procnb.values import Tree
 
 # A big map starts over several transitions, so that none of them holds the event loop for long.
-FIRST_STARTS, LATER_STARTS = 50, 10
+STARTS_PER_TRANSITION = 100
 
 
-def schedule(state: State, *, proceeding: bool = False) -> None:
-    budget = FIRST_STARTS
-    if state.backlog:
-        # If each item's commit started as many again, they would all be running after two turns of the loop.
-        state.backlog = not proceeding and state.phases["running"] > 0
-        budget = 0 if state.backlog else LATER_STARTS
+def schedule(state: State) -> None:
+    budget = STARTS_PER_TRANSITION
     ready, limit = state.ready, state.rules.max_concurrency
     while not state.ended:
         if state.drained:
@@ -47,7 +43,6 @@ def schedule(state: State, *, proceeding: bool = False) -> None:
             if isinstance(head, Batch):
                 head.queued = False
         elif not budget:
-            state.backlog = True
             state.commands.append(Proceed())
             break
         elif _debugger_allows(state, head):

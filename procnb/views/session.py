@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -65,10 +66,11 @@ class Session:
         self.screens: list[Screen] = []  # those that may be on a page
         self.default: Any = None  # the widget that displaying the object shows
         self._live_lock, self.store_lock = threading.RLock(), threading.RLock()
-        self._on_run = _Relay(partial(painter.live.soon, self.paint_live))
-        self._on_store = _Relay(partial(painter.stored.soon, self.paint_stored))
+        self._on_run = _Relay(partial(painter.live.soon, partial(self._as_cell, self.paint_live)))
+        self._on_store = _Relay(partial(painter.stored.soon, partial(self._as_cell, self.paint_stored)))
         self._heard: list[tuple[Watchers, _Relay]] = []
         self._status: object = None
+        self._cell = contextvars.copy_context()
 
     def attach(self, screen: Screen) -> None:
         self.screens = [*(other for other in self.screens if other is not screen), screen]
@@ -78,8 +80,14 @@ class Session:
         self._listen()
 
     def paint(self) -> None:
+        """From a cell."""
+        self._cell = contextvars.copy_context()
         self.paint_stored()
         self.paint_live()
+
+    def _as_cell(self, job: Callable[..., None], *args: Any) -> None:
+        """On ipykernel 7.0, a thread that lacks a cell's context variables cannot send anything to the page."""
+        self._cell.copy().run(job, *args)
 
     def paint_live(self) -> None:
         with self._live_lock:
@@ -120,9 +128,10 @@ class Session:
     def act(self, name: str, argument: Any, value: Any) -> None:
         """Take a click, on whichever thread the kernel delivers it."""
         if name in actions.IMMEDIATE:
-            painter.live.now(partial(self._do, actions.IMMEDIATE[name], name, argument, value))
+            painter.live.now(partial(self._as_cell, self._do, actions.IMMEDIATE[name], name, argument, value))
         elif name in actions.STORED:
-            painter.stored.now(partial(self._do, self._with_store(actions.STORED[name]), name, argument, value))
+            action = self._with_store(actions.STORED[name])
+            painter.stored.now(partial(self._as_cell, self._do, action, name, argument, value))
 
     def _with_store(self, action: actions.Action) -> actions.Action:
         def locked(*args: Any) -> None:
