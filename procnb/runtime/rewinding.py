@@ -96,9 +96,13 @@ def _last_attempt(reader: Reader, spans: list[Span], step: str | None) -> tuple[
 
 
 def _parent(reader: Reader, row: Row) -> Row:
-    if row.parent_id is None:
-        raise InvalidState(f"The entries before {row.step!r} ran were pruned, so it cannot be run again from there.")
-    return reader.row(row.parent_id)
+    parent = None if row.parent_id is None else reader.row(row.parent_id)
+    if parent is None or parent.version != row.version - 1:  # lineage steps over gaps
+        raise InvalidState(
+            f"The entries before {row.step!r} ran were pruned, so it cannot be run again from there. "
+            "To repeat the earlier steps too, use run.fork(at=...) with an id from run.history()."
+        )
+    return parent
 
 
 def _last(reader: Reader, spans: list[Span], step: str | None) -> Row | None:

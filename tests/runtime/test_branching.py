@@ -265,3 +265,15 @@ def test_rerun_at_an_entry_takes_that_round_of_a_loop():
     assert seen == [4]
     with pytest.raises(InvalidState, match="records an activation of 'tick'"):
         run.rerun(tick, at=run.history().id.iloc[0])
+
+
+@virtual
+async def test_a_rerun_does_not_step_over_pruned_entries():
+    flow = Process("chain")
+    for on, name in zip(["start", "a.done", "b.done", "c.done"], "abcd", strict=True):
+        add(flow, name, on, lambda n: n + 1)
+    run = await flow.start(0)
+    run.thread.create_branch("keeps-the-first-entry", at=run.thread.entries()[0])
+    run.thread.prune(2)
+    with pytest.raises(InvalidState, match="before 'd' ran were pruned"):
+        run.rerun("d")
