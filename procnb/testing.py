@@ -57,7 +57,8 @@ def call(
     first = MISSING if spec.map else first_state(spec) if state is MISSING else freeze(state)
     frozen = {slot: freeze(value) for slot, value in inputs.items()}
     trace = Trace(spec.name, spec.name, f"test:{spec.name}.1", f"{spec.name}.1", 1, frozen, clock.now())
-    ctx = trace.ctx = Ctx(Seed(shared.view(), shared.reducers, first, spec.config, frozen), resources or {}, trace)
+    seed = Seed(shared.view(), shared.reducers, first, spec.config, frozen)
+    ctx = trace.ctx = Ctx(seed, {} if resources is None else resources, trace)
 
     def work() -> Any:
         current.set(trace)

@@ -109,7 +109,7 @@ class Runnable(Displayable):
 
 
 def _names(steps: Iterable[str | Step]) -> list[str]:
-    return [step_name(step) for step in ([steps] if isinstance(steps, (str, Step)) else steps)]
+    return [step_name(step) for step in ([steps] if isinstance(steps, (str, Step)) else steps or ())]
 
 
 def _refuse(names: Iterable[str], call: str, known: Iterable[str]) -> None:

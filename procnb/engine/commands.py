@@ -34,11 +34,6 @@ class SetTimer:
 
 
 @dataclass(slots=True)
-class Proceed:
-    """Call `Machine.proceed()` soon: more is ready than one transition starts."""
-
-
-@dataclass(slots=True)
 class Emitted:
     name: str
     data: Tree
@@ -68,4 +63,4 @@ class Warn:
     warning: Warning
 
 
-Command: TypeAlias = Start | Ended | SetTimer | Proceed | Emitted | Dropped | Made | Warn
+Command: TypeAlias = Start | Ended | SetTimer | Emitted | Dropped | Made | Warn

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from procnb.engine import maps, routing, slots
-from procnb.engine.commands import Ended, Proceed, Start
+from procnb.engine.commands import Ended, Start
 from procnb.engine.explain import half_filled
 from procnb.engine.messages import failure_of
 from procnb.engine.state import State
@@ -12,11 +12,11 @@ from procnb.errors import FlowWarning
 from procnb.values import Tree
 
 # A big map starts over several transitions, so that none of them holds the event loop for long.
-STARTS_PER_TRANSITION = 100
+STARTS_PER_TRANSITION = 50
 
 
 def schedule(state: State) -> None:
-    budget = STARTS_PER_TRANSITION
+    budget, state.backlog = STARTS_PER_TRANSITION, False
     ready, limit = state.ready, state.rules.max_concurrency
     while not state.ended:
         if state.drained:
@@ -43,7 +43,7 @@ def schedule(state: State) -> None:
             if isinstance(head, Batch):
                 head.queued = False
         elif not budget:
-            state.commands.append(Proceed())
+            state.backlog = True
             break
         elif _debugger_allows(state, head):
             budget -= 1
@@ -158,7 +158,7 @@ def _warn_of_starved_joins(state: State, failed: Node) -> None:
 def status_of(state: State) -> str:
     if state.ended:
         return state.ended
-    if state.phases["running"]:
+    if state.phases["running"] or state.backlog:
         return "running"
     if state.held or (state.blockers and not state.blockers.isdisjoint(state.pauses)):
         return "paused"

@@ -52,7 +52,7 @@ class State:
 
         self.ready: deque[Node | Job | Batch] = deque()
         self.answered: deque[Job] = deque()  # these start at once, whatever holds the rest
-        self.backlog = False  # a `Proceed` is outstanding
+        self.backlog = False  # more is ready than one transition starts, so `Machine.proceed` is owed
         self.drained: list[Scope] = []
         self.phases = dict.fromkeys(("ready", "running", "backoff", "paused", "instance"), 0)
         self.pauses: dict[int, Job] = {}
@@ -190,7 +190,7 @@ class State:
         """End the run. What was running is cancelled but stays as pending work, for a restore to take up."""
         if self.ended:
             return
-        self.ended, self.error = status, error
+        self.ended, self.error, self.backlog = status, error, False
         for work in self.work.values():
             if type(work) is Job and work.phase == "running":
                 self.commands.append(Ended(work.node, work, "cancelled"))

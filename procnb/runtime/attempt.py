@@ -32,7 +32,7 @@ _couriers: weakref.WeakKeyDictionary[Executor, Threads] = weakref.WeakKeyDiction
 class Attempt:
     """Made under the driver's lock, from the state as it is then. The rest happens on the loop."""
 
-    __slots__ = ("callback", "future", "job", "refs", "resources", "seed", "task", "timer", "trace")
+    __slots__ = ("callback", "future", "job", "refs", "resources", "returned_at", "seed", "task", "timer", "trace")
 
     def __init__(self, job: Job, view: Any, reducers: Any, resources: Any, epoch: str) -> None:
         node, spec = job.node, job.node.spec
@@ -49,6 +49,7 @@ class Attempt:
             trace.source = self.callback.source
         self.refs = Ref.made
         self.task: asyncio.Task[None] | None = None
+        self.returned_at: float | None = None  # from then on, the task is no longer its own
         self.future: Future[Any] | None = None  # work that cancelling the task does not end
         self.timer: asyncio.TimerHandle | None = None
 

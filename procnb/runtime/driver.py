@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Coroutine, Mapping
@@ -15,7 +16,7 @@ from functools import partial
 from typing import Any
 
 from procnb import clock
-from procnb.engine.commands import Command, Dropped, Emitted, Ended, Made, Proceed, SetTimer, Start, Warn
+from procnb.engine.commands import Command, Dropped, Emitted, Ended, Made, SetTimer, Start, Warn
 from procnb.engine.machine import Machine
 from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.snapshot import Snapshot, open_pause
@@ -30,8 +31,8 @@ from procnb.runtime.timers import Timers
 from procnb.runtime.trace import Trace, current
 from procnb.values import MISSING, Ref, Tree, child_path
 
-# A crowd of attempts that end together commit a few in each turn of the loop.
-CROWD, COMMITS_PER_TURN = 50, 10
+CROWD = 50  # of more attempts than this, those that end wait in line
+COMMITS_PER_TURN = 20
 live: dict[Driver, None] = {}  # also what keeps a run going when nobody holds its handle
 
 
@@ -59,9 +60,10 @@ class Driver:
         self._strays: dict[tuple[str, int | None], Attempt] = {}  # given up, but perhaps still running
         self._tasks: set[asyncio.Task[Any]] = set()
         self._relay: Relay | None = None  # of the task whose attempt is being committed
-        self._turns = asyncio.Semaphore(COMMITS_PER_TURN)
+        self._line: deque[tuple[Attempt, Outcome | Tree]] = deque()  # ended, and not yet committed
+        self._unterminated = self.state.root.walk()
         self._gates = 0  # while any is shut, nothing is launched
-        self._kicked = self._settling = self._owes_proceed = self._proceeding = False
+        self._kicked = self._settling = self._turn_booked = False
         self._transitions, self._settled_at = 0, -1
 
     @property
@@ -114,6 +116,12 @@ class Driver:
             snapshot = Snapshot(recorder.whole(status, "quiescent" if quiet else status, step))
             self._chores.append(partial(self._call_hook, snapshot))
 
+    def end(self, status: str, failure: Tree = None) -> None:
+        """End the run from outside, under the lock. What has returned by now is committed first."""
+        self._commit_line(len(self._line))
+        if not self.state.ended:
+            self.apply(self.machine.end(status, failure), None)
+
     def warn_of_refs(self, who: str, parts: Mapping[str, Tree]) -> None:
         if self.recorder.durable:
             self._chores += [partial(self._warn, warning) for warning in self.recorder.unsaved(who, parts)]
@@ -121,8 +129,8 @@ class Driver:
     def kick(self) -> None:
         """Have the loop drain soon. From any thread."""
         if self.loop.is_closed():  # the asyncio.run() that started this run has returned
-            self.loop, self._kicked, self._settling = loops.home(), False, False
-            self._proceeding, self._turns = False, asyncio.Semaphore(COMMITS_PER_TURN)
+            self.loop = loops.home()
+            self._kicked = self._settling = self._turn_booked = False
             self._chores.append(self._timers.arm)
         if not self._kicked:
             self._kicked = True
@@ -150,7 +158,9 @@ class Driver:
             if attempt.task is None and ended.status == "cancelled":
                 trace.status = "cancelled"
                 return
-            if attempt.task is not None:
+            if attempt.returned_at is not None:
+                now = attempt.returned_at
+            elif attempt.task is not None:
                 self._strays[node.path, ended.job.index] = attempt
                 self._chores.append(attempt.task.cancel)
         trace.status, trace.result, trace.failure = ended.status, ended.result, ended.failure
@@ -171,8 +181,6 @@ class Driver:
     def _other(self, command: Command) -> None:
         if isinstance(command, SetTimer):
             self._chores.append(partial(self._timers.set, command.id, command.due))
-        elif isinstance(command, Proceed):
-            self._owes_proceed = True
         elif isinstance(command, Dropped):
             if self.recorder.on:
                 self.recorder.dropped(command)
@@ -197,9 +205,9 @@ class Driver:
                     break
         finally:
             self.draining = False
-        if self._owes_proceed and not self._proceeding and not self._launches:
-            self._proceeding = True
-            self.loop.call_soon(self._proceed)
+        if not self._turn_booked and (not self._launches if self.state.backlog else self._line):
+            self._turn_booked = True
+            self.loop.call_soon(self._take_turn)
         self.state.report_events = self.recorder.on or self.audience.listening
         if self.options.timeout is not None:
             self._timers.count_time(self.status == "running")
@@ -240,22 +248,29 @@ class Driver:
             try:
                 if self._strays:
                     await self._outlast_stray(attempt)
+                holders = sys.getrefcount(attempt.task)
                 result = await attempt.run(self._attempt_timed_out)
-                if len(self.attempts) > CROWD:
-                    async with self._turns:
-                        await asyncio.sleep(0)
             except asyncio.CancelledError:
-                with self.lock:
-                    if self.attempts.get(attempt.job.id) is not attempt:
-                        return
-                    self.apply(self.machine.end("stopped"), None)  # not cancelled by us, so its loop is shutting down
-                self.kick()
+                await self._cancelled(attempt)
                 return
-            self._relay = relay
+            attempt.returned_at = clock.now()
+            # A step that kept hold of its task, perhaps to cancel it later, must not reach the next step by it.
+            self._relay = relay if sys.getrefcount(attempt.task) == holders else None
             try:
-                self._finish(attempt, result, returned=True)
+                self._finish(attempt, result)
             finally:
                 self._relay = None
+
+    async def _cancelled(self, attempt: Attempt) -> None:
+        with self.lock:
+            if self.attempts.get(attempt.job.id) is not attempt:
+                return
+            attempt.returned_at = clock.now()
+            self.end("stopped")  # not cancelled by us, so its loop is shutting down
+        self.kick()
+        if not self._settling:
+            self._settling = True
+            await self._settle()  # here, since that loop waits for no new task
 
     async def _outlast_stray(self, attempt: Attempt) -> None:
         with self.lock:
@@ -266,23 +281,44 @@ class Driver:
             await stray.gone()
 
     def _attempt_timed_out(self, attempt: Attempt) -> None:
-        self._finish(attempt, attempt.timed_out(), returned=False)
+        self._finish(attempt, attempt.timed_out())
 
-    def _finish(self, attempt: Attempt, result: Outcome | Tree, *, returned: bool) -> None:
-        job, step = attempt.job, attempt.trace.step
+    def _finish(self, attempt: Attempt, result: Outcome | Tree) -> None:
         with self.lock:
-            if self.attempts.get(job.id) is not attempt:
-                return
-            if returned:
-                attempt.task = None
-            if type(result) is Outcome and self.recorder.durable and Ref.made != attempt.refs:
-                result = self._checked_for_refs(attempt, result)
-            if type(result) is Outcome:
-                self.apply(self.machine.commit(job, result, clock.now()), "step_done", step)
+            if self._line or self.state.backlog or len(self.attempts) > CROWD:
+                self._line.append((attempt, result))
+                if type(result) is not Outcome and attempt.job.attempt > attempt.job.node.spec.retries:
+                    self._commit_line(len(self._line))  # it may cancel the rest, which should then not begin
             else:
-                commands = self.machine.fail(job, result, clock.now())
-                self.apply(commands, None if self.state.ended == "failed" else "step_done", step)
+                self._commit(attempt, result)
         self._drain()
+
+    def _take_turn(self) -> None:
+        """A little of a wide fan-out's work. All start before any commits, just as when there are only a few."""
+        self._turn_booked = False
+        with self.lock:
+            if not self.state.backlog:
+                self._commit_line(COMMITS_PER_TURN)
+            elif not self._launches:
+                self.apply(self.machine.proceed(), None)
+        self._drain()
+
+    def _commit_line(self, count: int) -> None:
+        for _ in range(count):
+            if self._line:
+                self._commit(*self._line.popleft())
+
+    def _commit(self, attempt: Attempt, result: Outcome | Tree) -> None:
+        job, step = attempt.job, attempt.trace.step
+        if self.attempts.get(job.id) is not attempt:
+            return
+        if type(result) is Outcome and self.recorder.durable and Ref.made != attempt.refs:
+            result = self._checked_for_refs(attempt, result)
+        if type(result) is Outcome:
+            self.apply(self.machine.commit(job, result, clock.now()), "step_done", step)
+        else:
+            commands = self.machine.fail(job, result, clock.now())
+            self.apply(commands, None if self.state.ended == "failed" else "step_done", step)
 
     def _checked_for_refs(self, attempt: Attempt, outcome: Outcome) -> Outcome | Tree:
         parts = {child_path("context", key): tree for _, key, tree in outcome.writes}
@@ -296,16 +332,10 @@ class Driver:
         self.warn_of_refs(who, parts)
         return outcome
 
-    def _stimulate(self, stimulus: Callable[[], list[Command]], reason: str | None = None) -> None:
+    def _fail(self, error: BaseException) -> None:
         with self.lock:
-            if self.state.ended:
-                return
-            self.apply(stimulus(), reason)
+            self.end("failed", failure_of(None, error))
         self._drain()
-
-    def _proceed(self) -> None:
-        self._owes_proceed = self._proceeding = False
-        self._stimulate(self.machine.proceed)
 
     def _timer_fired(self, id: int, due: float) -> None:
         with self.lock:
@@ -319,7 +349,7 @@ class Driver:
     def _time_is_up(self) -> None:
         error = TimeoutError(f"The run worked for longer than timeout={self.options.timeout:g} s. Give it more time.")
         if self.status == "running":
-            self._stimulate(partial(self.machine.end, "failed", failure_of(None, error)))
+            self._fail(error)
 
     def _text_written(self, trace: Trace, kind: str, text: str) -> bool:
         if self.audience.listening:
@@ -334,7 +364,7 @@ class Driver:
             self.audience.warn(warning)
         except Warning:
             self.audience.failed(failure_of(None, warning))
-            self._stimulate(partial(self.machine.end, "failed", failure_of(None, warning)))
+            self._fail(warning)
 
     def _call_hook(self, snapshot: Snapshot) -> None:
         assert self.options.on_quiescent
@@ -378,9 +408,8 @@ class Driver:
                 if dying:
                     await asyncio.wait(dying, timeout=settling.GRACE)
                 if ended and self.owes_termination:
-                    self.owes_termination = False
                     self._timers.clear()
-                    await settling.terminate_steps(self.state, self.audience, self.options.resources)
+                    await settling.terminate(self._unterminated, self.state, self.audience, self.options.resources)
                 if self.recorder.unflushed and self.recorder.durable:
                     self.write_error = await settling.flush(self.recorder)
                 if self._gates and not self.state.ended:

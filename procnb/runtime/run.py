@@ -249,8 +249,7 @@ class Run(Displayable):
     def stop(self) -> bool:
         """Cancel the run now. What was running stays pending in its last entry, for a fork or restore to take up."""
         with self._control():
-            if not self._driver.state.ended:
-                self._driver.apply(self._driver.machine.end("stopped"), None)
+            self._driver.end("stopped")
         return True
 
     def hold(self) -> None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import concurrent.futures
-from collections.abc import Callable
+import contextvars
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -14,10 +14,11 @@ from procnb.errors import TimelineError
 from procnb.runtime.audience import Audience
 from procnb.runtime.ctx import Ctx, Seed
 from procnb.runtime.recorder import Recorder
+from procnb.runtime.threads import Threads
 from procnb.values import MISSING, Tree
 
 GRACE = 5.0  # seconds that a cancelled step gets to clean up
-_threads = concurrent.futures.ThreadPoolExecutor(16, "procnb-flush")  # apart from the steps', which may all be busy
+_threads = Threads(64, "procnb-settle")  # apart from the steps', which may all be busy
 
 
 async def flush(recorder: Recorder, *, hurry: bool = False) -> str | None:
@@ -36,8 +37,10 @@ def read_only_ctx(state: State, node: Node, inputs: Tree, resources: Any) -> Ctx
     return Ctx(Seed(state.context.view(), state.context.reducers, own, node.spec.config, inputs), resources, None)
 
 
-async def terminate_steps(state: State, audience: Audience, resources: Any) -> None:
-    for node in list(state.root.walk()):
+async def terminate(nodes: Iterator[Node], state: State, audience: Audience, resources: Any) -> None:
+    """If the loop ends in the middle, a later call goes on with the rest of `nodes`."""
+    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+    for node in nodes:
         if hook := node.spec.on_terminate:
             call: Callable[[], Any] = partial(
                 audience.call,
@@ -45,5 +48,6 @@ async def terminate_steps(state: State, audience: Audience, resources: Any) -> N
                 hook.function,
                 **hook.arguments({}, read_only_ctx(state, node, {}, resources)),
             )
-            if rest := call() if hook.is_async or node.spec.inline else await asyncio.to_thread(call):
+            on_loop = hook.is_async or node.spec.inline
+            if rest := call() if on_loop else await loop.run_in_executor(_threads, context.run, call):
                 await rest

@@ -30,13 +30,21 @@ class Threads(Executor):
         if self._pid != os.getpid():  # threads do not survive a fork
             self._begin()
         future: Future[Any] = Future()
+        job, alone = partial(function, *args, **kwargs), False
         with self._queued:
             if len(self._jobs) >= self._idle and self._count < self._limit:
-                threading.Thread(target=self._serve, name=self._name, daemon=True).start()
-                self._count += 1
-                self._idle += 1
-            self._jobs.append((future, partial(function, *args, **kwargs)))
-            self._queued.notify()
+                try:
+                    threading.Thread(target=self._serve, name=self._name, daemon=True).start()
+                except RuntimeError:  # Python 3.12 starts none once the main thread has ended
+                    alone = True
+                else:
+                    self._count += 1
+                    self._idle += 1
+            if not alone:
+                self._jobs.append((future, job))
+                self._queued.notify()
+        if alone:
+            _run(future, job)()
         return future
 
     def _serve(self) -> None:
@@ -51,16 +59,21 @@ class Threads(Executor):
                 self._count -= 1
                 return False
             future, job = self._jobs.popleft()
-        report: Callable[[], object] = tuple
-        if future.set_running_or_notify_cancel():
-            try:
-                report = partial(future.set_result, job())
-            except BaseException as error:
-                report = partial(future.set_exception, error)
+        report = _run(future, job)
         with self._queued:  # before the result is known, so that the next step of a chain reuses this thread
             self._idle += 1
         report()
         return True
+
+
+def _run(future: Future[Any], job: Callable[[], Any]) -> Callable[[], object]:
+    """Returns the call that tells the future."""
+    if not future.set_running_or_notify_cancel():
+        return tuple
+    try:
+        return partial(future.set_result, job())
+    except BaseException as error:
+        return partial(future.set_exception, error)
 
 
 # Plain steps mostly wait on a network, so the pool is sized for a wide fan-out and not for the cores.

@@ -32,7 +32,7 @@ PRUNE_EVERY = 500  # entries; a prune after each hurried write would cost more t
 Edit = tuple[Sequence[Row], Sequence[int], Mapping[str, str]]  # rows to add, seqs to remove, texts
 _shared: weakref.WeakValueDictionary[str, Archive] = weakref.WeakValueDictionary()
 _busy: set[Archive] = set()  # those whose writer is at work
-_exiting = threading.Event()
+_all: weakref.WeakSet[Archive] = weakref.WeakSet()
 _log = logging.getLogger("procnb")
 
 
@@ -63,6 +63,7 @@ class Archive:
         self._submitted = 0
         self._overgrown: dict[tuple[str, str], int] = {}  # keep_last, by thread and branch
         self._unpruned = 0
+        _all.add(self)
 
     def reader(self, thread: str) -> Reader:
         return Reader(self.store, thread, self.pins)
@@ -87,7 +88,8 @@ class Archive:
             if self._writer is None or not self._writer.is_alive():
                 _busy.add(self)
                 self._writer = threading.Thread(target=self._write_in_background, name="procnb-writer", daemon=True)
-                self._writer.start()
+                with suppress(RuntimeError):  # Python is ending, and `_write_at_exit` does its work
+                    self._writer.start()
 
     @property
     def waiting(self) -> int:
@@ -220,8 +222,7 @@ class Archive:
     def _write_in_background(self) -> None:
         while True:
             seen, trouble = self._submitted, self.trouble
-            if _exiting.wait(RETRY_DELAY if trouble else BATCH_DELAY):
-                return
+            time.sleep(RETRY_DELAY if trouble else BATCH_DELAY)
             try:
                 # While a run with durability="sync" is busy, it writes for itself, and must keep its hold.
                 if seen == self._submitted or (self._pending and time.monotonic() - self._oldest > BATCH_DELAY / 2):
@@ -238,24 +239,22 @@ class Archive:
 
 @atexit.register
 def _write_at_exit() -> None:
-    _exiting.set()
-    for archive in list(_busy):
+    for archive in list(_all):
+        archive.write_lock.acquire()  # for good: a daemon thread inside DuckDB when Python ends aborts the process
         try:
-            with archive.write_lock:  # a daemon thread that is inside DuckDB when Python ends aborts the process
-                if archive.store.durable:
-                    archive.flush()
+            if archive.store.durable and archive in _busy:
+                archive.flush()
         except TimelineError as error:
             _log.error("Python is exiting, and these entries are lost: %s", error)
 
 
 def _forget_in_child() -> None:
     """A forked process opens its own connections, and leaves the waiting entries to its parent."""
-    global _exiting
-    _exiting = threading.Event()  # a writer may have held its lock
     for archive in _busy:
         archive._pending = []
     _busy.clear()
     _shared.clear()
+    _all.clear()
 
 
 if hasattr(os, "register_at_fork"):

@@ -225,7 +225,7 @@ class Bench:
 @settings(max_examples=300)
 @given(seed=st.integers(0, 2**32))
 def test_the_invariants_hold_after_every_transition(batch, seed):
-    with mock.patch.multiple(scheduling, FIRST_STARTS=2 if batch else 50, LATER_STARTS=1):
+    with mock.patch.object(scheduling, "STARTS_PER_TRANSITION", 2 if batch else 50):
         bench = Bench(random.Random(seed * 2 + batch))
         for _ in range(60):
             if not bench.move():

@@ -177,3 +177,41 @@ def test_a_script_that_ends_during_a_background_write_exits_cleanly(script):
         writing.wait()
         """
     assert script(ASKING, source) == "written"
+
+
+def test_a_run_settles_after_the_main_thread_ends_at_exit_and_in_a_forked_child(script):
+    source = """
+        import atexit, os, warnings
+
+        def ask(where):
+            print(where, flow.start(timeline=Timeline(f"sqlite:///{where}.db")).wait(30).status, flush=True)
+
+        ask("main")
+        warnings.simplefilter("ignore", DeprecationWarning)  # of forking with threads
+        if not os.fork():
+            ask("child")
+            os._exit(0)
+        os.wait()
+        atexit.register(ask, "exit")
+        threading.Thread(target=lambda: threading.main_thread().join() or ask("thread")).start()
+        """
+    assert script(ASKING, source) == "main paused\nchild paused\nthread paused\nexit paused\n"
+
+
+def test_every_on_terminate_runs_when_the_loop_ends_under_a_run(script):
+    source = """
+        flow = Process("sleeping")
+        for name in "abc":
+            flow.step(on="start", name=name, on_terminate=lambda ctx: print(ctx.config), config=name, inline=True)(
+                lambda: asyncio.sleep(60)
+            )
+        flow.step(on="start", name="d", on_terminate=lambda ctx: print("d"))(lambda: None)
+
+        async def main():
+            run = flow.start()
+            await asyncio.sleep(0.05)
+            return run
+
+        print(asyncio.run(main()).status)
+        """
+    assert script(source).split() == [*"abcd", "stopped"]

@@ -56,6 +56,63 @@ async def test_a_wide_map_leaves_the_loop_turns_for_its_other_work(kind, togethe
     assert 0 < max(in_a_turn) <= 150
 
 
+@both_kinds
+@virtual
+async def test_a_wide_map_opens_every_pause_at_once(kind):
+    run = await mapping(lambda n: Pause("?", data=n), kind).start(list(range(200)))
+    for pause in run.pauses:
+        run.resume(-pause.data, pause=pause)
+    assert (await run).context["got"] == [[-n for n in range(200)]]
+
+
+@both_kinds
+@virtual
+async def test_a_wide_map_is_quiescent_as_often_as_a_narrow_one(kind):
+    narrow, wide = [], []
+    await mapping(lambda n: n, kind).start([0, 1], on_quiescent=narrow.append)
+    await mapping(lambda n: n, kind).start(list(range(200)), on_quiescent=wide.append)
+    assert len(wide) == len(narrow) > 0
+
+
+@both_kinds
+@pytest.mark.parametrize("ending", ["failed", "stopped"])
+@virtual
+async def test_a_wide_map_keeps_every_item_that_returned_before_its_end(kind, ending):
+    calls, all_begun = [], asyncio.Event()
+
+    async def item(n):
+        calls.append(n)
+        if len(calls) == 200:
+            asyncio.get_running_loop().call_later(1, all_begun.set)
+        await all_begun.wait()
+        if len(calls) == 200 and n == 199:
+            if ending == "failed":
+                raise ValueError("once")
+            run.stop()
+        return n
+
+    run = mapping(item, kind).start(list(range(200)))
+    assert (await run).status == ending
+    assert (await run.fork()).context["got"] == [list(range(200))]
+    assert calls[200:] == [199]
+
+
+@virtual
+async def test_an_early_failure_spares_the_rest_of_a_wide_map():
+    calls = []
+    run = await mapping(lambda n: calls.append(n) or 1 / (n - 3), "step").start(list(range(200)))
+    assert (run.status, calls) == ("failed", [0, 1, 2, 3])
+
+
+@both_kinds
+@virtual
+async def test_a_wait_sees_an_advance_in_a_wide_map(kind):
+    calls = []
+    run = mapping(lambda n: calls.append(n), kind).start(list(range(200)), breakpoints=["each"])
+    run.advance()
+    assert ((await run).status, calls) == ("paused", [0])
+
+
 @pytest.mark.parametrize("given", ["abc", {"a": 1}, {1}, range(3), None])
 @virtual
 async def test_anything_but_a_list_or_tuple_is_an_error(given):

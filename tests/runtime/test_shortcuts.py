@@ -30,7 +30,7 @@ def test_a_context_variable_set_in_one_step_is_not_seen_by_the_next(endless_turn
     variable, seen = contextvars.ContextVar("variable", default="clean"), []
 
     async def look():
-        seen.append((variable.get(), asyncio.current_task()))
+        seen.append((variable.get(), asyncio.current_task().get_name()))
 
     async def soil():
         await look()
@@ -38,7 +38,7 @@ def test_a_context_variable_set_in_one_step_is_not_seen_by_the_next(endless_turn
 
     chain(look, look, soil, look).run().raise_for_status()
     assert [value for value, _ in seen] == ["clean"] * 4
-    assert seen[1][1] is seen[2][1] is not seen[3][1]
+    assert seen[1][1] == seen[2][1] != seen[3][1]
 
 
 def test_a_step_that_swallows_its_own_cancellation_does_not_pass_it_on(endless_turn):
@@ -53,6 +53,21 @@ def test_a_step_that_swallows_its_own_cancellation_does_not_pass_it_on(endless_t
         return asyncio.current_task().cancelling()
 
     assert chain(nothing, cancel_itself, count).run().result == 0
+
+
+def test_a_step_cannot_cancel_the_next_through_its_task(endless_turn):
+    kept = []
+
+    async def nothing(): ...
+
+    async def keep():
+        kept.append(asyncio.current_task())
+
+    async def survive():
+        kept[0].cancel()
+        return await asyncio.sleep(0, "alive")
+
+    assert chain(nothing, keep, survive).run().result == "alive"
 
 
 def test_an_endless_loop_of_quick_steps_leaves_room_for_other_tasks():
