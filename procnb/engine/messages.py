@@ -43,6 +43,9 @@ class Pause:
         check_number(self.timeout, "timeout", optional=True)
         self._default_answer(forms.describe(self.expects))
 
+    def __bool__(self) -> bool:
+        raise TypeError("A Pause is the question, not its answer. Return it; the step's on_resume gets the answer.")
+
     def _default_answer(self, form: Tree) -> Tree:
         try:
             return None if self.default is None else forms.accept(form, self.default)

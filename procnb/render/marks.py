@@ -43,6 +43,8 @@ def marks_of(tree: Tree) -> dict[str, Mark]:
     for path, count in counts.items():
         state, word = _state(phases.get(path, set()), tree["status"], path in failed, path in ran)
         amount = progress.get(path) or (f"×{count}" if count else "")
+        if path in progress and word in ("failed", "stopped"):
+            word += " at"
         marks[path] = Mark(state, f"{GLYPHS[state]} {word} {amount}".rstrip(), list(filled.get(path, ())))
     return marks
 

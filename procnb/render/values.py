@@ -10,6 +10,7 @@ from typing import Any
 
 from procnb.render.markup import Html, act, button, counted, cut, h, join, link, problem
 from procnb.values import MISSING, Ref, Tree, children, same, thaw
+from procnb.values.tree import ATOMS
 
 Address = tuple[str | int, ...]
 ITEMS, MESSAGES, CHARACTERS, ROWS = 20, 6, 400, 8  # shown at first; each click on "more" multiplies them
@@ -68,7 +69,8 @@ def value(tree: Tree, address: Address, folds: Folds, before: Tree = MISSING, ed
         return _table(thaw(tree), address, folds)
     text, room = tree if isinstance(tree, str) and tree else _whole(tree), folds.room(address, CHARACTERS)
     rest = len(text) > room and folds.more(address, f"{len(text) - room:,} more characters")
-    return h("span.text" if isinstance(tree, str) else "span.atom", text[:room], rest and ["… ", rest])
+    kind = "span.atom" if not isinstance(tree, str) else "pre.code" if address[-1] == "traceback" else "span.text"
+    return h(kind, text[:room], rest and ["… ", rest])
 
 
 def _item(key: Any, tree: Tree, before: Tree, address: Address, folds: Folds, editable: bool) -> Html:
@@ -91,7 +93,8 @@ def _item(key: Any, tree: Tree, before: Tree, address: Address, folds: Folds, ed
         aria_expanded=str(is_open).lower(),
         **act("fold", [address, int(not is_open)]),
     )
-    head = h("div.item", toggle, h("span.hint", summary(tree)), _tag(change), edit, data_change=change)
+    hint = None if is_open and summary(tree).startswith("{") else summary(tree)  # open, it would say all twice
+    head = h("div.item", toggle, h("span.hint", hint), _tag(change), edit, data_change=change)
     return join(head, is_open and h("div.nested", value(tree, address, folds, before, editable)))
 
 
@@ -123,6 +126,8 @@ def summary(tree: Tree) -> str:
         return counted(len(tree), "message" if is_chat(tree) else "item")
     if type(tree) is dict and tree.get("$") in ("dataframe", "series", "ndarray", "bytes"):
         return {"dataframe": "DataFrame", "series": "Series"}.get(tree["$"]) or str(tree["$"])
+    if type(tree) is dict and len(tree) <= 4 and "$" not in tree and ATOMS.issuperset(map(type, tree.values())):
+        return cut("{" + ", ".join(f"{key[:60]}: {summary(item)}" for key, item in tree.items()) + "}", 60)
     if parts := children(tree):
         return f"{_class_name(tree)}, {counted(len(parts), 'field' if '$class' in tree else 'item')}"
     return cut(repr(tree[:80]) if isinstance(tree, str) else _whole(tree), 60)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import secrets
 import time
+import warnings
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,7 +16,7 @@ from procnb.engine.machine import Machine
 from procnb.engine.snapshot import Snapshot
 from procnb.engine.spec import Flow
 from procnb.engine.state import Rules, State
-from procnb.errors import NotFound, RestoreError, check_name, hint
+from procnb.errors import FlowWarning, NotFound, RestoreError, check_name, hint
 from procnb.runtime import settling
 from procnb.runtime.driver import Driver, live
 from procnb.runtime.options import Options
@@ -57,6 +58,7 @@ class Launch:
             for earlier in _writers(thread, branch):
                 earlier.handle.stop()
             if latest := thread.latest():
+                _warn_if_mended_elsewhere(thread, latest)
                 return self._continue(latest, branch, None, Edits())
         events = dict(self.flow.initial)
         events["start"] = events.get("start") if data is MISSING else freeze(data)
@@ -161,6 +163,20 @@ def _snapshot_tree(entry: Entry) -> Tree:
     if not isinstance(entry.data, Snapshot):
         raise RestoreError(f"Entry {entry.id} of thread {entry.thread!r} holds saved data, not a run. Choose a run's.")
     return entry._tree
+
+
+def _warn_if_mended_elsewhere(thread: Thread, latest: Entry) -> None:
+    if _snapshot_tree(latest)["status"] != "failed":
+        return
+    index = thread._reader().index()
+    after = index.latest.seq if index.latest else 0
+    forks = [line for line in index.lines.values() if line.fork and line.fork.branch == index.current]
+    if later := [line.name for line in forks if line.head and line.head.seq > after]:
+        message = (
+            f"restore=True takes up the failure on branch {index.current!r}, though {later[-1]!r} went on since. "
+            f"To continue that one, call timeline.thread({thread.name!r}).switch_branch({later[-1]!r}) first."
+        )
+        warnings.warn_explicit(FlowWarning(message), FlowWarning, f"<thread {thread.name}>", 1)
 
 
 def _writers(thread: Thread, branch: str) -> list[Driver]:

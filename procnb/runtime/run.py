@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 INBOX_LIMIT = 10_000
+_RERUN = "A rerun is a new run: fix the step, then read the result of `await run.rerun()`."
 
 
 def runs() -> list[Run]:
@@ -87,7 +88,7 @@ class Run(Displayable):
     def result(self) -> Any:
         """`Terminate`'s value, else the last value other than None that a step returned."""
         if self.status != "completed":
-            advice = {"running": "Wait for it with `await run`.", "failed": f"{self.error}"}
+            advice = {"running": "Wait for it with `await run`.", "failed": f"{self.error}\n{_RERUN}"}
             raise InvalidState(
                 f"The run is {self.status}, so it has no result. {advice.get(self.status, 'See run.explain().')}"
             )

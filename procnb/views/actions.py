@@ -109,7 +109,7 @@ def _thread_name(focus: Focus) -> str:
     if name := variable(focus.thread):
         return name
     if focus.runs:
-        return f"{focus.script.name(focus.runs[0])}.thread"
+        return f"{focus.script.relative(focus.runs[0]) or 'run'}.thread"
     return f"{variable(focus.thread.timeline) or 'timeline'}.thread({focus.thread.name!r})"
 
 

@@ -84,7 +84,7 @@ def _state(tree: Tree, before: Tree, folds: Folds) -> Html:
             part("Asks", items({pause["step"]: pause["reason"]}, None, ("asks", i), folds))
             for i, pause in enumerate(shown["pauses"][:5])
         ],
-        tree["status"] == "completed" and part("Run's result", value(tree["result"], ("outcome",), folds)),
+        tree["status"] == "completed" and part("Last result", value(tree["result"], ("outcome",), folds)),
     )
 
 
@@ -211,7 +211,8 @@ def _compared(tree: Tree) -> Tree:
     if not is_run(tree):
         return tree
     shown = readable(tree)
-    return {key: shown[key] for key in ("context", "result", "status", "error", "pauses", "unconsumed", "step_states")}
+    keys = "context", "result", "status", "error", "pauses", "unconsumed", "step_states"
+    return {key: shown[key] for key in keys if key != "result" or tree["status"] == "completed"}
 
 
 def _latest(reading: Reading, spans: list[Span]) -> tuple[dict[str, Tree], dict[str, str]]:

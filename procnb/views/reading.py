@@ -74,17 +74,20 @@ class Reading:
 
 
 def step_filter(step: str, shape: Shape | None) -> dict[str, str]:
-    """The query conditions that find a step's entries: for one in a map's instances, those of the whole map."""
-    path, steps = "", shape["steps"] if shape else []
+    """The query conditions that find a step's entries, or a sub-process's, in every instance of a map."""
+    pieces, steps, child = [""], shape["steps"] if shape else [], None  # the path, cut at each item's number
     for name in step.split("/"):
         found = next((one for one in steps if one["name"] == name), None)
-        if found is None or not found["child"]:
-            return {"step": step}
-        path += name
-        if found["map"]:
-            return {"within": f"{path}["}
-        path, steps = f"{path}/", found["child"]["steps"]
-    return {"within": path}
+        child = found and found["child"]
+        if found and child and found["map"]:
+            pieces[-1] += f"{name}["
+            pieces.append("]/")
+        else:
+            pieces[-1] += f"{name}/"
+        steps = child["steps"] if child else []
+    if len(pieces) > 1:
+        return {"within": pieces[0], "through": pieces[-1] if pieces[-1] != "]/" else pieces[-2]}
+    return {"within": pieces[0]} if child else {"step": step}
 
 
 def shape_in_view(focus: Focus) -> Shape | None:

@@ -10,7 +10,7 @@ import sys
 from collections import deque
 from typing import Any
 
-from procnb.runtime.run import Run, runs
+from procnb.runtime.run import Run
 
 
 def variable(thing: object) -> str | None:
@@ -39,10 +39,17 @@ class Script:
     def name(self, run: Run) -> str:
         if name := self._names.get(run) or variable(run):
             return name
-        if run not in runs():
+        # No variable holds it, so the cell makes one like it from a run that has a name.
+        relative, entry = self.relative(run), run._driver.recorder.pen.last_id
+        if relative is None or entry is None:
             return "run"
-        where = f"(r.thread.name, r.branch) == {(run.thread.name, run.branch)!r}"
-        return self.bind(run, f"next(r for r in procnb.runs() if {where})")
+        return self.bind(run, f"await {relative}.fork({run.branch!r}, at={entry!r})")
+
+    def relative(self, run: Run) -> str | None:
+        """The name of this run, or else of another on its thread."""
+        held = [one for one in list(vars(sys.modules["__main__"]).values()) if type(one) is Run]
+        family = [one for one in (run, *held, *self._names) if one.thread == run.thread]
+        return next(filter(None, (self._names.get(one) or variable(one) for one in family)), None)
 
     def bind(self, run: Run, expression: str) -> str:
         """Add a line that gives a run a name that is not in use."""

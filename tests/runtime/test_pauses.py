@@ -151,3 +151,8 @@ def test_a_pause_three_processes_deep_survives_a_reopened_file(tmp_path):
         for pause in reversed(restored.pauses):
             restored.resume(pause.data.upper(), pause=pause)
         assert (restored.wait().result, paid) == (["X", "Y"], ["x", "y"])
+
+
+def test_a_pause_taken_for_its_answer_does_not_approve():
+    run = single(lambda: "sent" if Pause("Send?", expects=bool) else "kept").run()
+    assert "not its answer" in run.error.reason

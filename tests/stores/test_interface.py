@@ -131,6 +131,7 @@ def meets(row, query):
         and (query.seqs is None or row.seq in query.seqs)
         and query.step in (None, row.step)
         and (query.within is None or (row.step is not None and row.step.startswith(query.within)))
+        and (not query.through or (row.step is not None and query.through in f"{row.step}/"))
         and query.status in (None, row.status, row.outcome)
         and (not query.notable or row.status in NOTABLE or row.outcome in NOTABLE)
         and (not query.text or any(query.text.lower() in (text or "").lower() for text in searched))
@@ -170,6 +171,7 @@ def test_every_condition_alone_and_with_others(store):
         "seqs": lambda: [chance.randrange(130) for _ in range(pick([0, 1, 60]))],
         "step": lambda: pick([*steps, "", "a\0", "\ud800"]),
         "within": lambda: pick(["a", "a/", "each[0]/", "%", "_", "", "a/鱼", "a\0"]),
+        "through": lambda: pick(["]/fry/", "]/fr/", "/b/", "a/", "%", "", "鱼/", "\0"]),
         "status": lambda: pick([*statuses, "other"]),
         "notable": lambda: True,
         "text": lambda: pick(["tIDE", "é", "É", "E1", "/", "absent", ""]),

@@ -1,15 +1,19 @@
 """The views from Python: their selection, their static forms, and what they let go of."""
 
+import asyncio
+import contextvars
 import gc
 import re
+import sys
+import textwrap
 import weakref
 
 import nbformat
 import pytest
 from nbconvert import HTMLExporter
 
-from procnb import InvalidState, Process, Timeline, TimelineError, views
-from procnb.views import showing
+from procnb import InvalidState, Pause, Process, Timeline, TimelineError, views
+from procnb.views import actions, showing
 from tests.notebooks.course import WIDGET
 from tests.stores.servers import eventually
 from tests.views.shown import html
@@ -89,3 +93,46 @@ def test_a_dashboard_that_left_the_page_lets_go_of_its_run(flow, monkeypatch):
     del run, dashboard, shown
     flow._repr_mimebundle_()
     eventually(lambda: gc.collect() is None or gone() is None, "the run to be freed")
+
+
+@pytest.mark.parametrize(
+    ("step", "found"),
+    [
+        ("each/a", {"each[0]/a", "each[1]/a"}),
+        ("each/sub", {"each[0]/sub/a", "each[1]/sub/a"}),
+        ("each/sub/a", {"each[0]/sub/a", "each[1]/sub/a"}),
+        ("each", {f"each[{i}]/{name}" for i in (0, 1) for name in ("a", "ab", "sub/a")}),
+    ],
+)
+def test_the_history_is_filtered_by_a_step_inside_a_mapped_sub_process(step, found):
+    inner, child = Process("inner").add_step("a", lambda: 1).on_event("start", "a"), Process("child")
+    for name in ("a", "ab"):
+        child.add_step(name, lambda: 1).on_event("start", name)
+    child.add_process("sub", inner, on="start")
+    run = Process("top").add_process("each", child, on="start", output="a.done", map=True).run([0, 1])
+    assert (
+        set(re.findall(r'<td class="pn-step" title="(.*?)"', html(views.HistoryTable(run).select(step=step)))) == found
+    )
+
+
+def test_the_python_for_a_click_on_a_run_with_no_variable_can_be_pasted(monkeypatch):
+    run = Process("ask").add_step("s", lambda: Pause("?", expects=int)).on_event("start", "s").run()
+    monkeypatch.setattr(sys.modules["__main__"], "first", run, raising=False)
+    focus, nameless = views.Dashboard(run)._session.focus, run.fork("other").wait()
+    actions.resume(focus, (actions.key_of(nameless), nameless.pauses[0].id), {"answer": "7"})
+    assert nameless.wait().result == 7
+    cell, names = textwrap.indent("\n".join(focus.script.lines), " "), {"first": run}
+    exec(f"async def cell():\n{cell}\n return other", names)
+    assert asyncio.run(names["cell"]()).result == 7
+
+
+def test_redraws_are_sent_with_the_context_variables_of_the_cell(flow):
+    """ipykernel 7.0 keeps the parent message in one, and fails to send without it."""
+    parent, sent_with = contextvars.ContextVar("parent", default=None), []
+    run = flow.run("tides")
+    parent.set("the cell")
+    view = views.Controls(run)
+    view.send_state = lambda keys: sent_with.append(parent.get())
+    run.resume(True)
+    eventually(lambda: sent_with, "a redraw")
+    assert set(sent_with) == {"the cell"}

@@ -57,6 +57,7 @@ class Query:
     seqs: Sequence[int] | None = None
     step: str | None = None
     within: str | None = None  # the step's path starts with this
+    through: str | None = None  # the step's path, with a slash after it, holds this
     status: str | None = None  # the row's status or its outcome
     text: str | None = None  # in any case, within id, reason, step, changed, meta, record or `searched_data`
     notable: bool = False  # its status or its outcome is among NOTABLE

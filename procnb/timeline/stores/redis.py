@@ -134,6 +134,9 @@ class RedisStore(Store):
                 found = {row.seq for row in self._rows(thread, found, heavy=False) if redis_index.holds(ranges, row)}
             else:
                 found &= set(self._seqs(query, ranges))
+        if query.through:
+            rows = self._rows(thread, found, heavy=False)
+            found = {row.seq for row in rows if row.step is not None and query.through in f"{row.step}/"}
         return found
 
     def _size(self, thread: str, ranges: list[Range]) -> int:
@@ -192,7 +195,7 @@ def _key(part: str, thread: str | None = None) -> str:
 def _only_ranges(query: Query) -> list[Range] | None:
     """Ranges, each in order of seq, that hold just the query's rows; None if it is not that simple."""
     conditions = redis_index.conditions(query)
-    if len(conditions) > 1 or query.text or query.ids is not None or query.within is not None:
+    if len(conditions) > 1 or query.text or query.through or query.ids is not None or query.within is not None:
         return None
     return conditions[0] if conditions else redis_index.EVERY_ROW
 

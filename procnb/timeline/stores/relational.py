@@ -127,6 +127,8 @@ class RelationalStore(Store):
             terms.append(("step = ?", [query.step]))
         if query.within is not None:
             terms.append((f"substr(step, 1, {len(query.within)}) = ?", [query.within]))
+        if query.through:
+            terms.append(("length(replace(step || '/', ?, '')) <= length(step)", [query.through]))
         if query.status is not None:
             terms.append(("status = ? OR outcome = ?", [query.status] * 2))
         if query.notable:
