@@ -240,7 +240,8 @@ class Archive:
 @atexit.register
 def _write_at_exit() -> None:
     for archive in list(_all):
-        archive.write_lock.acquire()  # for good: a daemon thread inside DuckDB when Python ends aborts the process
+        archive.write_lock.acquire()  # first, and for good: a writer that the seal stopped would hold it
+        archive.store.seal()
         try:
             if archive.store.durable and archive in _busy:
                 archive.flush()

@@ -215,3 +215,18 @@ def test_every_on_terminate_runs_when_the_loop_ends_under_a_run(script):
         print(asyncio.run(main()).status)
         """
     assert script(source).split() == [*"abcd", "stopped"]
+
+
+def test_a_script_that_ends_while_a_daemon_thread_reads_exits_cleanly(script):
+    source = """
+        timeline, has_read = Timeline(), threading.Event()
+
+        def read():
+            while True:
+                timeline.sql("SELECT count(*) FROM range(300_000) WHERE range % 7 = 1")
+                has_read.set()
+
+        threading.Thread(target=read, daemon=True).start()
+        has_read.wait()
+        """
+    assert script(source) == ""

@@ -50,6 +50,9 @@ class MemoryStore(RelationalStore):
     def close(self) -> None:
         """The data lives as long as a run or a view refers to it."""
 
+    def seal(self) -> None:
+        self._lock.acquire()
+
     def query(self, sql: str, params: Any) -> pd.DataFrame:
         import duckdb
         import pandas  # noqa: F401  (it is slow to load, so not while the file is held)
