@@ -228,7 +228,8 @@ class Archive:
                 if seen == self._submitted or (self._pending and time.monotonic() - self._oldest > BATCH_DELAY / 2):
                     self.flush()
             except TimelineError as error:
-                if not trouble:
+                # DuckDB's own exit hook can fail a write that is under way. `_write_at_exit` repeats it, or says so.
+                if not trouble and threading.main_thread().is_alive():
                     _log.error("%s", error)
             with self._queue_lock:
                 if not self._pending and seen == self._submitted:

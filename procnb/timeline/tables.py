@@ -20,7 +20,8 @@ def history(rows: Sequence[Row]) -> pd.DataFrame:
 
     # As objects, so that a missing step or parent stays None.
     frame = pd.DataFrame([row[: len(LIGHT)] for row in rows], columns=list(LIGHT), dtype=object)
-    frame["created_at"] = pd.to_datetime([round(row.created_at * 1e6) for row in rows], unit="us", utc=True)
+    times = [int(row.created_at) * 10**6 + round(row.created_at % 1 * 1e6) for row in rows]  # as datetime rounds
+    frame["created_at"] = pd.to_datetime(times, unit="us", utc=True)
     frame["changed"] = pd.Series(json.loads(f"[{','.join(row.changed for row in rows)}]"), dtype=object)
     return frame[_HISTORY].astype({"version": "int64", "duration_ms": "float64"})
 

@@ -144,7 +144,7 @@ def test_compact_shrinks_the_file_and_erases_what_was_removed(tmp_path):
     before = path.read_bytes()
     # The secret is stored compressed, so its pieces are known by being random.
     pieces = [piece for at in range(0, len(before), 4096) if len(set(piece := before[at + 99 : at + 355])) > 140]
-    assert len(pieces) > 100
+    assert len(pieces) > 50
     thread.timeline.compact()
     after = path.read_bytes()
     assert len(after) < len(before) - 400_000

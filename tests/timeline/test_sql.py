@@ -1,12 +1,13 @@
 import json
 import random
 import shutil
+from unittest import mock
 
 import duckdb
 import pytest
 
 import procnb
-from procnb import Pause, Process, Timeline
+from procnb import Pause, Process, Timeline, clock
 from procnb.timeline import pen
 from procnb.values import encoder, freeze
 from tests.timeline.flows import counter
@@ -176,3 +177,14 @@ def test_a_bad_query_changes_nothing(sql, words):
     with pytest.raises(ValueError, match=words):
         timeline.sql(sql)
     assert len(timeline.sql("FROM entries")) == 1
+
+
+def test_an_entry_has_the_same_time_everywhere():
+    thread = Timeline().thread("t")
+    for n in range(100):
+        with mock.patch.object(clock, "now", return_value=1_800_000_000 + n / 101):
+            thread.save(n)
+    times = [entry.created_at for entry in thread.entries()]
+    assert thread.history().created_at.tolist() == times
+    in_sql = thread.timeline.sql("SELECT created_at FROM entries ORDER BY seq").created_at
+    assert in_sql.dt.tz_localize("UTC").tolist() == times

@@ -122,8 +122,8 @@ class MemoryStore(RelationalStore):
     def _transaction(self, mode: str = "") -> Iterator[None]:
         import duckdb
 
-        self._run(f"BEGIN TRANSACTION {mode}")
         try:
+            self._run(f"BEGIN TRANSACTION {mode}")
             yield
             self._run("COMMIT")
         except BaseException:

@@ -7,7 +7,9 @@ _ACTS = """(SELECT thread, branch, seq, id, unnest(json_extract(record, '$.activ
 
 
 def _time(seconds: str) -> str:
-    return f"make_timestamp(CAST(CAST({seconds} AS DOUBLE) * 1000000 AS BIGINT))"
+    """The fraction is rounded by itself, as Python's datetime does it."""
+    at = f"CAST({seconds} AS DOUBLE)"
+    return f"make_timestamp(CAST(floor({at}) AS BIGINT) * 1000000 + CAST({at} % 1 * 1000000 AS BIGINT))"
 
 
 _VIEWS = {
