@@ -160,7 +160,7 @@ FRAME = pd.DataFrame({"a": [1, 1, 2], "b": ["x", "y", "x"], "c": [0.5, np.nan, 2
         np.arange(6).reshape(2, 3).T,
         np.array([(1, "a")], dtype=[("n", ">i4"), ("s", "U2")]),
         np.array([[1], None], dtype=object),
-        np.array(["a", "潮"], dtype="T"),
+        np.array(["a", "潮"], dtype="U" if np.__version__.startswith("1.") else "T"),
         np.float64(0.5),
         np.str_(""),
         np.datetime64("2025-01-01"),
