@@ -155,7 +155,7 @@ class Driver:
         else:
             attempt = self.attempts.pop(ended.job.id)
             trace = attempt.trace
-            if attempt.task is None and ended.status == "cancelled":
+            if attempt.task is attempt.returned_at is None and ended.status == "cancelled":
                 trace.status = "cancelled"
                 return
             if attempt.returned_at is not None:
@@ -287,6 +287,8 @@ class Driver:
         with self.lock:
             if self._line or self.state.backlog or len(self.attempts) > CROWD:
                 self._line.append((attempt, result))
+                if attempt.returned_at is not None:  # thousands may wait, and the collector walks all that they hold
+                    attempt.task = attempt.future = attempt.trace.ctx = attempt.trace.tell = None
                 if type(result) is not Outcome and attempt.job.attempt > attempt.job.node.spec.retries:
                     self._commit_line(len(self._line))  # it may cancel the rest, which should then not begin
             else:

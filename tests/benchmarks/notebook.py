@@ -46,17 +46,14 @@ async def longest_stall(run):
 async def echo(item):
     return item
 
-async def nap(item):
-    await asyncio.sleep(1)
-
-def wide(work):
-    return Process("map").add_step("work", work, map=True).on_event("start", "work")
+def wide(**options):
+    return Process("map").add_step("work", echo, map=True, **options).on_event("start", "work")
 """
 BUSY = {
     "Loop of 10,000 steps": f"flows.counter({STEPS})",
     "Chat of 10,000 messages": f"flows.counter({STEPS}, chat='append')",
-    "Map of 10,000 items": f"wide(echo), list(range({STEPS}))",
-    "Map of 10,000 items that wait a second": f"wide(nap), list(range({STEPS}))",
+    "Map of 10,000 items": f"wide(), list(range({STEPS}))",
+    "The same, `max_concurrency=100`": f"wide(max_concurrency=100), list(range({STEPS}))",
 }
 BIG = """
 from tests.benchmarks import stores
