@@ -155,7 +155,7 @@ class Driver:
         else:
             attempt = self.attempts.pop(ended.job.id)
             trace = attempt.trace
-            if attempt.task is attempt.returned_at is None and ended.status == "cancelled":
+            if attempt.task is None and attempt.returned_at is None and ended.status == "cancelled":
                 trace.status = "cancelled"
                 return
             if attempt.returned_at is not None:
