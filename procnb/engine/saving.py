@@ -9,6 +9,20 @@ from procnb.engine.state import State
 from procnb.engine.work import Batch, Job, Node, Timer, Undelivered, Value, Work
 from procnb.values import MISSING, Change, Tree, changes
 
+LISTED_ITEMS = 500  # a larger map implies its running items, so that no entry takes long to make
+
+
+def implies_running(saved: Tree) -> bool:
+    """Whether saved work is a map with running items that the snapshot may not list."""
+    return bool(saved["kind"] == "batch" and saved["size"] > LISTED_ITEMS and not saved["abandoned"])
+
+
+def _is_listed(work: Work) -> bool:
+    """A restore starts every item that has no result, so one that is on its first try needs no record."""
+    if type(work) is not Job or work.batch is None or len(work.batch.items) <= LISTED_ITEMS:
+        return True
+    return work.phase != "running" or work.attempt > 1 or work.pause is not None or work.batch.abandoned
+
 
 def whole(state: State, status: str, about: dict[str, Any]) -> Tree:
     """`about` holds what the machine does not know: the time, the reason, and the like."""
@@ -25,7 +39,7 @@ def whole(state: State, status: str, about: dict[str, Any]) -> Tree:
         "$stateful": state.root.flow.stateful,
         "$edges": list(state.edges),
         "$visits": {path: [node.visits, node.failed] for path, node in state.nodes.items()},
-        "$work": {str(id): _work(work) for id, work in state.work.items()},
+        "$work": {str(id): _work(work) for id, work in state.work.items() if _is_listed(work)},
     }
 
 
@@ -91,8 +105,10 @@ class Journal:
             self._edges = len(state.edges)
         for id, work in state.dirty_work.items():
             path = ["$work", str(id)]
-            if id not in state.work:
-                found.append(["del", path])
+            if id not in state.work or not _is_listed(work):
+                if work.saved:
+                    found.append(["del", path])
+                work.saved = False
             elif isinstance(work, Batch) and work.saved:
                 found += [["set", [*path, "results", str(i)], work.results[i]] for i in work.unsaved]
                 if work.abandoned:

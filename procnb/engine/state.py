@@ -118,7 +118,7 @@ class State:
         if work.saved:
             self.dirty_work[work.id] = work
         else:
-            del self.dirty_work[work.id]
+            self.dirty_work.pop(work.id, None)
         self._count(work, -1)
 
     def _count(self, work: Work, by: int) -> None:

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from procnb.engine.loading import drawn_as
+from procnb.engine.saving import implies_running
 from procnb.render.markup import GLYPHS
 from procnb.values import Tree
 
@@ -34,9 +35,9 @@ def marks_of(tree: Tree) -> dict[str, Mark]:
         elif work["kind"] == "batch":
             progress[path] = f"{len(work['results'])}/{work['size']}"
             phases.setdefault(path, set()).add("ready")
-        elif work["kind"] == "job":
+        if work["kind"] == "job" or (implies_running(work) and tree["status"] == "running"):
             while path:  # a sub-process shows what its steps do
-                phases.setdefault(path, set()).add(work["phase"])
+                phases.setdefault(path, set()).add(work.get("phase", "running"))
                 path = path.rpartition("/")[0]
     ran = {path[:end] for path, count in counts.items() if count for end, c in enumerate(f"{path}/") if c == "/"}
     marks = {}

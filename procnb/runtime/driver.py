@@ -105,7 +105,7 @@ class Driver:
         was, status = self.status, self.machine.status
         self._transitions += 1
         self.status = status
-        quiet = reason == "step_done" and len(self.attempts) == started and (started > 0 or self._held_up())
+        quiet = reason == "step_done" and len(self.attempts) == started and (started > 0 or self._more_is_ready())
         if recorder.on:
             recorder.checkpoint(reason, step, was, status, quiet, edited)
         if status != was:
@@ -136,8 +136,9 @@ class Driver:
             self._kicked = True
             self.loop.call_soon_threadsafe(self._drain, context=self._context.copy())
 
-    def _held_up(self) -> bool:
-        return self.state.held and bool(self.state.ready) and not self.state.ended and not self.state.blockers
+    def _more_is_ready(self) -> bool:
+        state = self.state
+        return state.backlog or (state.held and bool(state.ready) and not state.ended and not state.blockers)
 
     def _prepare(self, command: Start) -> None:
         context = self.state.context

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from procnb.engine.loading import Edits, drawn_as
+from procnb.engine.saving import implies_running
 from procnb.engine.spec import Flow
 from procnb.errors import InvalidState, RestoreError, hint
 from procnb.runtime.driver import Driver
@@ -41,6 +42,8 @@ def rewind(
     edited: Tree = {}
     failed = tree["error"] and tree["error"]["step"]
     at_work = [job["step"] for job in tree["$work"].values() if job.get("phase") in ("ready", "running")]
+    if tree["status"] == "running":
+        at_work += [work["step"] for work in tree["$work"].values() if implies_running(work)]
     if failed and step in (None, failed) and not _is_failed_attempt(driver, last_id):
         step = failed  # a failed run's last snapshot still holds the work that failed
     elif step is None or step == failed or at or step not in at_work:

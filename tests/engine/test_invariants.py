@@ -225,7 +225,10 @@ class Bench:
 @settings(max_examples=300)
 @given(seed=st.integers(0, 2**32))
 def test_the_invariants_hold_after_every_transition(batch, seed):
-    with mock.patch.object(scheduling, "STARTS_PER_TRANSITION", 2 if batch else 50):
+    with (  # in one batch, every map counts as wide
+        mock.patch.object(scheduling, "STARTS_PER_TRANSITION", 2 if batch else 50),
+        mock.patch.object(saving, "LISTED_ITEMS", 0 if batch else 500),
+    ):
         bench = Bench(random.Random(seed * 2 + batch))
         for _ in range(60):
             if not bench.move():

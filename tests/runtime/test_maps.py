@@ -69,9 +69,12 @@ async def test_a_wide_map_opens_every_pause_at_once(kind):
 @virtual
 async def test_a_wide_map_is_quiescent_as_often_as_a_narrow_one(kind):
     narrow, wide = [], []
-    await mapping(lambda n: n, kind).start([0, 1], on_quiescent=narrow.append)
-    await mapping(lambda n: n, kind).start(list(range(200)), on_quiescent=wide.append)
-    assert len(wide) == len(narrow) > 0
+    flow = mapping(lambda n: n, kind).remove_binding("start", "each")
+    add(flow, "plan", "start", lambda size: list(range(size)))
+    flow.on_event("plan.done", "each")
+    await flow.start(2, on_quiescent=narrow.append)
+    await flow.start(200, on_quiescent=wide.append)
+    assert len(wide) == len(narrow) == 2
 
 
 @both_kinds
@@ -95,6 +98,20 @@ async def test_a_wide_map_keeps_every_item_that_returned_before_its_end(kind, en
     assert (await run).status == ending
     assert (await run.fork()).context["got"] == [list(range(200))]
     assert calls[200:] == [199]
+
+
+@virtual
+async def test_a_map_too_wide_to_list_its_running_items_is_drawn_forked_and_rerun_like_any():
+    calls = []
+    flow = mapping(lambda n: calls.append(n) or asyncio.sleep(1 if n < 100 else 3, n), "step")
+    run = flow.start(list(range(600)))
+    await asyncio.sleep(2)
+    assert "running 100/600" in run.graph().source
+    calls.clear()
+    others = run.fork(at=run.thread.latest()), run.rerun("each")
+    for each in (run, *others):
+        assert (await each).context["got"] == [list(range(600))]
+    assert sorted(calls) == sorted([*range(100, 600)] * 2)
 
 
 @virtual
