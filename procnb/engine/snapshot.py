@@ -31,6 +31,10 @@ class OpenPause:
     expects: Any
 
 
+def is_run(tree: Tree) -> bool:
+    return type(tree) is dict and tree.get("$") == "snapshot"
+
+
 def pause_id(job: int | str, resumes: int) -> str:
     return f"pause-{job}-{resumes}"
 

@@ -85,7 +85,8 @@ def _item(key: Any, tree: Tree, before: Tree, address: Address, folds: Folds, ed
             "div.item", h("span.key", key), value(tree, address, folds), _tag(change), was, edit, data_change=change
         )
     depth = 4 if change or address[0] in ("pause", "waiting") else 2  # what one came to read opens by itself
-    is_open = folds.levels.get(address, int(len(address) <= depth and not summary(tree).startswith("["))) > 0
+    brief = summary(tree)
+    is_open = folds.levels.get(address, int(len(address) <= depth and not brief.startswith("["))) > 0
     toggle = h(
         "button.fold",
         key,
@@ -93,7 +94,7 @@ def _item(key: Any, tree: Tree, before: Tree, address: Address, folds: Folds, ed
         aria_expanded=str(is_open).lower(),
         **act("fold", [address, int(not is_open)]),
     )
-    hint = None if is_open and summary(tree).startswith("{") else summary(tree)  # open, it would say all twice
+    hint = None if is_open and brief.startswith("{") else brief  # open, it would say all twice
     head = h("div.item", toggle, h("span.hint", hint), _tag(change), edit, data_change=change)
     return join(head, is_open and h("div.nested", value(tree, address, folds, before, editable)))
 

@@ -156,14 +156,14 @@ class Driver:
         else:
             attempt = self.attempts.pop(ended.job.id)
             trace = attempt.trace
-            if attempt.task is None and attempt.returned_at is None and ended.status == "cancelled":
-                trace.status = "cancelled"
-                return
             if attempt.returned_at is not None:
                 now = attempt.returned_at
             elif attempt.task is not None:
                 self._strays[node.path, ended.job.index] = attempt
                 self._chores.append(attempt.task.cancel)
+            elif ended.status == "cancelled":  # it never began
+                trace.status = "cancelled"
+                return
         trace.status, trace.result, trace.failure = ended.status, ended.result, ended.failure
         trace.duration_ms, trace.ctx = clock.milliseconds(now - trace.started_at), None
         if self.recorder.on:

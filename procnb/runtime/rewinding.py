@@ -7,6 +7,7 @@ from typing import Any
 
 from procnb.engine.loading import Edits, drawn_as
 from procnb.engine.saving import implies_running
+from procnb.engine.snapshot import is_run
 from procnb.engine.spec import Flow
 from procnb.errors import InvalidState, RestoreError, hint
 from procnb.runtime.driver import Driver
@@ -22,7 +23,7 @@ def moment(driver: Driver, at: str | None) -> tuple[Tree, str | None]:
         return driver.now()
     reader = driver.recorder.reader()
     tree = reader.tree(reader.row(at))
-    if type(tree) is not dict or tree.get("$") != "snapshot":
+    if not is_run(tree):
         raise RestoreError(f"Entry {at} holds saved data, not a run. Choose one from run.history().")
     return tree, at
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from procnb.engine.loading import drawn_as
+from procnb.engine.snapshot import is_run
 from procnb.render import activations, comparison
 from procnb.render.activations import part
 from procnb.render.history import clock_time, reason, tone
@@ -26,7 +27,7 @@ from procnb.timeline.index import mark_of
 from procnb.timeline.stores.base import Row, Span
 from procnb.values import MISSING, Tree, child_path, differences, loads, readable
 from procnb.views.focus import Scene, breaks_at
-from procnb.views.reading import Reading, is_run, shape_in_view, step_filter
+from procnb.views.reading import Reading, shape_in_view, step_filter
 
 RECENT = 300  # entries of each side that a comparison searches for results and code
 

@@ -6,16 +6,13 @@ import json
 from functools import cached_property
 
 from procnb.engine.shape import Shape
+from procnb.engine.snapshot import is_run
 from procnb.errors import NotFound
 from procnb.timeline.index import Index, Mark, mark_of
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Row, Span
 from procnb.values import MISSING, Tree
 from procnb.views.focus import Focus, Scene, shape_of_run
-
-
-def is_run(tree: Tree) -> bool:
-    return type(tree) is dict and tree.get("$") == "snapshot"
 
 
 class Reading:
