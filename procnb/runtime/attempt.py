@@ -125,7 +125,7 @@ class Attempt:
             if not sent.cancelled():
                 await _done(_couriers[executor].submit(lambda: sent.result().cancel()))
             raise
-        return await _result(future)
+        return _outcome(future)
 
     def _start_timer(self, on_timeout: Callable[[Attempt], None]) -> None:
         if (timeout := self.job.node.spec.timeout) is not None:
@@ -170,12 +170,16 @@ async def _done(future: Future[Any]) -> None:
 
 
 async def _result(future: Future[Any]) -> Any:
+    """It always gives up a turn, so that items which start together are all in flight, and share their parcels."""
     try:
-        if not future.done():
-            await _done(future)
+        await _done(future)
     except asyncio.CancelledError:
         future.cancel()
         raise
+    return _outcome(future)
+
+
+def _outcome(future: Future[Any]) -> Any:
     if future.cancelled():
         raise InvalidState(f"The step's executor cancelled it, as it does when it is shut down. {_REPLACE}")
     return future.result()

@@ -9,9 +9,15 @@ SETUP = """
     from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
     from dask.distributed import Client, LocalCluster
 
-    def process_pool():
+    class Instant(ProcessPoolExecutor):  # as on a fast machine, the reply is there before anyone waits for it
+        def submit(self, *call):
+            future = super().submit(*call)
+            future.exception()
+            return future
+
+    def process_pool(kind=ProcessPoolExecutor):
         spawn = multiprocessing.get_context("spawn")
-        return ProcessPoolExecutor(2, spawn, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
+        return kind(2, spawn, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
 
     cluster = LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", local_directory=".",
@@ -19,7 +25,8 @@ SETUP = """
     )
     client = Client(cluster)
     executors = {
-        "local": None, "threads": ThreadPoolExecutor(2), "processes": process_pool(), "dask": client.get_executor()
+        "local": None, "threads": ThreadPoolExecutor(2), "processes": process_pool(), "dask": client.get_executor(),
+        "instant": process_pool(Instant),
     }
 
     def wait_for(path):

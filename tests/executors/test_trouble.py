@@ -148,7 +148,7 @@ def test_a_package_that_the_worker_lacks_is_named(nb):
     """)
 
 
-@on_workers
+@pytest.mark.parametrize("where", ["processes", "instant", "dask"])
 def test_a_map_packs_what_its_items_share_once(nb):
     nb.run("""
         from types import SimpleNamespace
@@ -167,7 +167,8 @@ def test_a_map_packs_what_its_items_share_once(nb):
             return n + used.n + ctx.resources["r"].n + ctx["c"].n
 
         run = await flow.start(list(range(30)), resources={"r": resource}, context={"c": held})
-        assert (run.raise_for_status().result, Counted.packed) == (list(range(3, 33)), 3)
+        assert run.raise_for_status().result == list(range(3, 33))
+        assert Counted.packed == 3, Counted.packed
     """)
 
 
