@@ -6,6 +6,7 @@ import secrets
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -27,9 +28,11 @@ class Server:
         self.folder, self.token, self.log = folder / "notebooks", secrets.token_hex(8), folder / "server.log"
         self.folder.mkdir()
         (folder / "app").mkdir()
-        homes = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
+        homes = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR")
         homes += ("JUPYTERLAB_SETTINGS_DIR", "JUPYTERLAB_WORKSPACES_DIR")
         env = os.environ | {name: str(folder / name) for name in homes}
+        self._runtime = tempfile.TemporaryDirectory()  # `folder` may be too long a path for a kernel's sockets
+        env["JUPYTER_RUNTIME_DIR"] = self._runtime.name
         env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
         self._settings = folder / "JUPYTERLAB_SETTINGS_DIR"
         for plugin, values in SETTINGS.items():
@@ -38,12 +41,12 @@ class Server:
             *("--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", f"--IdentityProvider.token={self.token}"),
             *("--LabApp.expose_app_in_browser=True", "--JupyterNotebookApp.expose_app_in_browser=True"),
             *("--LabApp.news_url=", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"),
-            "--LabApp.extension_manager=readonly",
+            *("--LabApp.extension_manager=readonly", "--KernelManager.transport=ipc"),
         ]
         with self.log.open("w") as log:
             command = [sys.executable, "-m", "jupyterlab", *options]
             self.process = subprocess.Popen(command, cwd=self.folder, env=env, stdout=log, stderr=log)
-        self.url = self._address(folder / "JUPYTER_RUNTIME_DIR")
+        self.url = self._address(Path(self._runtime.name))
 
     def _address(self, runtime):
         deadline = time.monotonic() + PATIENCE / 1000
@@ -61,6 +64,7 @@ class Server:
     def stop(self):
         self.process.terminate()
         self.process.wait(30)
+        self._runtime.cleanup()
 
 
 class Window:

@@ -1,8 +1,13 @@
-"""A real kernel of this Python, driven as a notebook drives it."""
+"""A real kernel of this Python, driven as a notebook drives it.
+
+Every kernel in the tests listens on Unix sockets. Jupyter picks a kernel's TCP ports a second before the kernel binds
+them, and if a test in another process takes one meanwhile, the kernel dies.
+"""
 
 import os
 import re
 import sys
+import tempfile
 import textwrap
 from collections import defaultdict
 from dataclasses import dataclass
@@ -25,7 +30,8 @@ class Cell:
 
 class Notebook:
     def __init__(self, folder):
-        self.manager = KernelManager(connection_file=str(folder / "kernel.json"), ip="127.0.0.1")
+        self._sockets = tempfile.TemporaryDirectory()  # `folder` may be too long a path for one
+        self.manager = KernelManager(connection_file=f"{self._sockets.name}/kernel.json", transport="ipc")
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         self.manager._kernel_spec = KernelSpec(argv=argv, language="python")
         # ipykernel behaves differently when it sees that pytest is running.
@@ -46,11 +52,12 @@ class Notebook:
     def __exit__(self, *_):
         self.client.stop_channels()
         self.manager.shutdown_kernel(now=True)
+        self._sockets.cleanup()
 
     def restart(self):
         """With no warning to the kernel, as in a crash."""
         self.client.stop_channels()
-        self.manager.restart_kernel(now=True, newports=True)
+        self.manager.restart_kernel(now=True)
         self._connect()
 
     def interrupt(self):

@@ -25,12 +25,11 @@ KINDS = ["memory", *DURABLE]
 PASSWORD = "Zq7/Xv9@Wk3:Jm5#Yt1%"
 
 
-def reserve(port=0):
-    """A socket that keeps a loopback port from others, and refuses connections to it."""
+def reserve():
+    """A socket that keeps a loopback port from being given out, and refuses connections until a server listens."""
     holder = socket.socket()
-    if port:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    holder.bind(("127.0.0.1", port))
+    holder.bind(("127.0.0.1", 0))
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     return holder
 
 
@@ -59,7 +58,6 @@ class Server:
         shutil.rmtree(self.folder)
 
     def start(self):
-        self._holder.close()
         log = self.folder / "log"
         with log.open("a") as output:
             self._process = subprocess.Popen(self.command, stdout=output, stderr=output, cwd=self.folder, **self.owner)
@@ -69,7 +67,6 @@ class Server:
     def stop(self):
         self._process.send_signal(self.stop_signal)
         self._process.wait()
-        self._holder = reserve(self.port)
 
     @contextmanager
     def stopped(self):
