@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Hashable
+from operator import itemgetter
 
 from procnb.engine.commands import Dropped
 from procnb.engine.state import State
 from procnb.engine.work import Node, Value
 from procnb.values import Tree, encoder, freeze, thaw
+
+_oldest = itemgetter(0)
 
 
 class GuardError(Exception):
@@ -110,7 +113,7 @@ def choose(state: State, node: Node) -> list[Value] | None:
 
 def _offer(state: State, node: Node, group: dict[str, deque[Value]]) -> list[Value] | None:
     while True:
-        values = [queue[0] for queue in group.values()]
+        values = list(map(_oldest, group.values()))
         if not node.kept and node.spec.can_activate is None:
             return values
         values += node.kept.values()

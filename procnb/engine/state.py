@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass, field
 from typing import Any
 
 from procnb.engine.commands import Command, Ended, SetTimer, Warn
@@ -35,44 +35,51 @@ def first_state(spec: StepSpec) -> Tree:
         raise
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class State:
-    def __init__(self, flow: Flow, rules: Rules) -> None:
-        self.rules = rules
+    flow: InitVar[Flow]
+    rules: Rules
+    root: Scope = field(init=False)
+    context: Context = field(init=False)
+    nodes: dict[str, Node] = field(default_factory=dict)
+    work: dict[int, Work] = field(default_factory=dict)
+    last_id: int = 0
+    result: Tree = None
+    error: Tree = None
+    ended: str | None = None
+    closed_by: str | None = None  # the step that returned Terminate
+    now: float = 0.0
+
+    ready: deque[Node | Job | Batch] = field(default_factory=deque)
+    answered: deque[Job] = field(default_factory=deque)  # these start at once, whatever holds the rest
+    backlog: bool = False  # more is ready than one transition starts, so `Machine.proceed` is owed
+    drained: list[Scope] = field(default_factory=list)
+    phases: dict[str, int] = field(init=False)
+    pauses: dict[int, Job] = field(default_factory=dict)
+    blockers: set[int] = field(default_factory=set)  # jobs whose blocking pause is open or being answered
+    timers: int = 0
+    inbox: int = 0
+
+    breakpoints: set[str] = field(init=False)
+    held: bool = False
+    advances: int = 0
+    edited_inputs: dict[str, Tree] = field(default_factory=dict)  # for a step's next visit
+
+    commands: list[Command] = field(default_factory=list)
+    report_events: bool = True
+    seen: set[tuple[str, str]] = field(default_factory=set)  # (step, event) pairs
+    edges: list[list[str]] = field(default_factory=list)  # those that something took and the step's code did not show
+    handled: dict[Node, None] = field(default_factory=dict)  # steps whose error was handled since the run last rested
+    warned: set[object] = field(default_factory=set)
+    dirty_nodes: dict[str, None] = field(default_factory=dict)
+    dirty_work: dict[int, Work] = field(default_factory=dict)
+
+    def __post_init__(self, flow: Flow) -> None:
         self.root = Scope(flow)
         reducers = {key: fold for _, step in flow.walk() if step.child for key, fold in step.child.reducers.items()}
         self.context = Context(reducers | dict(flow.reducers))
-        self.nodes: dict[str, Node] = {}
-        self.work: dict[int, Work] = {}
-        self.last_id = 0
-        self.result: Tree = None
-        self.error: Tree = None
-        self.ended: str | None = None
-        self.closed_by: str | None = None  # the step that returned Terminate
-        self.now = 0.0
-
-        self.ready: deque[Node | Job | Batch] = deque()
-        self.answered: deque[Job] = deque()  # these start at once, whatever holds the rest
-        self.backlog = False  # more is ready than one transition starts, so `Machine.proceed` is owed
-        self.drained: list[Scope] = []
         self.phases = dict.fromkeys(("ready", "running", "backoff", "paused", "instance"), 0)
-        self.pauses: dict[int, Job] = {}
-        self.blockers: set[int] = set()  # jobs whose blocking pause is open or being answered
-        self.timers = 0
-        self.inbox = 0
-
-        self.breakpoints = set(rules.breakpoints)
-        self.held = False
-        self.advances = 0
-        self.edited_inputs: dict[str, Tree] = {}  # for a step's next visit
-
-        self.commands: list[Command] = []
-        self.report_events = True
-        self.seen: set[tuple[str, str]] = set()  # (step, event) pairs
-        self.edges: list[list[str]] = []  # those of them that something took and the step's code did not show
-        self.handled: dict[Node, None] = {}  # steps whose error was handled since the run was last at rest
-        self.warned: set[object] = set()
-        self.dirty_nodes: dict[str, None] = {}
-        self.dirty_work: dict[int, Work] = {}
+        self.breakpoints = set(self.rules.breakpoints)
 
     def populate(self, scope: Scope, states: dict[str, Tree]) -> None:
         """Make the scope's nodes. A step with no entry in `states` gets its first state, so `init` may raise."""
@@ -109,9 +116,13 @@ class State:
         return self.last_id
 
     def add(self, work: Work) -> None:
-        id = work.id = work.id or self.new_id()
+        if not (id := work.id):
+            id = work.id = self.last_id = self.last_id + 1
         self.work[id] = work.node.work[id] = self.dirty_work[id] = work
-        self._count(work, 1)
+        if type(work) is Value:
+            self.inbox += work.sent
+        else:
+            self._count(work, 1)
 
     def remove(self, work: Work) -> None:
         del self.work[work.id], work.node.work[work.id]
@@ -119,12 +130,12 @@ class State:
             self.dirty_work[work.id] = work
         else:
             self.dirty_work.pop(work.id, None)
-        self._count(work, -1)
+        if type(work) is Value:
+            self.inbox -= work.sent
+        else:
+            self._count(work, -1)
 
     def _count(self, work: Work, by: int) -> None:
-        if type(work) is Value:
-            self.inbox += by * work.sent
-            return
         if type(work) is Job:
             self.phases[work.phase] += by
             if work.due is not None or work.pause is not None:
@@ -150,7 +161,7 @@ class State:
             if job.batch:
                 job.batch.asking += by
 
-    def move(self, job: Job, phase: Any, *, due: float | None = None, pause: Tree = MISSING) -> None:
+    def move(self, job: Job, phase: Any, due: float | None = None, pause: Tree = MISSING) -> None:
         """Put a job in another phase, with or without a deadline."""
         self.phases[job.phase] -= 1
         if job.due is not None or job.pause is not None:

@@ -37,7 +37,7 @@ class Ctx(SharedContext):
 
     def __init__(self, seed: Seed, resources: Any, trace: Trace | None) -> None:
         """With no trace it is read-only."""
-        super().__init__(seed.view, seed.reducers)
+        SharedContext.__init__(self, seed.view, seed.reducers)
         self.resources = resources
         self._seed, self._trace = seed, trace
         self._state = self._config = self._inputs = MISSING

@@ -33,9 +33,12 @@ class SharedContext(MutableMapping[str, Any]):
 
     def __getitem__(self, key: str) -> Any:
         self._read.add(key)
-        if key not in self._live and (key in self._view or key in self._ops):
-            self._live.setdefault(key, thaw(self._tree(key)))
-        value = self._live.get(key, MISSING)
+        if key in self._live:
+            value = self._live[key]
+        elif key in self._view or key in self._ops:
+            value = self._live.setdefault(key, thaw(self._tree(key)))
+        else:
+            value = MISSING
         if value is MISSING:
             error = _NoKey(key)
             error.__dict__["hint"] = hint(key, self, "keys")

@@ -17,7 +17,7 @@ from procnb.engine.commands import Dropped, Emitted, Ended, SetTimer, Start
 from procnb.engine.explain import explain
 from procnb.engine.machine import Machine
 from procnb.engine.messages import Outcome, failure_of
-from procnb.engine.state import Rules
+from procnb.engine.state import Rules, State
 from procnb.engine.work import Batch, Job, Node, Timer, Value
 from procnb.values import apply
 from tests.engine.random_flows import tangled
@@ -39,21 +39,20 @@ class Bench:
         self.running, self.timers, self.saved = {}, {}, None
         self.counts = Counter({node: node.count for node in state.nodes.values()})
         self.put, self.left, self.visits = [], [], []
-        add, remove = state.add, state.remove
 
-        def adding(work):
+        def adding(state, work):
             if type(work) is Value:
                 self.put.append(work)
             elif type(work) is Batch or (type(work) is Job and not work.batch):
                 self.visits.append(work)
-            add(work)
+            State.add(state, work)
 
-        def removing(work):
+        def removing(state, work):
             if type(work) is Value:
                 self.left.append(work)
-            remove(work)
+            State.remove(state, work)
 
-        state.add, state.remove = adding, removing
+        state.__class__ = type("Watched", (State,), {"__slots__": (), "add": adding, "remove": removing})
 
     def move(self):
         """Give one random stimulus. Returns False if there is none to give."""
@@ -226,7 +225,7 @@ class Bench:
 @given(seed=st.integers(0, 2**32))
 def test_the_invariants_hold_after_every_transition(batch, seed):
     with (  # in one batch, every map counts as wide
-        mock.patch.object(scheduling, "STARTS_PER_TRANSITION", 2 if batch else 50),
+        mock.patch.object(scheduling, "STARTS_PER_TRANSITION", 2 if batch else 20),
         mock.patch.object(saving, "LISTED_ITEMS", 0 if batch else 500),
     ):
         bench = Bench(random.Random(seed * 2 + batch))
