@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable
 
 _log = logging.getLogger("procnb")
-REST = 6  # after a job, the thread rests this many times as long as the job worked
+REST = 12  # after a job, the thread rests this many times as long as the job worked
 
 
 class Painter:
