@@ -8,7 +8,7 @@ from typing import Any, Literal
 from procnb.engine import expects as forms
 from procnb.errors import check_number
 from procnb.tracebacks import format_error, reason_of
-from procnb.values import MISSING, Tree, freeze
+from procnb.values import MISSING, Tree, child_path, freeze
 
 
 @dataclass(frozen=True)
@@ -101,3 +101,10 @@ class Outcome:
     events: list[tuple[str, Tree, str, float | None]]  # name, data, type, delay
     writes: list[tuple[str, str, Tree]]  # set, append, merge or del; key; value
     state: Tree = MISSING
+
+    def parts(self) -> dict[str, Tree]:
+        """Each of its values, under the path that a message would call it by."""
+        parts = {child_path("context", key): tree for _, key, tree in self.writes}
+        parts |= {child_path("events", name): tree for name, tree, _, _ in self.events}
+        parts |= {"pause" if self.kind == "paused" else "result": self.value}
+        return parts if self.state is MISSING else parts | {"state": self.state}

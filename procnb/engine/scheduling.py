@@ -12,7 +12,7 @@ from procnb.errors import FlowWarning
 from procnb.values import Tree
 
 # A big map starts over several transitions, so that none of them holds the event loop for long.
-STARTS_PER_TRANSITION = 50
+STARTS_PER_TRANSITION = 20
 
 
 def schedule(state: State) -> None:

@@ -8,11 +8,13 @@ import logging
 import warnings
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from procnb import clock
-from procnb.engine.commands import Emitted
+from procnb.engine.commands import Emitted, Ended
 from procnb.engine.messages import Event
+from procnb.engine.snapshot import open_pause
 from procnb.runtime.notes import Note
 from procnb.runtime.trace import Trace
 from procnb.tracebacks import format_error
@@ -36,6 +38,15 @@ class Audience:
     def note(self, kind: str, step: str | None, data: Tree | Emitted | Callable[[], Any]) -> None:
         if self.listening:
             self._notes.append((kind, step, data, clock.now()))
+
+    def note_end(self, ended: Ended) -> None:
+        step = ended.node.path
+        if ended.failure:
+            self.note("failed", step, ended.failure)
+        elif ended.status == "done":
+            self.note("finished", step, ended.result)
+        elif ended.status == "paused" and (job := ended.job):
+            self.note("finished", step, partial(open_pause, job.id, job.resumes, step, ended.result))
 
     def deliver(self) -> None:
         """On the loop."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import math
 import sys
 import threading
 from collections import deque
@@ -19,24 +20,32 @@ from procnb import clock
 from procnb.engine.commands import Command, Dropped, Emitted, Ended, Made, SetTimer, Start, Warn
 from procnb.engine.machine import Machine
 from procnb.engine.messages import Outcome, failure_of
-from procnb.engine.snapshot import Snapshot, open_pause
-from procnb.runtime import loops, settling
+from procnb.engine.snapshot import Snapshot
+from procnb.runtime import collector, loops, settling
 from procnb.runtime.attempt import Attempt
 from procnb.runtime.audience import Audience
 from procnb.runtime.options import Options
 from procnb.runtime.output import capture_prints
 from procnb.runtime.recorder import Recorder
 from procnb.runtime.relay import Relay
+from procnb.runtime.strays import Strays
 from procnb.runtime.timers import Timers
 from procnb.runtime.trace import Trace, current
-from procnb.values import MISSING, Ref, Tree, child_path
+from procnb.values import Ref, Tree
 
-CROWD = 50  # of more attempts than this, those that end wait in line
-COMMITS_PER_TURN = 20
+CROWD = 20  # of more attempts than this, those that end wait in line, and this many commit in a turn of the loop
 live: dict[Driver, None] = {}  # also what keeps a run going when nobody holds its handle
 
 
 class Driver:
+    # On Python 3.11, an object with this many attributes is slower to use without slots.
+    __slots__ = (
+        *("attempts", "audience", "draining", "eager_wakers", "handle", "lock", "loop", "machine", "options"),
+        *("recorder", "state", "status", "unterminated", "wakers", "write_error", "_busy_at", "_chores", "_context"),
+        *("_gates", "_kicked", "_launches", "_line", "_relay", "_settled_at", "_settling", "_strays", "_tasks"),
+        *("_timers", "_transitions", "_turn_booked"),
+    )
+
     def __init__(
         self, machine: Machine, recorder: Recorder, options: Options, loop: asyncio.AbstractEventLoop | None = None
     ) -> None:
@@ -51,20 +60,20 @@ class Driver:
         self.eager_wakers: set[Callable[[], None]] = set()
         self.write_error: str | None = None
         self.draining = False
-        self.owes_termination = True
+        self.unterminated = self.state.root.walk()
         self._timers = Timers(self._timer_fired, self._time_is_up, options.timeout)
         self._context = contextvars.copy_context()
         self._context.run(current.set, None)
         self._chores: deque[Callable[[], object]] = deque()
         self._launches: deque[Attempt] = deque()
-        self._strays: dict[tuple[str, int | None], Attempt] = {}  # given up, but perhaps still running
+        self._strays = Strays()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._relay: Relay | None = None  # of the task whose attempt is being committed
         self._line: deque[tuple[Attempt, Outcome | Tree]] = deque()  # ended, and not yet committed
-        self._unterminated = self.state.root.walk()
         self._gates = 0  # while any is shut, nothing is launched
         self._kicked = self._settling = self._turn_booked = False
         self._transitions, self._settled_at = 0, -1
+        self._busy_at: float = self.state.last_id + collector.BUSY
 
     @property
     def settled(self) -> bool:
@@ -105,6 +114,9 @@ class Driver:
         was, status = self.status, self.machine.status
         self._transitions += 1
         self.status = status
+        if self.state.last_id > self._busy_at:
+            self._busy_at = math.inf
+            collector.put_off(self)
         quiet = reason == "step_done" and len(self.attempts) == started and (started > 0 or self._more_is_ready())
         if recorder.on:
             recorder.checkpoint(reason, step, was, status, quiet, edited)
@@ -159,7 +171,7 @@ class Driver:
             if attempt.returned_at is not None:
                 now = attempt.returned_at
             elif attempt.task is not None:
-                self._strays[node.path, ended.job.index] = attempt
+                self._strays.add(attempt)
                 self._chores.append(attempt.task.cancel)
             elif ended.status == "cancelled":  # it never began
                 trace.status = "cancelled"
@@ -170,14 +182,8 @@ class Driver:
             self.recorder.activation(trace)
         if trace.output or trace.stream or trace.failure:
             self.audience.recent.append(trace)
-        if ended.failure:
-            self.audience.note("failed", node.path, ended.failure)
-        elif not self.audience.listening:
-            return
-        elif ended.status == "done":
-            self.audience.note("finished", node.path, ended.result)
-        elif ended.status == "paused" and (job := ended.job):
-            self.audience.note("finished", node.path, partial(open_pause, job.id, job.resumes, node.path, ended.result))
+        if self.audience.listening:
+            self.audience.note_end(ended)
 
     def _other(self, command: Command) -> None:
         if isinstance(command, SetTimer):
@@ -275,10 +281,8 @@ class Driver:
 
     async def _outlast_stray(self, attempt: Attempt) -> None:
         with self.lock:
-            self._strays = {key: stray for key, stray in self._strays.items() if stray.lingers}
-            stray = self._strays.get((attempt.trace.step, attempt.job.index))
+            stray = self._strays.before(attempt)
         if stray:
-            attempt.future = stray.future  # if this one is given up too, the next must still wait
             await stray.gone()
 
     def _attempt_timed_out(self, attempt: Attempt) -> None:
@@ -301,7 +305,7 @@ class Driver:
         self._turn_booked = False
         with self.lock:
             if not self.state.backlog:
-                self._commit_line(COMMITS_PER_TURN)
+                self._commit_line(CROWD)
             elif not self._launches:
                 self.apply(self.machine.proceed(), None)
         self._drain()
@@ -324,11 +328,7 @@ class Driver:
             self.apply(commands, None if self.state.ended == "failed" else "step_done", step)
 
     def _checked_for_refs(self, attempt: Attempt, outcome: Outcome) -> Outcome | Tree:
-        parts = {child_path("context", key): tree for _, key, tree in outcome.writes}
-        parts |= {child_path("events", name): tree for name, tree, _, _ in outcome.events}
-        parts |= {"pause" if outcome.kind == "paused" else "result": outcome.value}
-        parts |= {} if outcome.state is MISSING else {"state": outcome.state}
-        who = f"Step {attempt.trace.drawn_as!r}"
+        who, parts = f"Step {attempt.trace.drawn_as!r}", outcome.parts()
         if self.options.strict:
             for warning in self.recorder.unsaved(who, parts, again=True):
                 return failure_of(attempt.trace.step, warning, attempt.trace.inputs)
@@ -406,18 +406,19 @@ class Driver:
                 with self.lock:  # a control on another thread must not come between these reads
                     if self.status == "running" or self.settled:
                         break
-                    mark, ended = self._transitions, self.state.ended
-                    dying = [stray.task for stray in self._strays.values() if stray.task and not stray.task.done()]
+                    mark, ended, dying = self._transitions, self.state.ended, self._strays.dying()
                 if dying:
                     await asyncio.wait(dying, timeout=settling.GRACE)
-                if ended and self.owes_termination:
+                if ended:
                     self._timers.clear()
-                    await settling.terminate(self._unterminated, self.state, self.audience, self.options.resources)
+                    await settling.terminate(self.unterminated, self.state, self.audience, self.options.resources)
                 if self.recorder.unflushed and self.recorder.durable:
                     self.write_error = await settling.flush(self.recorder)
                 if self._gates and not self.state.ended:
                     return  # an async hook is still at work, and drains when it is done
-                self._settled_at = mark
+                with self.lock:
+                    self._settled_at, self._busy_at = mark, self.state.last_id + collector.BUSY
+                    collector.allow(self)
         finally:
             self._settling = False
         if self.state.ended and self.settled:

@@ -125,7 +125,8 @@ class Launch:
             status, was = driver.machine.status, tree["status"]
             if reason is None and (status == "failed" or status == "running" != was):
                 reason = "started"
-            driver.owes_termination = not status == was == "completed"
+            if status == was == "completed":
+                driver.unterminated = iter(())
             edited = [f"context.{key}" for key in edits.context] + [f"{path}.state" for path in edits.states]
             edited += [f"{path}.inputs" for path in edits.inputs]
             if reason is None:

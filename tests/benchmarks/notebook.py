@@ -32,28 +32,41 @@ async def timed(run):
     return time.perf_counter() - began
 
 async def longest_stall(run):
-    gaps, marks, work = [], [], asyncio.ensure_future(timed(run))
-    gc.callbacks.append(lambda phase, _: marks.append(time.perf_counter()))
+    gaps, work = {{True: [0], False: [0]}}, asyncio.ensure_future(timed(run))
+    await asyncio.sleep(0)
     while not work.done():
-        began, seen = time.perf_counter(), len(marks) // 2 * 2
+        began, busy = time.perf_counter(), run.status == "running"
         await asyncio.sleep(0.001)
-        gap = time.perf_counter() - began
-        gaps.append((gap, gap - sum(end - start for start, end in zip(marks[seen::2], marks[seen + 1 :: 2]))))
-    gc.callbacks.pop()
+        gaps[busy].append(time.perf_counter() - began)
     await work
-    return [*map(max, zip(*gaps))]
+    began = time.perf_counter()
+    gc.collect()
+    return [max(gaps[True]), max(*gaps[False], time.perf_counter() - began)]
 
 async def echo(item):
     return item
 
-def wide(**options):
-    return Process("map").add_step("work", echo, map=True, **options).on_event("start", "work")
+async def wait(item):
+    return await asyncio.sleep(flows.NAP, item)
+
+def wide(step=echo, **options):
+    return Process("map").add_step("work", step, map=True, **options).on_event("start", "work")
+
+def nested():
+    child = Process("child").add_step("one", echo).add_step("two", echo)
+    child.on_event("start", "one").on_event("one.done", "two")
+    flow = Process("map").add_step("work", echo).on_event("start", "work")
+    return flow.add_process("each", child, on="work.done", map=True, output="two.done")
 """
 BUSY = {
     "Loop of 10,000 steps": f"flows.counter({STEPS})",
     "Chat of 10,000 messages": f"flows.counter({STEPS}, chat='append')",
     "Map of 10,000 items": f"wide(), list(range({STEPS}))",
     "The same, `max_concurrency=100`": f"wide(max_concurrency=100), list(range({STEPS}))",
+    "Map of 10,000 items that wait 50 ms": f"wide(wait), list(range({STEPS}))",
+    "Map of 10,000 items, plain `def`": f"wide(lambda item: item), list(range({STEPS}))",
+    "Map of 500 sub-processes": "nested(), list(range(500))",
+    "Map of 10,000 sub-processes": f"nested(), list(range({STEPS}))",
 }
 BIG = """
 from tests.benchmarks import stores
@@ -98,10 +111,13 @@ def dashboard_cost(notebook):
 
 
 def stalls(notebook):
-    header("Saved to a file", "Longest wait", "Less garbage collection", "With the dashboard open", "Less collection")
+    header("Saved to a file", "Longest wait (worst)", "With the dashboard open", "Target", "Afterwards")
     for name, flow in BUSY.items():
-        samples = [[measured(notebook, flow, "longest_stall", shown) for _ in range(3)] for shown in (0, 1)]
-        row(name, *(duration(statistics.median(gaps)) for three in samples for gaps in zip(*three, strict=True)))
+        samples = [[measured(notebook, flow, "longest_stall", shown) for _ in range(5)] for shown in (0, 1)]
+        waits = [sorted(during for during, _ in five) for five in samples]
+        missed = ", missed" if max(five[2] for five in waits) > 0.05 else ""
+        after = statistics.median(after for five in samples for _, after in five)
+        row(name, *(f"{duration(five[2])} ({duration(five[4])})" for five in waits), f"50 ms{missed}", duration(after))
 
 
 def big_thread(notebook):

@@ -1,0 +1,80 @@
+"""A busy run puts off full garbage collections, and leaves the interpreter as it found it."""
+
+import asyncio
+import gc
+
+import pytest
+
+from procnb import Pause, Process
+from procnb.runtime import collector
+
+WIDE = list(range(collector.BUSY))
+
+
+@pytest.fixture(autouse=True)
+def thresholds(monkeypatch):
+    """Some Pythons ignore the third threshold, so these tests keep their own."""
+    held = [700, 10, 10]
+    monkeypatch.setattr(collector, "_busy", set())
+    monkeypatch.setattr(gc, "get_threshold", lambda: tuple(held))
+    monkeypatch.setattr(gc, "set_threshold", lambda *new: held.__setitem__(slice(None), new))
+
+
+def mapping(work):
+    return Process("map").add_step("work", work, map=True).on_event("start", "work")
+
+
+async def look(item):
+    return gc.get_threshold()
+
+
+def test_a_small_run_changes_nothing():
+    assert set(mapping(look).run(WIDE[:100]).result) == {(700, 10, 10)}
+
+
+@pytest.mark.parametrize("status", ["completed", "failed", "paused"])
+def test_the_threshold_is_raised_until_a_busy_run_settles(status):
+    seen = []
+
+    async def work(item):
+        if item == WIDE[-1]:
+            seen.append(gc.get_threshold())
+            return Pause("Go on?") if status == "paused" else 1 / (status == "completed")
+
+    run = mapping(work).run(WIDE)
+    assert (run.status, seen, gc.get_threshold()) == (status, [(700, 10, collector.RARITY)], (700, 10, 10))
+    run.stop()
+
+
+def test_the_last_of_two_busy_runs_restores_it():
+    async def main():
+        arrived = asyncio.Event()
+
+        async def hang(item):
+            if item == WIDE[-1]:
+                arrived.set()
+            await asyncio.Event().wait()
+
+        slow = mapping(hang).start(WIDE)
+        await arrived.wait()
+        await mapping(look).start(WIDE)
+        between = gc.get_threshold()
+        slow.stop()
+        await slow
+        return between, gc.get_threshold()
+
+    assert asyncio.run(main()) == ((700, 10, collector.RARITY), (700, 10, 10))
+
+
+def test_a_higher_threshold_of_the_users_stays():
+    gc.set_threshold(500, 5, 5000)
+    assert mapping(look).run(WIDE).result[-1] == gc.get_threshold() == (500, 5, 5000)
+
+
+def test_a_threshold_that_is_set_during_the_run_stays():
+    async def work(item):
+        if item == WIDE[-1]:
+            gc.set_threshold(500, 5, 3)
+
+    mapping(work).run(WIDE).raise_for_status()
+    assert gc.get_threshold() == (500, 5, 3)
