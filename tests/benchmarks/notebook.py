@@ -13,6 +13,7 @@ from tests.browser.jupyter import CHROMIUM, QUIET, Server, Window
 STEPS = 10_000
 SETUP = f"""
 import asyncio, gc, sys, time
+import ipywidgets
 sys.path.append({str(Path(__file__).parents[2])!r})
 from procnb import Process, Timeline
 from tests.benchmarks import flows
@@ -20,6 +21,8 @@ from tests.benchmarks import flows
 timeline = Timeline("bench.duckdb")
 
 def held(flow, *data, **options):
+    ipywidgets.Widget.close_all()  # with Out[], they would keep every earlier run for the collector to walk
+    get_ipython().displayhook.flush()
     options |= dict(context={{"n": 0, "messages": []}}, max_activations=None, timeline=timeline)
     run = flow.start(*data, breakpoints=["work"], **options)
     run.set_breakpoint("work", False)
@@ -32,6 +35,7 @@ async def timed(run):
     return time.perf_counter() - began
 
 async def longest_stall(run):
+    # While it runs; and afterwards, when the last entries are written and the collector catches up.
     gaps, work = {{True: [0], False: [0]}}, asyncio.ensure_future(timed(run))
     await asyncio.sleep(0)
     while not work.done():
@@ -52,6 +56,12 @@ async def wait(item):
 def wide(step=echo, **options):
     return Process("map").add_step("work", step, map=True, **options).on_event("start", "work")
 
+def chain(length):
+    flow, last = Process("chain").add_step("work", echo).on_event("start", "work"), "work"
+    for name in map("s{{}}".format, range(1, length)):
+        flow, last = flow.add_step(name, echo).on_event(f"{{last}}.done", name), name
+    return flow
+
 def nested():
     child = Process("child").add_step("one", echo).add_step("two", echo)
     child.on_event("start", "one").on_event("one.done", "two")
@@ -59,8 +69,9 @@ def nested():
     return flow.add_process("each", child, on="work.done", map=True, output="two.done")
 """
 BUSY = {
-    "Loop of 10,000 steps": f"flows.counter({STEPS})",
-    "Chat of 10,000 messages": f"flows.counter({STEPS}, chat='append')",
+    "Loop of 20,000 steps": "flows.counter(20_000)",
+    "Chat of 20,000 messages": "flows.counter(20_000, chat='append')",
+    "Chain of 5,000 steps": "chain(5000), 0",
     "Map of 10,000 items": f"wide(), list(range({STEPS}))",
     "The same, `max_concurrency=100`": f"wide(max_concurrency=100), list(range({STEPS}))",
     "Map of 10,000 items that wait 50 ms": f"wide(wait), list(range({STEPS}))",
