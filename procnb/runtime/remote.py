@@ -6,6 +6,7 @@ import concurrent.futures
 import contextvars
 import pickle
 import sys
+import threading
 import uuid
 from dataclasses import dataclass
 from functools import partial
@@ -119,7 +120,8 @@ def _attempt(request: Request, trace: Trace) -> Outcome:
     if timeout is None:
         return ctx._outcome(work())
     future = step_threads.submit(contextvars.copy_context().run, work)
-    if concurrent.futures.wait([future], timeout).done and clock.now() - trace.started_at <= timeout:
+    in_time = concurrent.futures.wait([future], min(timeout, threading.TIMEOUT_MAX)).done
+    if in_time and clock.now() - trace.started_at <= timeout:
         return ctx._outcome(future.result())
     trace.status = "failed"
     if request.may_retry:  # as in the kernel, a retry waits for the thread

@@ -82,7 +82,7 @@ def _on_another_thread(driver: Driver, ready: Callable[[], bool], timeout: float
     driver.wakers.add(woken.set)
     try:
         while not ready():
-            if not woken.wait(None if deadline is None else deadline - time.monotonic()):
+            if not woken.wait(None if deadline is None else min(deadline - time.monotonic(), threading.TIMEOUT_MAX)):
                 raise _timed_out(timeout)
             woken.clear()
     finally:

@@ -210,3 +210,17 @@ def test_a_step_sees_globals_as_they_are_now(nb):
     nb.run("flow.step(on='start', name='read', executor=executor)(lambda: SETTING)")
     for value in (1, 2):
         nb.run(f"SETTING = {value}; assert (await flow.start()).result == {value}")
+
+
+def test_a_timeout_of_centuries_is_just_a_long_wait(nb, where):
+    shown = nb.run("""
+        import time
+
+        @flow.step(on="start", executor=executor, timeout=1e12)
+        def nap():
+            time.sleep(0.05)
+            return "rested"
+
+        print((await flow.start()).result)
+    """)
+    assert "rested" in str(shown)

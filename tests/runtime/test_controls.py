@@ -174,3 +174,10 @@ def test_a_run_outlives_the_loop_that_started_it():
         return await single(lambda: Pause("?", timeout=0.3, default="late")).start()
 
     assert asyncio.run(start()).wait(60, until="finished").result == "late"
+
+
+def test_a_timeout_of_centuries_is_just_a_long_wait():
+    async def nap():
+        return await asyncio.sleep(0.05, "rested")
+
+    assert single(nap, timeout=1e12).start(timeout=1e12).wait(1e12).result == "rested"
