@@ -112,14 +112,28 @@ def _is_bound(node: Node) -> bool:
     return any(b.source in (None, node.spec.name) for b in node.scope.flow.routes.get(node.spec.failed, ()))
 
 
+def _up_to_catcher(node: Node) -> list[Node]:
+    """The step and the sub-processes around it, as far as the first that catches its error, or else the outermost."""
+    chain = [node]
+    while not _catches(chain[-1]) and chain[-1].scope.owner:
+        chain.append(chain[-1].scope.owner)
+    return chain
+
+
+def failure_spreads(job: Job) -> bool:
+    """Whether a failure of this attempt would end other work too: the rest of a map, or the run."""
+    if job.attempt <= job.node.spec.retries:
+        return False
+    chain = _up_to_catcher(job.node)
+    return not _catches(chain[-1]) or any(link.spec.map for link in chain)
+
+
 def fail(state: State, node: Node, failure: Tree, wave: Wave, lost: Work | None = None) -> bool:
     """Hand an error to the nearest binding or handler and discard `lost`; or fail the run and keep everything.
 
     Returns whether the error was handled.
     """
-    chain = [node]
-    while not _catches(chain[-1]) and chain[-1].scope.owner:
-        chain.append(chain[-1].scope.owner)
+    chain = _up_to_catcher(node)
     for link in chain:
         link.failed = True
         state.dirty_nodes[link.path] = None

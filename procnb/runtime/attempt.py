@@ -135,14 +135,23 @@ class Attempt:
         return failure_of(self.trace.step, too_slow(self.job.node.spec.timeout or 0), self.trace.inputs)
 
     @property
+    def live_task(self) -> asyncio.Task[None] | None:
+        task = self.task
+        return None if task is None or task.done() or task.get_loop().is_closed() else task
+
+    @property
     def lingers(self) -> bool:
         """Whether its code may still be running."""
-        return any(part is not None and not part.done() for part in (self.task, self.future))
+        return self.live_task is not None or (self.future is not None and not self.future.done())
+
+    def cancel(self) -> None:
+        if task := self.live_task:
+            task.cancel()
 
     async def gone(self) -> None:
         """Wait until its code has really ended."""
-        if self.task:
-            await asyncio.wait([self.task])
+        if task := self.live_task:
+            await asyncio.wait([task])
         if self.future and not self.future.done():
             await _done(self.future)
 

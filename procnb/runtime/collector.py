@@ -7,8 +7,12 @@ collected as usual.
 
 from __future__ import annotations
 
+import asyncio
 import gc
+import os
 import threading
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 BUSY = 200  # activations, delivered values and timers since the run last settled
 RARITY = 200  # middle collections to a full one. Python's is 10, and a map of 10,000 items makes up to 90
@@ -18,19 +22,61 @@ _busy: set[object] = set()
 _usual = 0
 
 
-def put_off(run: object) -> None:
+class Respite:
+    """One run's share in this. A task holds it, so that it also ends if the run's loop does. Used on the loop."""
+
+    def __init__(self, last_id: int, spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]) -> None:
+        self.due_at = last_id + BUSY
+        self._spawn = spawn
+        self._task: asyncio.Task[None] | None = None
+
+    def begin(self) -> None:
+        if self._task is None or self._task.get_loop().is_closed():
+            _allow(self._task)
+            self._task = self._spawn(_hold())
+
+    def end(self, last_id: int) -> None:
+        self.due_at = last_id + BUSY
+        task, self._task = self._task, None
+        if task:
+            _allow(task)
+            if not task.get_loop().is_closed():
+                task.cancel()
+
+
+async def _hold() -> None:
+    task = asyncio.current_task()
+    _put_off(task)
+    try:
+        await asyncio.Future()
+    finally:
+        _allow(task)
+
+
+def _put_off(holder: object) -> None:
     global _usual
     with _lock:
         if not _busy:
             young, middle, _usual = gc.get_threshold()
             gc.set_threshold(young, middle, max(_usual, RARITY))
-        _busy.add(run)
+        _busy.add(holder)
 
 
-def allow(run: object) -> None:
+def _allow(holder: object) -> None:
     """After the last busy run the threshold is as it was, unless somebody else has set it since."""
     with _lock:
         young, middle, old = gc.get_threshold()
-        if _busy == {run} and old == RARITY:
+        if _busy == {holder} and old == RARITY:
             gc.set_threshold(young, middle, _usual)
-        _busy.discard(run)
+        _busy.discard(holder)
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.RLock()
+    for holder in list(_busy):
+        _allow(holder)
+
+
+if hasattr(os, "register_at_fork"):  # not on Windows
+    os.register_at_fork(after_in_child=_after_fork)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import math
 import sys
 import threading
 from collections import deque
@@ -20,10 +19,12 @@ from procnb import clock
 from procnb.engine.commands import Command, Dropped, Emitted, Ended, Made, SetTimer, Start, Warn
 from procnb.engine.machine import Machine
 from procnb.engine.messages import Outcome, failure_of
+from procnb.engine.routing import failure_spreads
 from procnb.engine.snapshot import Snapshot
-from procnb.runtime import collector, loops, settling
+from procnb.runtime import loops, settling
 from procnb.runtime.attempt import Attempt
 from procnb.runtime.audience import Audience
+from procnb.runtime.collector import Respite
 from procnb.runtime.options import Options
 from procnb.runtime.output import capture_prints
 from procnb.runtime.recorder import Recorder
@@ -41,8 +42,8 @@ class Driver:
     # On Python 3.11, an object with this many attributes is slower to use without slots.
     __slots__ = (
         *("attempts", "audience", "draining", "eager_wakers", "handle", "lock", "loop", "machine", "options"),
-        *("recorder", "state", "status", "unterminated", "wakers", "write_error", "_busy_at", "_chores", "_context"),
-        *("_gates", "_kicked", "_launches", "_line", "_relay", "_settled_at", "_settling", "_strays", "_tasks"),
+        *("recorder", "state", "status", "unterminated", "wakers", "write_error", "_chores", "_context", "_gates"),
+        *("_kicked", "_launches", "_line", "_relay", "_respite", "_settled_at", "_settling", "_strays", "_tasks"),
         *("_timers", "_transitions", "_turn_booked"),
     )
 
@@ -70,10 +71,10 @@ class Driver:
         self._tasks: set[asyncio.Task[Any]] = set()
         self._relay: Relay | None = None  # of the task whose attempt is being committed
         self._line: deque[tuple[Attempt, Outcome | Tree]] = deque()  # ended, and not yet committed
-        self._gates = 0  # while any is shut, nothing is launched
+        self._gates: set[object] = set()  # while any is shut, nothing is launched
         self._kicked = self._settling = self._turn_booked = False
         self._transitions, self._settled_at = 0, -1
-        self._busy_at: float = self.state.last_id + collector.BUSY
+        self._respite = Respite(self.state.last_id, self._spawn)
 
     @property
     def settled(self) -> bool:
@@ -114,9 +115,6 @@ class Driver:
         was, status = self.status, self.machine.status
         self._transitions += 1
         self.status = status
-        if self.state.last_id > self._busy_at:
-            self._busy_at = math.inf
-            collector.put_off(self)
         quiet = reason == "step_done" and len(self.attempts) == started and (started > 0 or self._more_is_ready())
         if recorder.on:
             recorder.checkpoint(reason, step, was, status, quiet, edited)
@@ -140,13 +138,27 @@ class Driver:
 
     def kick(self) -> None:
         """Have the loop drain soon. From any thread."""
-        if self.loop.is_closed():  # the asyncio.run() that started this run has returned
-            self.loop = loops.home()
-            self._kicked = self._settling = self._turn_booked = False
-            self._chores.append(self._timers.arm)
+        if self.loop.is_closed():
+            with self.lock:
+                if self.loop.is_closed():
+                    self._move_home()
         if not self._kicked:
             self._kicked = True
             self.loop.call_soon_threadsafe(self._drain, context=self._context.copy())
+
+    def _move_home(self) -> None:
+        """The `asyncio.run` that started this run has returned, and the run's tasks and timers went with its loop."""
+        self.loop = loops.home()
+        self._kicked = self._settling = self._turn_booked = False
+        self._gates.clear()
+        self._chores += [self._timers.arm, partial(self._timers.count_time, False)]
+        lost = [attempt for attempt in self.attempts.values() if attempt.task and attempt.returned_at is None]
+        if any(attempt.trace.ctx for attempt in lost):  # a step's code was cut off
+            self.end("stopped")
+            return
+        for attempt in reversed(lost):
+            attempt.task = None
+            self._launches.appendleft(attempt)
 
     def _more_is_ready(self) -> bool:
         state = self.state
@@ -171,8 +183,8 @@ class Driver:
             if attempt.returned_at is not None:
                 now = attempt.returned_at
             elif attempt.task is not None:
-                self._strays.add(attempt)
-                self._chores.append(attempt.task.cancel)
+                self._strays.append(attempt)
+                self._chores.append(attempt.cancel)
             elif ended.status == "cancelled":  # it never began
                 trace.status = "cancelled"
                 return
@@ -218,7 +230,10 @@ class Driver:
         self.state.report_events = self.recorder.on or self.audience.listening
         if self.options.timeout is not None:
             self._timers.count_time(self.status == "running")
-        if self.status != "running" and not self._settling and not self.settled:
+        if self.status == "running":
+            if self.state.last_id > self._respite.due_at:
+                self._respite.begin()
+        elif not self._settling and not self.settled:
             self._settling = True
             self._spawn(self._settle())
         if self.eager_wakers:
@@ -254,7 +269,7 @@ class Driver:
             attempt, relay.next = relay.next, None
             try:
                 if self._strays:
-                    await self._outlast_stray(attempt)
+                    await self._outlast_strays(attempt)
                 holders = sys.getrefcount(attempt.task)
                 result = await attempt.run(self._attempt_timed_out)
             except asyncio.CancelledError:
@@ -279,10 +294,10 @@ class Driver:
             self._settling = True
             await self._settle()  # here, since that loop waits for no new task
 
-    async def _outlast_stray(self, attempt: Attempt) -> None:
+    async def _outlast_strays(self, attempt: Attempt) -> None:
         with self.lock:
-            stray = self._strays.before(attempt)
-        if stray:
+            strays = self._strays.before(attempt)
+        for stray in strays:
             await stray.gone()
 
     def _attempt_timed_out(self, attempt: Attempt) -> None:
@@ -294,8 +309,8 @@ class Driver:
                 self._line.append((attempt, result))
                 if attempt.returned_at is not None:  # thousands may wait, and the collector walks all that they hold
                     attempt.task = attempt.future = attempt.trace.ctx = attempt.trace.tell = None
-                if type(result) is not Outcome and attempt.job.attempt > attempt.job.node.spec.retries:
-                    self._commit_line(len(self._line))  # it may cancel the rest, which should then not begin
+                if type(result) is not Outcome and failure_spreads(attempt.job):
+                    self._commit_line(len(self._line))  # what it cancels should not begin
             else:
                 self._commit(attempt, result)
         self._drain()
@@ -385,10 +400,10 @@ class Driver:
             try:
                 await until
             finally:
-                self._gates -= 1
+                self._gates.discard(until)
             self._drain()
 
-        self._gates += 1
+        self._gates.add(until)
         self._spawn(gate())
 
     async def _save_first(self) -> None:
@@ -417,8 +432,8 @@ class Driver:
                 if self._gates and not self.state.ended:
                     return  # an async hook is still at work, and drains when it is done
                 with self.lock:
-                    self._settled_at, self._busy_at = mark, self.state.last_id + collector.BUSY
-                    collector.allow(self)
+                    self._respite.end(self.state.last_id)
+                    self._settled_at = mark
         finally:
             self._settling = False
         if self.state.ended and self.settled:

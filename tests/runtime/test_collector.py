@@ -8,7 +8,7 @@ import pytest
 from procnb import Pause, Process
 from procnb.runtime import collector
 
-WIDE = list(range(collector.BUSY))
+WIDE = list(range(2 * collector.BUSY))
 
 
 @pytest.fixture(autouse=True)
@@ -20,8 +20,8 @@ def thresholds(monkeypatch):
     monkeypatch.setattr(gc, "set_threshold", lambda *new: held.__setitem__(slice(None), new))
 
 
-def mapping(work):
-    return Process("map").add_step("work", work, map=True).on_event("start", "work")
+def mapping(work, **options):
+    return Process("map").add_step("work", work, map=True, **options).on_event("start", "work")
 
 
 async def look(item):
@@ -78,3 +78,22 @@ def test_a_threshold_that_is_set_during_the_run_stays():
 
     mapping(work).run(WIDE).raise_for_status()
     assert gc.get_threshold() == (500, 5, 3)
+
+
+def test_it_is_restored_when_the_loop_ends_under_the_run():
+    async def main():
+        arrived = asyncio.Event()
+
+        async def fail(item):
+            if item == WIDE[-1]:
+                arrived.set()
+            raise ValueError
+
+        run = mapping(fail, retries=1, backoff=60).start(WIDE)
+        await arrived.wait()
+        await asyncio.sleep(0.01)
+        return run, gc.get_threshold()
+
+    run, during = asyncio.run(main())
+    assert (during, gc.get_threshold()) == ((700, 10, collector.RARITY), (700, 10, 10))
+    run.stop()

@@ -254,3 +254,33 @@ async def test_each_item_gets_a_fresh_instance_whose_first_output_counts():
     run = await flow.start([1, 2])
     assert (run.result, run.step_states["each[1]/only"].activation_count) == ([[1], [2]], 1)
     assert "each[1] ended without emitting its output 'out'" in (await flow.start([1, 0])).error.reason
+
+
+@pytest.mark.parametrize("size", [5, 30, 300])
+def test_a_handled_failure_beside_a_map_lets_no_commit_in_before_its_items_start(size):
+    flow = Process("beside").add_step("handle", lambda error: None).set_error_handler("handle")
+    add(flow, "write", "start", lambda ctx: ctx.update(late=True))
+    add(flow, "bad", "start", lambda: boom())
+    add(flow, "each", "start", lambda item, ctx: "late" in ctx, map=True)
+    assert flow.run([0] * size).result == [False] * size
+
+
+@virtual
+async def test_a_step_outlasts_all_of_its_cancelled_attempts():
+    began = []
+
+    async def slow_to_clean_up():
+        began.append(elapsed())
+        try:
+            await asyncio.sleep(60)
+        finally:
+            await asyncio.sleep(10)
+
+    child = single(slow_to_clean_up)
+    add(child, "quit", "start", lambda delay: asyncio.sleep(delay, Terminate()))
+    run = Process("parent").add_process("sub", child).on_external_event("go", "sub").start()
+    for delay in (1, 1, 20):
+        run.send("go", delay)
+        await asyncio.sleep(2)
+    await run
+    assert began == [0, 11]
