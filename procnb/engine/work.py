@@ -64,7 +64,7 @@ class Work:
     node: Node
     wave: Wave
     id: int = field(default=0, kw_only=True)
-    saved: bool = field(default=False, kw_only=True)  # the last checkpoint holds it
+    saved: bool = field(default=False, kw_only=True)  # the journal holds it
 
 
 @dataclass(eq=False, slots=True)

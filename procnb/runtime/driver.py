@@ -323,6 +323,8 @@ class Driver:
                 self._commit_line(CROWD)
             elif not self._launches:
                 self.apply(self.machine.proceed(), None)
+            if self.recorder.on or self.audience.watchers:
+                self.recorder.journal.catch_up()
         self._drain()
 
     def _commit_line(self, count: int) -> None:

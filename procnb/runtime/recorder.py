@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from procnb import clock
-from procnb.engine import saving
 from procnb.engine.commands import Dropped, Emitted
+from procnb.engine.journal import Journal
 from procnb.engine.shape import shape_of
 from procnb.engine.state import State
 from procnb.errors import NotSaved
@@ -34,7 +34,7 @@ class Recorder:
         self.sync = self.durable and thread.timeline._sync
         self.unflushed = False
         pen.keep_last = thread.timeline._keep_last
-        self._state, self._journal = state, saving.Journal(state)
+        self._state, self.journal = state, Journal(state)
         self._record: dict[str, list[Tree]] = {}
         self._ended: dict[str | None, Trace] = {}  # since the last entry, each step's first
         self._changed: tuple[list[str], str] = [], "[]"  # the last entry's, with its JSON
@@ -81,7 +81,7 @@ class Recorder:
 
     def _save(self, status: str, reason: str, step: str | None, edited: list[str] | None = None) -> None:
         about, last = self._about(reason, step), self._ended.get(step) if self.policy == "step" else None
-        changes, changed = self._journal.changes(status, about)
+        changes, changed = self.journal.changes(status, about)
         if self.pen.fresh:
             changed = edited or (changed if self.policy != "step" or reason == "step_done" else [])
         if changed != self._changed[0]:
@@ -101,7 +101,7 @@ class Recorder:
 
     def skip_start(self) -> None:
         """The state is its branch's head, so there is nothing to save, and nothing in it counts as changed."""
-        self._journal.changes("", {})
+        self.journal.changes("", {})
 
     def unsaved(self, who: str, parts: Mapping[str, Tree], *, again: bool = False) -> Iterator[NotSaved]:
         """A warning for each place that holds an object by reference; once for each place and each object."""
@@ -115,4 +115,4 @@ class Recorder:
         return {"reason": reason, "step": step, "at": clock.now(), "last_id": self._state.last_id}
 
     def _whole(self, status: str, about: dict[str, Any]) -> Tree:
-        return saving.whole(self._state, status, about) | {"$run": {"epoch": self.epoch, "graph": self._graph}}
+        return self.journal.whole(status, about) | {"$run": {"epoch": self.epoch, "graph": self._graph}}

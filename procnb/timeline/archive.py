@@ -128,13 +128,14 @@ class Archive:
                 self.watchers.notify()
 
     def flush_if_quick(self, pen: Pen) -> bool:
-        """For an event loop: write the pen's next entry here and now, if that waits for no lock, read or prune.
+        """For an event loop: write the pen's next entry now, if it is small and waits for no lock, read or prune.
 
         Handing it to a thread and back would add a third to a step with durability="sync".
         """
         with if_free(self.write_lock) as free, self.store.at_hand() as at_hand:
             alone = [draft.pen for draft in self._pending[:3]] == [pen] and pen is self._hurried()
-            if free and at_hand and alone and pen.thread not in self._doubted and self._unpruned < PRUNE_EVERY:
+            plain = pen.thread not in self._doubted and self._unpruned < PRUNE_EVERY
+            if free and at_hand and alone and plain and not self._pending[0].chain.unencoded:
                 with suppress(TimelineError):  # the caller's flush will try again, and report it
                     self._write(pen.thread, self._pending[:1], hurry=True)
                     return True

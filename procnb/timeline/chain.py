@@ -1,10 +1,15 @@
-"""A keyframe and the changes after it, replayed on demand."""
+"""A keyframe and the changes after it: written link by link, and replayed on demand."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from procnb.values import Ref, Tree, apply, loads
+from procnb.values import Change, Ref, Tree, apply, encode_in_pieces, is_large, loads
+
+# A keyframe is written when the changes since the last outweigh it by this much, so disk stays linear in the data.
+KEYFRAME_RATIO = 4
+KEYFRAME_FLOOR = 64_000
+MANY_CHANGES = 500
 
 
 class Chain:
@@ -23,3 +28,35 @@ class Chain:
             tree = apply(tree, (change for changes in later for change in changes))
         self._last = link, tree
         return tree
+
+
+class NewChain(Chain):
+    """One that is being written. A large link stays a tree until it is stored, so the event loop need not encode it."""
+
+    __slots__ = ("_encode", "_late_size", "_size", "unencoded")
+
+    def __init__(self, keyframe: Tree, encode: Callable[[Tree], str], pins: Mapping[str, Ref]) -> None:
+        self._encode = encode
+        self.unencoded: dict[int, Tree] = {0: keyframe} if is_large(keyframe) else {}
+        self._size = self._late_size = 0  # of the changes; one for each thread that adds to it
+        super().__init__("" if self.unencoded else encode(keyframe), pins)
+
+    @property
+    def is_full(self) -> bool:
+        size = self._size + self._late_size
+        return size >= KEYFRAME_FLOOR and size >= KEYFRAME_RATIO * len(self.texts[0]) > 0
+
+    def add(self, changes: list[Change]) -> None:
+        if len(changes) < MANY_CHANGES:
+            self.texts.append(text := self._encode(changes))
+            self._size += len(text)
+        else:
+            self.texts.append("")
+            self.unencoded[len(self.texts) - 1] = changes
+
+    def finish(self) -> None:
+        """Give every link so far its text. Called under the archive's write lock."""
+        for link in list(self.unencoded):
+            self.texts[link] = text = encode_in_pieces(self.unencoded[link], self._encode)
+            self._late_size += len(text) if link else 0
+            del self.unencoded[link]

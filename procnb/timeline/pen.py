@@ -8,14 +8,10 @@ import random
 from collections.abc import Callable
 from typing import NamedTuple
 
-from procnb.timeline.chain import Chain
+from procnb.timeline.chain import NewChain
 from procnb.timeline.index import Index, Line, Mark, free_name, mark_of
 from procnb.timeline.stores.base import Row
-from procnb.values import Change, Ref, Tree
-
-# A keyframe is written when the changes since the last outweigh it by this much, so disk stays linear in the data.
-KEYFRAME_RATIO = 4
-KEYFRAME_FLOOR = 64_000
+from procnb.values import Change, Ref, Tree, encode_in_pieces
 
 
 class Label(NamedTuple):
@@ -37,7 +33,7 @@ class Draft(NamedTuple):
     created_at: float
     label: Label
     record: str | None
-    chain: Chain
+    chain: NewChain
     link: int
     texts: dict[str, str]
 
@@ -62,8 +58,7 @@ class Pen:
         self.keep_last: int | None = None
         self.row: Row | None = None  # the last one stored
         self._pins = pins
-        self._chain: Chain | None = None
-        self._allowance = 0
+        self._chain: NewChain | None = None
         self._hashes: dict[str, str] = {}
         self._new_texts: dict[str, str] = {}
         self._ids, self._pid = random.Random(), os.getpid()
@@ -82,12 +77,10 @@ class Pen:
         return key
 
     def draft(self, changes: list[Change], whole: Callable[[], Tree], at: float, label: Label, record: Tree) -> Draft:
-        if self._chain is not None and self._allowance > 0:
-            self._chain.texts.append(text := self.encode(changes))
-            self._allowance -= len(text)
+        if self._chain is None or self._chain.is_full:
+            self._chain = NewChain(whole(), self.encode, self._pins)
         else:
-            self._chain = Chain(text := self.encode(whole()), self._pins)
-            self._allowance = max(KEYFRAME_RATIO * len(text), KEYFRAME_FLOOR)
+            self._chain.add(changes)
         if self._pid != os.getpid():  # a forked process would repeat its parent's ids
             self._ids, self._pid = random.Random(), os.getpid()
         id, parent_id = f"{self._ids.getrandbits(64):016x}", self.last_id
@@ -123,10 +116,12 @@ def place(index: Index, drafts: list[Draft], find: Callable[[str], Mark | None])
             index.current = line.name
         lines[pen], parent = line, line.tip
         index.seq += 1
+        if draft.chain.unencoded:
+            draft.chain.finish()
         data = draft.chain.texts[draft.link]
         if not draft.link or line.head is None or line.head.id != draft.parent_id:
             line.base = index.seq
-            data = pen.encode(draft.chain.tree(draft.link)) if draft.link else data
+            data = encode_in_pieces(draft.chain.tree(draft.link), pen.encode) if draft.link else data
         version = parent.version + 1 if parent else 1
         start = index.seq, draft.id, parent and parent.id, line.name, version, draft.created_at, line.base
         rows[draft.id] = Row._make((*start, *draft.label, data, draft.record))

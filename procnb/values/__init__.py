@@ -8,6 +8,7 @@ step sees the same value in a live run as after a restart. docs/format.md lists 
 from procnb.values.changes import Change, apply, changes, same, starts_with
 from procnb.values.freeze import appended, freeze, refreeze
 from procnb.values.paths import child_path, children, differences, walk
+from procnb.values.pieces import encode_in_pieces, is_large
 from procnb.values.thaw import Copies, thaw, unrestorable
 from procnb.values.tree import MISSING, Document, Placeholder, Ref, Tree, encoder, loads, readable
 
@@ -25,8 +26,10 @@ __all__ = [
     "child_path",
     "children",
     "differences",
+    "encode_in_pieces",
     "encoder",
     "freeze",
+    "is_large",
     "loads",
     "readable",
     "refreeze",

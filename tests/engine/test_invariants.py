@@ -15,6 +15,7 @@ from procnb import Pause
 from procnb.engine import loading, saving, scheduling
 from procnb.engine.commands import Dropped, Emitted, Ended, SetTimer, Start
 from procnb.engine.explain import explain
+from procnb.engine.journal import Journal
 from procnb.engine.machine import Machine
 from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.state import Rules, State
@@ -35,8 +36,9 @@ class Bench:
         self.check(self.machine.start({"start": next(self.numbers)}))
 
     def take_up(self, state):
-        self.state, self.machine, self.journal = state, Machine(state), saving.Journal(state)
+        self.state, self.machine, self.journal = state, Machine(state), Journal(state)
         self.running, self.timers, self.saved = {}, {}, None
+        self.handed_out = None, None
         self.counts = Counter({node: node.count for node in state.nodes.values()})
         self.put, self.left, self.visits = [], [], []
 
@@ -108,7 +110,13 @@ class Bench:
         return self.machine.commit(job, outcome, 0)
 
     def whole(self):
-        return saving.whole(self.state, self.machine.status, {"last_id": self.state.last_id})
+        state = self.state
+        whole = self.journal.whole(self.machine.status, {"last_id": state.last_id})
+        nodes, listed = state.nodes.items(), filter(saving.is_listed, state.work.values())
+        assert whole["step_states"] == {path: {"state": n.state, "activation_count": n.count} for path, n in nodes}
+        assert whole["$visits"] == {path: [node.visits, node.failed] for path, node in nodes}
+        assert whole["$work"] == {str(work.id): saving.work_tree(work) for work in listed}
+        return whole
 
     def check(self, commands, restored=False):
         self.carry_out(commands)
@@ -124,6 +132,10 @@ class Bench:
             changes, _ = self.journal.changes(whole["status"], whole["$about"])
             self.saved = copy.deepcopy(whole) if self.saved is None else apply(self.saved, copy.deepcopy(changes))
             assert self.saved == whole
+            assert self.handed_out[0] == self.handed_out[1], "a snapshot changed afterwards"
+            self.handed_out = (whole, changes), copy.deepcopy((whole, changes))
+        else:
+            self.rng.choice([self.whole, self.journal.catch_up, int])()  # a view, a wide map's turn, or neither
 
     def carry_out(self, commands):
         state = self.state

@@ -8,7 +8,7 @@ import pytest
 
 import procnb
 from procnb import Pause, Process, Timeline, clock
-from procnb.timeline import pen
+from procnb.timeline import chain
 from procnb.values import encoder, freeze
 from tests.timeline.flows import counter
 from tests.values.samples import Point, evolved
@@ -105,7 +105,7 @@ def test_the_views_under_an_alias(review):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_data_at_agrees_with_every_entry(monkeypatch, seed):
-    monkeypatch.setattr(pen, "KEYFRAME_FLOOR", 3000)
+    monkeypatch.setattr(chain, "KEYFRAME_FLOOR", 3000)
     dice, timeline = random.Random(seed), Timeline()
     thread, data = timeline.thread("t"), {"context": {}}
     for _ in range(70):
