@@ -68,7 +68,7 @@ def test_widgets_are_imported_only_by_the_views():
 
 def test_the_engine_has_no_loop_clock_or_io():
     pure = {"__future__", "collections", "dataclasses", "datetime", "difflib", "enum", "functools", "hashlib", "re"}
-    allowed = [*pure, "operator", "reprlib", "types", "typing"]
+    allowed = [*pure, "itertools", "operator", "reprlib", "types", "typing"]
     allowed += ["procnb.engine", "procnb.values", "procnb.errors", "procnb.tracebacks"]
     engine = [found for found in IMPORTS if found.file.startswith("engine/")]
     assert [f for f in engine if not any(f"{f.module}.".startswith(f"{name}.") for name in allowed)] == []

@@ -12,6 +12,8 @@ from procnb.engine.work import Batch, Job, Node, Scope, Timer, Value
 from procnb.errors import RestoreError, hint
 from procnb.values import MISSING, Tree, child_path, same, unrestorable
 
+_ITEM = re.compile(r"\[\d+\](?=/)")
+
 
 @dataclass(frozen=True)
 class Edits:
@@ -27,7 +29,7 @@ class Edits:
 
 def drawn_as(path: str) -> str:
     """`each[0]/fry` is drawn as `each/fry`."""
-    return re.sub(r"\[\d+\](?=/)", "", path) if "/" in path else path
+    return _ITEM.sub("", path) if "/" in path else path
 
 
 def fresh(flow: Flow, rules: Rules, edits: Edits) -> State:

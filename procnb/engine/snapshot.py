@@ -57,9 +57,9 @@ def _question(pause: Tree) -> Tree:
 
 def _unconsumed(tree: Tree) -> Tree:
     found: dict[str, dict[str, list[Tree]]] = {}
-    for _, work in sorted(tree["$work"].items(), key=lambda pair: int(pair[0])):
-        if "slot" in work and not work.get("taken"):
-            found.setdefault(work["step"], {}).setdefault(work["slot"], []).append(work["data"])
+    waiting = [id for id, work in tree["$work"].items() if "slot" in work and not work.get("taken")]
+    for work in map(tree["$work"].get, sorted(waiting, key=int)):
+        found.setdefault(work["step"], {}).setdefault(work["slot"], []).append(work["data"])
     return found
 
 

@@ -22,9 +22,9 @@ def marks_of(tree: Tree) -> dict[str, Mark]:
     counts: Counter[str] = Counter()
     failed = set()
     for path, saved in tree["step_states"].items():
-        counts[drawn_as(path)] += saved["activation_count"]
+        counts[drawn := drawn_as(path)] += saved["activation_count"]
         if tree["$visits"][path][1]:
-            failed.add(drawn_as(path))
+            failed.add(drawn)
     phases: dict[str, set[str]] = {}
     progress: dict[str, str] = {}
     filled: dict[str, dict[str, None]] = {}

@@ -61,7 +61,7 @@ class Driver:
         self.eager_wakers: set[Callable[[], None]] = set()
         self.write_error: str | None = None
         self.draining = False
-        self.unterminated = self.state.root.walk()
+        self.unterminated = settling.to_terminate(self.state)
         self._timers = Timers(self._timer_fired, self._time_is_up, options.timeout)
         self._context = contextvars.copy_context()
         self._context.run(current.set, None)
@@ -224,7 +224,7 @@ class Driver:
                     break
         finally:
             self.draining = False
-        if not self._turn_booked and (not self._launches if self.state.backlog else self._line):
+        if not self._turn_booked and self._turn_is_due():
             self._turn_booked = True
             self.loop.call_soon(self._take_turn)
         self.state.report_events = self.recorder.on or self.audience.listening
@@ -314,6 +314,10 @@ class Driver:
             else:
                 self._commit(attempt, result)
         self._drain()
+
+    def _turn_is_due(self) -> bool:
+        """Behind a shut gate, launches must not pile up, since they all begin in the turn that it opens."""
+        return not self._launches if self.state.backlog else bool(self._line) and len(self._launches) < CROWD
 
     def _take_turn(self) -> None:
         """A little of a wide fan-out's work. All start before any commits, just as when there are only a few."""

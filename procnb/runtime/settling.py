@@ -37,6 +37,12 @@ def read_only_ctx(state: State, node: Node, inputs: Tree, resources: Any) -> Ctx
     return Ctx(Seed(state.context.view(), state.context.reducers, own, node.spec.config, inputs), resources, None)
 
 
+def to_terminate(state: State) -> Iterator[Node]:
+    """Lazily, since the instances of mapped sub-processes come and go. There may be thousands to walk."""
+    if any(step.on_terminate for _, step in state.root.flow.walk()):
+        yield from state.root.walk()
+
+
 async def terminate(nodes: Iterator[Node], state: State, audience: Audience, resources: Any) -> None:
     """If the loop ends in the middle, a later call goes on with the rest of `nodes`."""
     loop, context = asyncio.get_running_loop(), contextvars.copy_context()

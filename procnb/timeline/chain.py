@@ -58,5 +58,8 @@ class NewChain(Chain):
         """Give every link so far its text. Called under the archive's write lock."""
         for link in list(self.unencoded):
             self.texts[link] = text = encode_in_pieces(self.unencoded[link], self._encode)
-            self._late_size += len(text) if link else 0
-            del self.unencoded[link]
+            changes = self.unencoded.pop(link)
+            if link:
+                self._late_size += len(text)
+                while changes:  # freeing them all at once would hold the GIL too
+                    del changes[-MANY_CHANGES:]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 
 from procnb.values.tree import Tree
 
 PIECE = 5000  # items, which take a millisecond or two
 _CHARACTERS = 100  # as slow as one item
-_MOST_SPLITS = 100  # in a row, so that a deep tree does not exhaust the stack
+_WIDTH = 256  # items in a slice of a large list or dict
+_DEPTH = 100  # cuts within cuts, so that a deep tree does not exhaust the stack
 
 
 def is_large(tree: Tree) -> bool:
@@ -22,16 +24,21 @@ def is_large(tree: Tree) -> bool:
     return room <= 0
 
 
-def encode_in_pieces(tree: Tree, encode: Callable[[Tree], str], splits: int = 0) -> str:
+def encode_in_pieces(tree: Tree, encode: Callable[[Tree], str], depth: int = 0) -> str:
     """The same text as `encode(tree)`."""
-    if type(tree) not in (dict, list) or splits == _MOST_SPLITS or not is_large(tree):
+    if type(tree) not in (dict, list) or depth == _DEPTH or not is_large(tree):
         return encode(tree)
-    items, middle = list(tree), len(tree) // 2
-    if not middle:
-        inner = encode_in_pieces(tree[items[0] if type(tree) is dict else 0], encode, splits + 1)
-        return f"{{{encode(items[0])}:{inner}}}" if type(tree) is dict else f"[{inner}]"
-    first, second = (
-        encode_in_pieces({key: tree[key] for key in half} if type(tree) is dict else half, encode, splits + 1)
-        for half in (items[:middle], items[middle:])
-    )
-    return f"{first[:-1]},{second[1:]}"
+    if len(tree) > 1:
+        inside = ",".join(encode_in_pieces(part, encode, depth + 1)[1:-1] for part in _slices(tree))
+    elif type(tree) is list:
+        inside = encode_in_pieces(tree[0], encode, depth + 1)
+    else:
+        [(key, item)] = tree.items()
+        inside = f"{encode(key)}:{encode_in_pieces(item, encode, depth + 1)}"
+    return f"[{inside}]" if type(tree) is list else f"{{{inside}}}"
+
+
+def _slices(tree: Tree) -> Iterator[Tree]:
+    items, width = iter(tree.items() if type(tree) is dict else tree), min(_WIDTH, len(tree) // 2)
+    while part := type(tree)(islice(items, width)):
+        yield part

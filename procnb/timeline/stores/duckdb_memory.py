@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _NO_EXTENSIONS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-_BATCH_BYTES = 2**22  # packing one holds the GIL, and so the event loop
+_BATCH_BYTES = 2**20  # packing one holds the GIL, and so the event loop
 _UNPACKED = ", ".join(f"CAST(r[{i + 1}] AS {kind})" for i, kind in enumerate(ROW_TYPES.values()))
 
 
@@ -137,7 +137,11 @@ class MemoryStore(RelationalStore):
     def _insert(self, thread: str, rows: Sequence[Row]) -> None:
         # One JSON parameter is some thirty times faster than a parameter for each value.
         unpacked = f"SELECT ?, {_UNPACKED} FROM (SELECT unnest(from_json(?, '[[\"VARCHAR\"]]')) AS r)"
-        sizes = accumulate(len(row.data) + len(row.record or "") + 4000 for row in rows)
-        for _, some in groupby(zip(rows, sizes, strict=True), lambda pair: pair[1] // _BATCH_BYTES):
-            packed = json.dumps([row for row, _ in some], ensure_ascii=False)
-            self._run(f"INSERT INTO {self.db}procnb_rows {unpacked}", [thread, packed])
+        insert = f"INSERT INTO {self.db}procnb_rows"
+        sizes = accumulate(len(row.data) + len(row.record or "") + 600 for row in rows)
+        for _, pairs in groupby(zip(rows, sizes, strict=True), lambda pair: pair[1] // _BATCH_BYTES):
+            some = [row for row, _ in pairs]
+            if len(some[0].data) + len(some[0].record or "") > _BATCH_BYTES:  # such a row always opens a batch
+                self._run(f"{insert} VALUES (?{', ?' * len(Row._fields)})", [thread, *some.pop(0)])
+            if some:
+                self._run(f"{insert} {unpacked}", [thread, json.dumps(some, ensure_ascii=False)])
