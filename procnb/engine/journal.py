@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import chain
+from collections.abc import Collection
 from typing import Any
 
 from procnb.engine.context import Log, tree_of
@@ -31,7 +31,7 @@ class Journal:
         self._edges = 0
         # Since then, by step path or work id: what it was (None if it was not), and the changes from that.
         self._before: dict[str | int, Tree] = {}
-        self._changes: dict[str | int, list[Change]] = {}
+        self._changes: dict[str | int | None, list[Change]] = {None: []}  # None: the rest, which comes first
         self._named: dict[str, str] = {}
 
     def catch_up(self) -> None:
@@ -66,8 +66,8 @@ class Journal:
             "$work": self._work.copy(),
         }
 
-    def changes(self, status: str, about: dict[str, Any]) -> tuple[list[Change], list[str]]:
-        """The changes since the last call, and the names of the context keys and states among them."""
+    def changes(self, status: str, about: dict[str, Any]) -> tuple[Collection[list[Change]], list[str]]:
+        """The changes since the last call, in groups, and the names of the context keys and states among them."""
         self.catch_up()
         state = self._state
         found: list[Change] = [["set", ["$about"], about]]
@@ -80,9 +80,10 @@ class Journal:
         if len(state.edges) > self._edges:
             found.append(["append", ["$edges"], state.edges[self._edges :]])
             self._edges = len(state.edges)
-        found += chain.from_iterable(self._changes.values())
-        self._before, self._changes, self._named = {}, {}, {}
-        return found, named
+        groups = self._changes
+        groups[None] = found
+        self._before, self._changes, self._named = {}, {None: []}, {}
+        return groups.values(), named
 
     def _context_changes(self, found: list[Change]) -> list[str]:
         context, named = self._state.context, []

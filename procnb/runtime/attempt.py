@@ -8,7 +8,6 @@ import inspect
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import suppress
 from types import CoroutineType
 from typing import Any
 
@@ -20,6 +19,7 @@ from procnb.errors import InvalidState
 from procnb.runtime import remote
 from procnb.runtime.calling import call, call_to_the_end, too_slow
 from procnb.runtime.ctx import Ctx, Seed
+from procnb.runtime.futures import finished
 from procnb.runtime.threads import Threads, step_threads
 from procnb.runtime.trace import Trace, current
 from procnb.tracebacks import reason_of
@@ -120,10 +120,10 @@ class Attempt:
         sent = _couriers[executor].submit(_submit, executor, remote.run_step, request)
         try:
             self.future = future = await _result(sent)
-            await _done(future)
+            await finished(future)
         except asyncio.CancelledError:
             if not sent.cancelled():
-                await _done(_couriers[executor].submit(lambda: sent.result().cancel()))
+                await finished(_couriers[executor].submit(lambda: sent.result().cancel()))
             raise
         return _outcome(future)
 
@@ -153,7 +153,7 @@ class Attempt:
         if task := self.live_task:
             await asyncio.wait([task])
         if self.future and not self.future.done():
-            await _done(self.future)
+            await finished(self.future)
 
 
 _REPLACE = "Make a new executor, run the step's cell again, and call run.rerun()."
@@ -166,22 +166,10 @@ def _submit(executor: Executor, function: Callable[..., Any], argument: Any) -> 
         raise InvalidState(f"The step's executor takes no work ({reason_of(error)}). {_REPLACE}") from None
 
 
-async def _done(future: Future[Any]) -> None:
-    """Unlike `asyncio.wrap_future`, this keeps a cancelled future apart from a cancelled task."""
-    loop, done = asyncio.get_running_loop(), asyncio.Event()
-
-    def tell(_: object) -> None:
-        with suppress(RuntimeError):  # the loop is closed
-            loop.call_soon_threadsafe(done.set)
-
-    future.add_done_callback(tell)
-    await done.wait()
-
-
 async def _result(future: Future[Any]) -> Any:
     """It always gives up a turn, so that items which start together are all in flight, and share their parcels."""
     try:
-        await _done(future)
+        await finished(future)
     except asyncio.CancelledError:
         future.cancel()
         raise

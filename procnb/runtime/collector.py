@@ -1,8 +1,10 @@
-"""Making Python's full garbage collections rare while a run is busy.
+"""Keeping Python's garbage collections short while a run is busy.
 
 A full collection walks every object in the kernel and stops every thread for that long. Thousands of attempts in
-flight would set off one after another, and nearly all that they hold is freed without one. Young objects are still
-collected as usual.
+flight would set off one after another, and nearly all that they hold is freed without one.
+
+Python collects young objects when those made outnumber those freed. While a wide map frees as many as it makes, they
+pile up unseen, and the next collection walks them all. So they are also collected by the clock.
 """
 
 from __future__ import annotations
@@ -11,15 +13,18 @@ import asyncio
 import gc
 import os
 import threading
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
 BUSY = 200  # activations, delivered values and timers since the run last settled
-RARITY = 200  # middle collections to a full one. Python's is 10, and a map of 10,000 items makes up to 90
+RARITY = 500  # middle collections to a full one. Python's is 10, and the sweeps alone make 20 a second
+SWEEP_EVERY = 0.05  # seconds
 
 _lock = threading.RLock()
 _busy: set[object] = set()
 _usual = 0
+_swept_at = 0.0
 
 
 class Respite:
@@ -42,6 +47,14 @@ class Respite:
             _allow(task)
             if not task.get_loop().is_closed():
                 task.cancel()
+
+
+def sweep() -> None:
+    """Collect the young objects if that is due, unless the user has turned the collector off."""
+    global _swept_at
+    if _busy and time.monotonic() - _swept_at > SWEEP_EVERY and gc.isenabled() and gc.get_threshold()[0]:
+        gc.collect(1)
+        _swept_at = time.monotonic()
 
 
 async def _hold() -> None:

@@ -24,7 +24,7 @@ from procnb.engine.snapshot import Snapshot
 from procnb.runtime import loops, settling
 from procnb.runtime.attempt import Attempt
 from procnb.runtime.audience import Audience
-from procnb.runtime.collector import Respite
+from procnb.runtime.collector import Respite, sweep
 from procnb.runtime.options import Options
 from procnb.runtime.output import capture_prints
 from procnb.runtime.recorder import Recorder
@@ -329,6 +329,7 @@ class Driver:
                 self.apply(self.machine.proceed(), None)
             if self.recorder.on or self.audience.watchers:
                 self.recorder.journal.catch_up()
+        sweep()
         self._drain()
 
     def _commit_line(self, count: int) -> None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import threading
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any
 
 _IDLE_SECONDS = 10
@@ -21,30 +21,29 @@ class Threads(Executor):
         self._begin()
 
     def _begin(self) -> None:
-        self._jobs: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
-        self._queued = threading.Condition()
-        self._count = self._idle = 0
+        self._jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = SimpleQueue()
+        self._lock = threading.Lock()  # for sums alone, or the loop would wait for a holder that waits for the GIL
+        self._count = self._spare = 0  # spare: idle threads, less the jobs that wait for one
         self._pid = os.getpid()
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         if self._pid != os.getpid():  # threads do not survive a fork
             self._begin()
         future: Future[Any] = Future()
-        job, alone = partial(function, *args, **kwargs), False
-        with self._queued:
-            if len(self._jobs) >= self._idle and self._count < self._limit:
-                try:
-                    threading.Thread(target=self._serve, name=self._name, daemon=True).start()
-                except RuntimeError:  # Python 3.12 starts none once the main thread has ended
-                    alone = True
-                else:
-                    self._count += 1
-                    self._idle += 1
-            if not alone:
-                self._jobs.append((future, job))
-                self._queued.notify()
-        if alone:
-            _run(future, job)()
+        job = partial(function, *args, **kwargs)
+        with self._lock:
+            grows = self._spare <= 0 and self._count < self._limit
+            self._count += grows
+            self._spare += grows - 1
+        if grows:
+            try:
+                threading.Thread(target=self._serve, name=self._name, daemon=True).start()
+            except RuntimeError:  # Python 3.12 starts none once the main thread has ended
+                with self._lock:
+                    self._count -= 1
+                _run(future, job)()
+                return future
+        self._jobs.put((future, job))
         return future
 
     def _serve(self) -> None:
@@ -52,16 +51,17 @@ class Threads(Executor):
             pass
 
     def _do_one(self) -> bool:
-        with self._queued:
-            found = self._queued.wait_for(lambda: self._jobs, _IDLE_SECONDS)
-            self._idle -= 1
-            if not found:
-                self._count -= 1
-                return False
-            future, job = self._jobs.popleft()
+        try:
+            future, job = self._jobs.get(timeout=_IDLE_SECONDS)
+        except Empty:
+            with self._lock:
+                leaves = self._spare > 0  # or else a job is on its way
+                self._count -= leaves
+                self._spare -= leaves
+            return not leaves
         report = _run(future, job)
-        with self._queued:  # before the result is known, so that the next step of a chain reuses this thread
-            self._idle += 1
+        with self._lock:  # before the result is known, so that the next step of a chain reuses this thread
+            self._spare += 1
         report()
         return True
 

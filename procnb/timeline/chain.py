@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from procnb.values import Change, Ref, Tree, apply, encode_in_pieces, is_large, loads
 
@@ -46,20 +46,26 @@ class NewChain(Chain):
         size = self._size + self._late_size
         return size >= KEYFRAME_FLOOR and size >= KEYFRAME_RATIO * len(self.texts[0]) > 0
 
-    def add(self, changes: list[Change]) -> None:
-        if len(changes) < MANY_CHANGES:
+    def add(self, groups: Collection[list[Change]]) -> None:
+        """Changes come in groups, since even joining tens of thousands is too long a job for the loop."""
+        if len(groups) < MANY_CHANGES and len(changes := _joined(groups)) < MANY_CHANGES:
             self.texts.append(text := self._encode(changes))
             self._size += len(text)
         else:
             self.texts.append("")
-            self.unencoded[len(self.texts) - 1] = changes
+            self.unencoded[len(self.texts) - 1] = groups
 
     def finish(self) -> None:
         """Give every link so far its text. Called under the archive's write lock."""
         for link in list(self.unencoded):
-            self.texts[link] = text = encode_in_pieces(self.unencoded[link], self._encode)
-            changes = self.unencoded.pop(link)
+            tree = _joined(self.unencoded[link]) if link else self.unencoded[link]
+            self.texts[link] = text = encode_in_pieces(tree, self._encode)
+            del self.unencoded[link]
             if link:
                 self._late_size += len(text)
-                while changes:  # freeing them all at once would hold the GIL too
-                    del changes[-MANY_CHANGES:]
+                while tree:  # freeing them all at once would hold the GIL too
+                    del tree[-MANY_CHANGES:]
+
+
+def _joined(groups: Collection[list[Change]]) -> list[Change]:
+    return [change for group in groups for change in group]

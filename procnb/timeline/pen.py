@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from procnb.timeline.chain import NewChain
@@ -76,7 +76,9 @@ class Pen:
             self._new_texts[key] = text
         return key
 
-    def draft(self, changes: list[Change], whole: Callable[[], Tree], at: float, label: Label, record: Tree) -> Draft:
+    def draft(
+        self, changes: Collection[list[Change]], whole: Callable[[], Tree], at: float, label: Label, record: Tree
+    ) -> Draft:
         if self._chain is None or self._chain.is_full:
             self._chain = NewChain(whole(), self.encode, self._pins)
         else:

@@ -59,7 +59,7 @@ class Thread(Displayable):
             pen, last = self._saver or (Pen(self.name, archive.encode, archive.pins), MISSING)
             pen.keep_last, self._saver = self.timeline._keep_last, (pen, tree)
             label = Label(meta=archive.encode(meta_tree))
-            archive.submit(pen.draft(changes(last, tree, []), lambda: tree, clock.now(), label, None))
+            archive.submit(pen.draft([changes(last, tree, [])], lambda: tree, clock.now(), label, None))
             archive.flush()
             assert pen.row
             return self._entry(pen.row, lambda: tree)

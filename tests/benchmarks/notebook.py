@@ -76,6 +76,7 @@ BUSY = {
     "The same, `max_concurrency=100`": f"wide(max_concurrency=100), list(range({STEPS}))",
     "Map of 10,000 items that wait 50 ms": f"wide(wait), list(range({STEPS}))",
     "Map of 10,000 items, plain `def`": f"wide(lambda item: item), list(range({STEPS}))",
+    "The same, waiting 50 ms": f"wide(lambda item: time.sleep(flows.NAP)), list(range({STEPS}))",
     "Map of 500 sub-processes": "nested(), list(range(500))",
     "Map of 10,000 sub-processes": f"nested(), list(range({STEPS}))",
 }

@@ -129,7 +129,8 @@ class Bench:
         assert explain(self.state, self.machine.status, 0)
         if self.saved is None or self.rng.random() < 0.6:  # the other policies skip checkpoints
             whole = self.whole()
-            changes, _ = self.journal.changes(whole["status"], whole["$about"])
+            groups, _ = self.journal.changes(whole["status"], whole["$about"])
+            changes = [change for group in groups for change in group]
             self.saved = copy.deepcopy(whole) if self.saved is None else apply(self.saved, copy.deepcopy(changes))
             assert self.saved == whole
             assert self.handed_out[0] == self.handed_out[1], "a snapshot changed afterwards"

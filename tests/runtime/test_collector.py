@@ -66,6 +66,18 @@ def test_the_last_of_two_busy_runs_restores_it():
     assert asyncio.run(main()) == ((700, 10, collector.RARITY), (700, 10, 10))
 
 
+@pytest.mark.parametrize(
+    ("items", "enabled", "swept"), [(WIDE, True, True), (WIDE, False, False), (WIDE[:100], True, False)]
+)
+def test_a_busy_run_collects_young_garbage_unless_the_collector_is_off(monkeypatch, items, enabled, swept):
+    generations = set()
+    monkeypatch.setattr(collector, "SWEEP_EVERY", -1)
+    monkeypatch.setattr(gc, "isenabled", lambda: enabled)
+    monkeypatch.setattr(gc, "collect", generations.add)
+    mapping(look).run(items).raise_for_status()
+    assert generations == ({1} if swept else set())
+
+
 def test_a_higher_threshold_of_the_users_stays():
     gc.set_threshold(500, 5, 5000)
     assert mapping(look).run(WIDE).result[-1] == gc.get_threshold() == (500, 5, 5000)

@@ -1,0 +1,62 @@
+"""The pool that plain steps run on, and how the loop hears of their ends."""
+
+import asyncio
+import random
+import threading
+import time
+from concurrent.futures import Future
+
+from procnb.runtime import futures, threads
+from procnb.runtime.threads import Threads
+
+
+def test_the_pool_grows_to_its_limit_and_queues_the_rest():
+    pool, together = Threads(4, "test"), threading.Barrier(4)
+
+    def meet():
+        together.wait(10)
+        return threading.current_thread()
+
+    jobs = [pool.submit(meet) for _ in range(12)]
+    assert len({job.result(10) for job in jobs}) == 4
+
+
+def test_jobs_in_a_row_share_one_thread():
+    pool = Threads(4, "test")
+    assert len({pool.submit(threading.current_thread).result(10) for _ in range(50)}) == 1
+
+
+def test_no_job_is_lost_while_idle_threads_leave(monkeypatch):
+    monkeypatch.setattr(threads, "_IDLE_SECONDS", 0.0005)
+    pool, rng, used = Threads(3, "test"), random.Random(1), set()
+    for _ in range(200):
+        jobs = [pool.submit(threading.current_thread) for _ in range(rng.randint(1, 5))]
+        used |= {job.result(10) for job in jobs}
+        time.sleep(rng.random() / 1000)
+    for thread in used:
+        thread.join(10)
+    assert not any(thread.is_alive() for thread in used)
+    assert pool.submit(sum, [1, 2]).result(10) == 3
+
+
+def test_futures_that_end_together_wake_their_waiters_in_order_and_a_few_in_each_turn():
+    async def main():
+        pending, woken = [Future() for _ in range(10 * futures.WAKES_PER_TURN + 1)], []
+
+        async def wait(future):
+            await futures.finished(future)
+            woken.append(future)
+
+        tasks = [asyncio.create_task(wait(future)) for future in pending]
+        await asyncio.sleep(0)
+        for future in pending:
+            future.set_result(None)
+        most = 0
+        for _ in range(20):
+            before = len(woken)
+            await asyncio.sleep(0)
+            most = max(most, len(woken) - before)
+        assert (woken, most) == (pending, futures.WAKES_PER_TURN)
+        await asyncio.gather(*tasks)
+
+    asyncio.run(main())
