@@ -19,6 +19,7 @@ from procnb.timeline.index import Index, free_name
 from procnb.timeline.pen import Draft, Pen, place
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Commit, Head, Row, Store, if_free
+from procnb.timeline.stores.duckdb_exit import gate
 from procnb.values import Ref, Tree, encoder
 from procnb.watching import Watchers
 
@@ -241,9 +242,11 @@ class Archive:
 
 @atexit.register
 def _write_at_exit() -> None:
-    for archive in list(_all):
+    archives = list(_all)
+    for archive in archives:
         archive.write_lock.acquire()  # first, and for good: a writer that the seal stopped would hold it
-        archive.store.seal()
+    gate.seal()
+    for archive in archives:
         try:
             if archive.store.durable and archive in _busy:
                 archive.flush()

@@ -217,11 +217,12 @@ def test_every_on_terminate_runs_when_the_loop_ends_under_a_run(script):
     assert script(source).split() == [*"abcd", "stopped"]
 
 
-def test_a_script_that_ends_while_a_daemon_thread_reads_exits_cleanly(script):
-    source = """
+@pytest.mark.parametrize("location", [None, "t.duckdb", "sqlite:///t.db"])
+def test_a_script_that_ends_while_a_daemon_thread_reads_exits_cleanly(script, location):
+    source = f"""
         import contextlib
 
-        timeline, has_read = Timeline(), threading.Event()
+        timeline, has_read = Timeline({location!r}), threading.Event()
 
         def read():
             while True:
@@ -231,6 +232,22 @@ def test_a_script_that_ends_while_a_daemon_thread_reads_exits_cleanly(script):
 
         threading.Thread(target=read, daemon=True).start()
         has_read.wait()
+        """
+    assert script(source) == ""
+
+
+def test_a_script_that_ends_while_a_daemon_thread_frees_timelines_exits_cleanly(script):
+    source = """
+        timelines, has_freed = [Timeline() for _ in range(40)], threading.Event()
+        assert all(len(timeline.sql("SELECT 1")) for timeline in timelines)
+
+        def free():
+            while timelines:
+                timelines.pop()
+                has_freed.set()
+
+        threading.Thread(target=free, daemon=True).start()
+        has_freed.wait()
         """
     assert script(source) == ""
 

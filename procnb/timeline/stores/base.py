@@ -140,9 +140,6 @@ class Store(ABC):
         """Whether, inside it, one more hurried commit like the last would take only moments and wait for nobody."""
         yield False
 
-    def seal(self) -> None:  # noqa: B027
-        """Python is ending. A store that would abort it, if a daemon thread were inside, keeps other threads out."""
-
     def rest(self) -> None:  # noqa: B027
         """Let go of anything that hurried commits kept hold of."""
 

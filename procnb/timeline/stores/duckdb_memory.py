@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import accumulate, groupby
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from procnb.errors import TimelineError
 from procnb.timeline.stores import views
 from procnb.timeline.stores.base import Head, Row
+from procnb.timeline.stores.duckdb_exit import gate
 from procnb.timeline.stores.relational import ROW_TYPES, RelationalStore
 
 if TYPE_CHECKING:
@@ -31,11 +31,15 @@ class MemoryStore(RelationalStore):
     name = "The in-memory timeline"
     durable = False
     db = "store.main."
+    _gate = gate  # for `__del__`, which may outlive this module's globals
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = self._gate.lock()
         self._connection: duckdb.DuckDBPyConnection | None = None
         self._has_views = False
+
+    def __del__(self) -> None:
+        self._gate.free(self, "_connection")
 
     def open(self) -> None:
         """Connecting takes tens of milliseconds, so it waits for the first write."""
@@ -49,9 +53,6 @@ class MemoryStore(RelationalStore):
 
     def close(self) -> None:
         """The data lives as long as a run or a view refers to it."""
-
-    def seal(self) -> None:
-        self._lock.acquire()
 
     def query(self, sql: str, params: Any) -> pd.DataFrame:
         import duckdb
