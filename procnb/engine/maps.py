@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from itertools import filterfalse
 
 from procnb.engine import routing
 from procnb.engine.commands import Ended, Made
@@ -33,7 +34,7 @@ def begin(state: State, batch: Batch) -> None:
         return
     batch.items = items
     started = {job.index for job in batch.jobs.values()} | batch.results.keys()
-    batch.todo = deque(() if batch.abandoned else (i for i in range(len(batch.items)) if i not in started))
+    batch.todo = deque(() if batch.abandoned else filterfalse(started.__contains__, range(len(items))))
     go_on(state, batch)
 
 

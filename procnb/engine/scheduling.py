@@ -13,10 +13,11 @@ from procnb.values import Tree
 
 # A big map starts over several transitions, so that none of them holds the event loop for long.
 STARTS_PER_TRANSITION = 20
+STARTS_FROM_BACKLOG = 8
 
 
 def schedule(state: State) -> None:
-    budget, state.backlog = STARTS_PER_TRANSITION, False
+    budget, state.backlog = STARTS_FROM_BACKLOG if state.backlog else STARTS_PER_TRANSITION, False
     ready, limit = state.ready, state.rules.max_concurrency
     while not state.ended:
         if state.drained:

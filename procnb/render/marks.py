@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import NamedTuple
 
 from procnb.engine.loading import drawn_as
@@ -18,27 +17,31 @@ class Mark(NamedTuple):
 
 
 def marks_of(tree: Tree) -> dict[str, Mark]:
-    """By the path that each step is drawn as."""
-    counts: Counter[str] = Counter()
-    failed = set()
+    """By the path that each step is drawn as. A mapped sub-process may have tens of thousands of steps and jobs."""
+    drawn = {path: drawn_as(path) for path in tree["step_states"]}
+    counts = dict.fromkeys(drawn.values(), 0)
     for path, saved in tree["step_states"].items():
-        counts[drawn := drawn_as(path)] += saved["activation_count"]
-        if tree["$visits"][path][1]:
-            failed.add(drawn)
+        counts[drawn[path]] += saved["activation_count"]
+    failed = {drawn[path] for path, visits in tree["$visits"].items() if visits[1]}
     phases: dict[str, set[str]] = {}
     progress: dict[str, str] = {}
     filled: dict[str, dict[str, None]] = {}
+    jobs = set()
     for work in tree["$work"].values():
-        path = drawn_as(work["step"])
-        if work["kind"] == "value":
+        path, kind = drawn[work["step"]], work["kind"]
+        if kind == "job":
+            jobs.add((path, work["phase"]))
+        elif kind == "value":
             filled.setdefault(path, {})[work["slot"]] = None
-        elif work["kind"] == "batch":
+        elif kind == "batch":
             progress[path] = f"{len(work['results'])}/{work['size']}"
             phases.setdefault(path, set()).add("ready")
-        if work["kind"] == "job" or (implies_running(work) and tree["status"] == "running"):
-            while path:  # a sub-process shows what its steps do
-                phases.setdefault(path, set()).add(work.get("phase", "running"))
-                path = path.rpartition("/")[0]
+            if implies_running(work) and tree["status"] == "running":
+                jobs.add((path, "running"))
+    for path, phase in jobs:
+        while path:  # a sub-process shows what its steps do
+            phases.setdefault(path, set()).add(phase)
+            path = path.rpartition("/")[0]
     ran = {path[:end] for path, count in counts.items() if count for end, c in enumerate(f"{path}/") if c == "/"}
     marks = {}
     for path, count in counts.items():

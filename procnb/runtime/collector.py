@@ -17,12 +17,13 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from procnb.turns import busy
+
 BUSY = 200  # activations, delivered values and timers since the run last settled
 RARITY = 500  # middle collections to a full one. Python's is 10, and the sweeps alone make 20 a second
 SWEEP_EVERY = 0.05  # seconds
 
 _lock = threading.RLock()
-_busy: set[object] = set()
 _usual = 0
 _swept_at = 0.0
 
@@ -52,7 +53,7 @@ class Respite:
 def sweep() -> None:
     """Collect the young objects if that is due, unless the user has turned the collector off."""
     global _swept_at
-    if _busy and time.monotonic() - _swept_at > SWEEP_EVERY and gc.isenabled() and gc.get_threshold()[0]:
+    if busy and time.monotonic() - _swept_at > SWEEP_EVERY and gc.isenabled() and gc.get_threshold()[0]:
         gc.collect(1)
         _swept_at = time.monotonic()
 
@@ -69,25 +70,25 @@ async def _hold() -> None:
 def _put_off(holder: object) -> None:
     global _usual
     with _lock:
-        if not _busy:
+        if not busy:
             young, middle, _usual = gc.get_threshold()
             gc.set_threshold(young, middle, max(_usual, RARITY))
-        _busy.add(holder)
+        busy.add(holder)
 
 
 def _allow(holder: object) -> None:
     """After the last busy run the threshold is as it was, unless somebody else has set it since."""
     with _lock:
         young, middle, old = gc.get_threshold()
-        if _busy == {holder} and old == RARITY:
+        if busy == {holder} and old == RARITY:
             gc.set_threshold(young, middle, _usual)
-        _busy.discard(holder)
+        busy.discard(holder)
 
 
 def _after_fork() -> None:
     global _lock
     _lock = threading.RLock()
-    for holder in list(_busy):
+    for holder in list(busy):
         _allow(holder)
 
 

@@ -34,7 +34,8 @@ from procnb.runtime.timers import Timers
 from procnb.runtime.trace import Trace, current
 from procnb.values import Ref, Tree
 
-CROWD = 20  # of more attempts than this, those that end wait in line, and this many commit in a turn of the loop
+CROWD = 20  # of more attempts than this, those that end wait in line
+COMMITS_PER_TURN = 8  # from that line, in a turn of the loop
 live: dict[Driver, None] = {}  # also what keeps a run going when nobody holds its handle
 
 
@@ -324,7 +325,7 @@ class Driver:
         self._turn_booked = False
         with self.lock:
             if not self.state.backlog:
-                self._commit_line(CROWD)
+                self._commit_line(COMMITS_PER_TURN)
             elif not self._launches:
                 self.apply(self.machine.proceed(), None)
             if self.recorder.on or self.audience.watchers:

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
-WAKES_PER_TURN = 20
+WAKES_PER_TURN = 8
 
 
 class _Bell:

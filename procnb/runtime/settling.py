@@ -24,8 +24,9 @@ _threads = Threads(64, "procnb-settle")  # apart from the steps', which may all 
 async def flush(recorder: Recorder, *, hurry: bool = False) -> str | None:
     """Write the run's entries, off the loop. Returns what went wrong, if anything."""
     recorder.unflushed = False
+    write = partial(recorder.archive.flush, hurry=True) if hurry else recorder.archive.flush_in_turn
     try:
-        await asyncio.get_running_loop().run_in_executor(_threads, partial(recorder.archive.flush, hurry=hurry))
+        await asyncio.get_running_loop().run_in_executor(_threads, write)
     except TimelineError as error:
         recorder.unflushed = True
         return str(error)

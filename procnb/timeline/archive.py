@@ -20,11 +20,13 @@ from procnb.timeline.pen import Draft, Pen, place
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Commit, Head, Row, Store, if_free
 from procnb.timeline.stores.duckdb_exit import gate
+from procnb.turns import turn
 from procnb.values import Ref, Tree, encoder
 from procnb.watching import Watchers
 
 BATCH_DELAY = 0.25  # seconds that an entry waits for others
 RETRY_DELAY = 1.0
+TURN_PATIENCE = 0.2  # short, since an entry is to be on disk within a second
 # Past either of these, runs wait for the store. A busy event loop would otherwise starve the writing thread.
 MAX_PENDING = 5000
 MAX_AGE = 0.6
@@ -128,6 +130,11 @@ class Archive:
                 self.trouble = None
                 self.watchers.notify()
 
+    def flush_in_turn(self) -> None:
+        """For a background thread."""
+        with turn(TURN_PATIENCE):
+            self.flush()
+
     def flush_if_quick(self, pen: Pen) -> bool:
         """For an event loop: write the pen's next entry now, if it is small and waits for no lock, read or prune.
 
@@ -228,7 +235,7 @@ class Archive:
             try:
                 # While a run with durability="sync" is busy, it writes for itself, and must keep its hold.
                 if seen == self._submitted or (self._pending and time.monotonic() - self._oldest > BATCH_DELAY / 2):
-                    self.flush()
+                    self.flush_in_turn()
             except TimelineError as error:
                 # DuckDB's own exit hook can fail a write that is under way. `_write_at_exit` repeats it, or says so.
                 if not trouble and threading.main_thread().is_alive():

@@ -8,8 +8,11 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from procnb.turns import turn
+
 _log = logging.getLogger("procnb")
 REST = 12  # after a job, the thread rests this many times as long as the job worked
+LONGEST_REST = 2.0  # seconds; also its longest wait for a turn
 
 
 class Painter:
@@ -53,8 +56,9 @@ class Painter:
             with self._lock:
                 due, self._due = self._due, {}
             while due:
-                self._do(due.popitem()[0])
-            self._hurried.wait(min(2.0, max(self._interval, REST * (time.thread_time() - began))))
+                with turn(LONGEST_REST, self._hurried.is_set):
+                    self._do(due.popitem()[0])
+            self._hurried.wait(min(LONGEST_REST, max(self._interval, REST * (time.thread_time() - began))))
 
     @staticmethod
     def _do(job: Callable[[], None]) -> None:

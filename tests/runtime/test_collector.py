@@ -15,7 +15,7 @@ WIDE = list(range(2 * collector.BUSY))
 def thresholds(monkeypatch):
     """Some Pythons ignore the third threshold, so these tests keep their own."""
     held = [700, 10, 10]
-    monkeypatch.setattr(collector, "_busy", set())
+    monkeypatch.setattr(collector, "busy", set())
     monkeypatch.setattr(gc, "get_threshold", lambda: tuple(held))
     monkeypatch.setattr(gc, "set_threshold", lambda *new: held.__setitem__(slice(None), new))
 
