@@ -90,7 +90,9 @@ class Recorder:
         label = Label(reason, step, status, last.status if last else None, last.duration_ms if last else None, names)
         if self._graph is None:
             self._graph = self.pen.attach(json.dumps(shape_of(self._state.root.flow)))
-        draft = self.pen.draft(changes, lambda: self._whole(status, about), about["at"], label, self._record or None)
+        # The entry that opens a wide map holds its list several times. To weigh every entry would slow all steps.
+        record, large = self._record or None, self._state.backlog
+        draft = self.pen.draft(changes, lambda: self._whole(status, about), about["at"], label, record, large=large)
         self._record, self._ended, self.unflushed = {}, {}, True
         self.archive.submit(draft)
 

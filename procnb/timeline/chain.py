@@ -46,9 +46,9 @@ class NewChain(Chain):
         size = self._size + self._late_size
         return size >= KEYFRAME_FLOOR and size >= KEYFRAME_RATIO * len(self.texts[0]) > 0
 
-    def add(self, groups: Collection[list[Change]]) -> None:
+    def add(self, groups: Collection[list[Change]], *, large: bool) -> None:
         """Changes come in groups, since even joining tens of thousands is too long a job for the loop."""
-        if len(groups) < MANY_CHANGES and len(changes := _joined(groups)) < MANY_CHANGES:
+        if not large and len(groups) < MANY_CHANGES and len(changes := _joined(groups)) < MANY_CHANGES:
             self.texts.append(text := self._encode(changes))
             self._size += len(text)
         else:

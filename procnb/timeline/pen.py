@@ -32,10 +32,14 @@ class Draft(NamedTuple):
     parent_id: str | None
     created_at: float
     label: Label
-    record: str | None
+    record: str | dict[str, Tree] | None  # a large one is encoded when it is placed
     chain: NewChain
     link: int
     texts: dict[str, str]
+
+    @property
+    def is_encoded(self) -> bool:
+        return not self.chain.unencoded and not isinstance(self.record, dict)
 
 
 class Pen:
@@ -77,18 +81,27 @@ class Pen:
         return key
 
     def draft(
-        self, changes: Collection[list[Change]], whole: Callable[[], Tree], at: float, label: Label, record: Tree
+        self,
+        changes: Collection[list[Change]],
+        whole: Callable[[], Tree],
+        at: float,
+        label: Label,
+        record: Tree,
+        *,
+        large: bool = False,
     ) -> Draft:
+        """`large` leaves the encoding to whoever stores it."""
         if self._chain is None or self._chain.is_full:
             self._chain = NewChain(whole(), self.encode, self._pins)
         else:
-            self._chain.add(changes)
+            self._chain.add(changes, large=large)
         if self._pid != os.getpid():  # a forked process would repeat its parent's ids
             self._ids, self._pid = random.Random(), os.getpid()
         id, parent_id = f"{self._ids.getrandbits(64):016x}", self.last_id
         texts, self._new_texts, self.last_id = self._new_texts, {}, id
         link = len(self._chain.texts) - 1
-        return Draft(self, id, parent_id, at, label, record and self.encode(record), self._chain, link, texts)
+        record = self.encode(record) if record and not large else record
+        return Draft(self, id, parent_id, at, label, record, self._chain, link, texts)
 
     def stored(self, row: Row) -> None:
         self.row, self.opens, self.takes_over = row, False, False
@@ -126,7 +139,8 @@ def place(index: Index, drafts: list[Draft], find: Callable[[str], Mark | None])
             data = encode_in_pieces(draft.chain.tree(draft.link), pen.encode) if draft.link else data
         version = parent.version + 1 if parent else 1
         start = index.seq, draft.id, parent and parent.id, line.name, version, draft.created_at, line.base
-        rows[draft.id] = Row._make((*start, *draft.label, data, draft.record))
+        record = encode_in_pieces(draft.record, pen.encode) if isinstance(draft.record, dict) else draft.record
+        rows[draft.id] = Row._make((*start, *draft.label, data, record))
         line.head = Mark(draft.id, line.name, index.seq, version)
         line.count += 1
         if line.name == index.current:

@@ -1,5 +1,6 @@
 """An entry with very many parts is encoded by whoever stores it, and comes back like any other."""
 
+import json
 import threading
 
 import pytest
@@ -25,6 +26,8 @@ def test_a_run_is_restored_from_the_middle_of_a_wide_map(location, durability):
     with Timeline(location, durability=durability) as timeline:
         run = wide().run(items, context={"table": list(range(20_000))}, timeline=timeline, thread="t")
         assert run.result == items
+        [(inputs, result)] = timeline.sql("SELECT inputs, result FROM activations WHERE step = 'split'").values
+        assert json.loads(inputs)["item"] == json.loads(result) == items
         thread = timeline.thread("t")
         ids = thread.history().id
         for id in (ids.iloc[1], ids.iloc[len(ids) // 2]):
@@ -70,3 +73,25 @@ def test_the_loop_encodes_no_entry_of_a_wide_map(tmp_path, durability):
         flow.run(list(range(1000)), timeline=timeline, thread="t").raise_for_status()
         largest = max(len(row.data) for row in archive.reader("t").rows(heavy=True))
     assert max(sizes[loop[0]]) < largest / 10
+
+
+def test_the_loop_does_not_encode_the_list_that_opens_a_wide_map(tmp_path):
+    async def make(n):
+        return [f"item {i}".center(600) for i in range(n)]
+
+    async def where(item):
+        return threading.get_ident()
+
+    flow = Process("wide").add_step("make", make).add_step("where", where, map=True)
+    with Timeline(tmp_path / "t.duckdb") as timeline:
+        archive, encoders = timeline._archive, set()
+        encode = archive.encode
+
+        def watched(tree):
+            if "item 998" in (text := encode(tree)) and "item 999" in text:
+                encoders.add(threading.get_ident())
+            return text
+
+        archive.encode = watched
+        run = flow.on_event("start", "make").on_event("make.done", "where").run(1000, timeline=timeline)
+    assert encoders and run.result[0] not in encoders
