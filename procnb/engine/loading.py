@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from procnb.engine import maps, routing, slots
 from procnb.engine.spec import Binding, Flow
@@ -27,6 +28,7 @@ class Edits:
         return bool(self.context or self.states or self.inputs)
 
 
+@lru_cache(maxsize=2**15)  # each redraw of a mapped sub-process asks for every step of every instance
 def drawn_as(path: str) -> str:
     """`each[0]/fry` is drawn as `each/fry`."""
     return _ITEM.sub("", path) if "/" in path else path
