@@ -211,3 +211,23 @@ def test_the_files_own_views_and_macros_are_not_used(tmp_path, sound):
         timeline.sql("FROM store.entries")
     run_sql(path, "ALTER TABLE procnb_texts RENAME TO other; CREATE VIEW procnb_texts AS FROM other")
     assert_refused(path, "not a timeline")
+
+
+def row_groups(path):
+    with duckdb.connect(path, read_only=True) as connection:
+        return len(set(connection.sql("SELECT row_group_id FROM pragma_storage_info('procnb_rows')").fetchall()))
+
+
+def test_a_write_leaves_earlier_large_rows_where_they_are(tmp_path):
+    values = [random.Random(n).randbytes(600_000) for n in range(6)]
+    with Timeline(tmp_path / "t.duckdb") as timeline:
+        saved = [timeline.thread("t").save(value) for value in values]
+        assert [timeline.thread("t").load(entry.id).data for entry in saved] == values
+    assert row_groups(tmp_path / "t.duckdb") == len(values)
+
+
+def test_small_rows_after_a_large_one_are_still_merged(tmp_path):
+    with Timeline(tmp_path / "t.duckdb") as timeline:
+        for value in (random.Random(0).randbytes(600_000), *range(24)):
+            timeline.thread("t").save(value)
+    assert row_groups(tmp_path / "t.duckdb") <= 16

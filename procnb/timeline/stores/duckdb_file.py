@@ -10,7 +10,7 @@ import re
 import secrets
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from procnb.errors import TimelineError
@@ -27,6 +27,7 @@ _OPTIONS = "TYPE duckdb, ROW_GROUP_SIZE 2048"
 _NEW_FILE = f"({_OPTIONS}, STORAGE_VERSION 'v1.4.0', BLOCK_SIZE 16384)"  # DuckDB 1.4 opens it, and it starts small
 # Left to itself, DuckDB does not compress a column that holds one long text, such as a keyframe.
 _ROWS = re.sub(r"\b(data|record) TEXT", r"\g<0> USING COMPRESSION zstd", TABLES["procnb_rows"])
+BYTES_PER_ROW = 2**18  # of the file, for each row that is written between two merges of its row groups
 _HEADERS = 3 * 4096  # bytes before the first block
 _jitter = random.SystemRandom()
 
@@ -41,6 +42,7 @@ class FileStore(MemoryStore):
         self._leased_at: float | None = None
         self._quick = False  # the last hurried commit was
         self._revs: dict[str, str | None] = {}  # true while the lease lasts
+        self._row_count = 0  # true while the file is attached
 
     def open(self) -> None:
         folder = os.path.dirname(self._path)
@@ -149,9 +151,22 @@ class FileStore(MemoryStore):
                 if self._connection is not None:
                     self._run("DETACH DATABASE IF EXISTS store")
 
+    def _insert(self, thread: str, rows: Sequence[Row]) -> None:
+        """Each write begins a row group, which takes a block or more. Merging those rewrites all that they hold.
+
+        So the larger the file, the more rows come between merges. Neither the spare blocks nor the rewriting then
+        outgrow the data, and a file of very large rows is never merged.
+        """
+        super()._insert(thread, rows)
+        between = 1 << (os.path.getsize(self._path) // BYTES_PER_ROW).bit_length()
+        if self._row_count % between + len(rows) >= between:
+            self._run("RESET max_vacuum_tasks")
+        self._row_count += len(rows)
+
     def _attach(self, *, write: bool) -> None:
         self._take_lock(write)
         try:
+            self._run("SET max_vacuum_tasks = 0")
             self._check()
             if self._run(f"SELECT 1 FROM {self.db}procnb_tail LIMIT 1"):  # a writer died during its lease
                 if not write:
@@ -188,11 +203,12 @@ class FileStore(MemoryStore):
 
     def _check(self) -> None:
         # These must be tables: a view of the same name would run the file's own SQL.
-        tables = {name for (name,) in self._run("SELECT table_name FROM duckdb_tables() WHERE database_name = 'store'")}
+        tables = dict(self._run("SELECT table_name, estimated_size FROM duckdb_tables() WHERE database_name = 'store'"))
         if "procnb_format" in tables:
             check_format(self._run(f"SELECT max(version) FROM {self.db}procnb_format")[0][0], self.name)
-        if not tables >= {*TABLES, "procnb_tail"}:
+        if not tables.keys() >= {*TABLES, "procnb_tail"}:
             raise TimelineError(f"{self.name} is a DuckDB database, but not a timeline. Choose another path.")
+        self._row_count = tables["procnb_rows"]
 
     def _check_length(self) -> None:
         """DuckDB opens a file that has lost its end, and fails only when a query reaches that far."""
