@@ -4,72 +4,106 @@ from __future__ import annotations
 
 import os
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from functools import partial
-from queue import Empty, SimpleQueue
 from typing import Any
 
+STINT = 0.0005  # seconds of work after which a thread takes no more jobs until it is called again
 _IDLE_SECONDS = 10
+_Job = tuple[Future[Any], Callable[[], Any]]
 
 
 class Threads(Executor):
-    """A pool of daemon threads. The standard pool is joined at exit, so one hung step would keep Python alive."""
+    """A pool of daemon threads. The standard pool is joined at exit, so one hung step would keep Python alive.
+
+    Only one thread at a time is called to the queue, and once it has a job it calls the next. Jobs that wait let go of
+    the GIL, so they fan out at once. Short jobs that compute end before many have begun, and so the event loop does not
+    queue for the GIL behind hundreds of them.
+    """
 
     def __init__(self, limit: int, name: str) -> None:
         self._limit, self._name = limit, name
         self._begin()
 
     def _begin(self) -> None:
-        self._jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = SimpleQueue()
-        self._lock = threading.Lock()  # for sums alone, or the loop would wait for a holder that waits for the GIL
-        self._count = self._spare = 0  # spare: idle threads, less the jobs that wait for one
+        self._jobs: deque[_Job] = deque()
+        self._lock = threading.Lock()  # never held for long, or the loop would wait for a holder that waits for the GIL
+        self._idle: list[threading.Lock] = []  # each one's thread waits for it to be released
+        self._called = False  # a thread is on its way to the queue
+        self._count = 0
         self._pid = os.getpid()
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         if self._pid != os.getpid():  # threads do not survive a fork
             self._begin()
         future: Future[Any] = Future()
-        job = partial(function, *args, **kwargs)
-        with self._lock:
-            grows = self._spare <= 0 and self._count < self._limit
-            self._count += grows
-            self._spare += grows - 1
-        if grows:
-            try:
-                threading.Thread(target=self._serve, name=self._name, daemon=True).start()
-            except RuntimeError:  # Python 3.12 starts none once the main thread has ended
-                with self._lock:
-                    self._count -= 1
-                _run(future, job)()
-                return future
-        self._jobs.put((future, job))
+        self._jobs.append((future, partial(function, *args, **kwargs)))
+        if not self._call_one():
+            while job := self._take():
+                _run(*job)()
         return future
 
-    def _serve(self) -> None:
-        while self._do_one():
-            pass
-
-    def _do_one(self) -> bool:
+    def _call_one(self) -> bool:
+        """Returns False if a new thread was needed and did not start, as from Python 3.12 once the main one ends."""
+        grows = False
         try:
-            future, job = self._jobs.get(timeout=_IDLE_SECONDS)
-        except Empty:
             with self._lock:
-                leaves = self._spare > 0  # or else a job is on its way
-                self._count -= leaves
-                self._spare -= leaves
-            return not leaves
-        report = _run(future, job)
-        with self._lock:  # before the result is known, so that the next step of a chain reuses this thread
-            self._spare += 1
-        report()
+                if self._jobs and not self._called and (self._idle or self._count < self._limit):
+                    self._called, grows = True, not self._idle
+                    self._count += grows
+                    if not grows:
+                        self._idle.pop().release()
+            if grows:
+                threading.Thread(target=self._serve, name=self._name, daemon=True).start()
+        except BaseException as error:  # also an interrupt, or nobody would be called again
+            with self._lock:
+                self._count, self._called = self._count - grows, False
+            if isinstance(error, RuntimeError):
+                return False
+            raise
         return True
+
+    def _take(self) -> _Job | None:
+        with self._lock:
+            return self._jobs.popleft() if self._jobs else None
+
+    def _serve(self) -> None:
+        bell = threading.Lock()
+        bell.acquire()
+        while True:
+            self._work(bell)
+            while not bell.acquire(timeout=_IDLE_SECONDS):
+                with self._lock:
+                    if bell in self._idle:  # or else it has just been called
+                        self._idle.remove(bell)
+                        self._count -= 1
+                        return
+
+    def _work(self, bell: threading.Lock) -> None:
+        until, report = time.thread_time() + STINT, _nothing
+        job, self._called = self._take(), False
+        self._call_one()
+        while job:
+            report()
+            report = _run(*job)
+            job = self._take() if time.thread_time() < until else None
+        with self._lock:  # before the result is known, so that the next step of a chain reuses this thread
+            self._idle.append(bell)
+        report()
+        self._call_one()
+
+
+def _nothing() -> object:
+    return None
 
 
 def _run(future: Future[Any], job: Callable[[], Any]) -> Callable[[], object]:
     """Returns the call that tells the future."""
     if not future.set_running_or_notify_cancel():
-        return tuple
+        return _nothing
     try:
         return partial(future.set_result, job())
     except BaseException as error:

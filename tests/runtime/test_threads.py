@@ -5,6 +5,9 @@ import random
 import threading
 import time
 from concurrent.futures import Future
+from contextlib import suppress
+
+import pytest
 
 from procnb.runtime import futures, threads
 from procnb.runtime.threads import Threads
@@ -24,6 +27,36 @@ def test_the_pool_grows_to_its_limit_and_queues_the_rest():
 def test_jobs_in_a_row_share_one_thread():
     pool = Threads(4, "test")
     assert len({pool.submit(threading.current_thread).result(10) for _ in range(50)}) == 1
+
+
+def test_few_short_jobs_that_compute_are_under_way_at_once():
+    pool, under_way, waited = Threads(100, "test"), set(), threading.Barrier(100)
+
+    def compute():
+        under_way.add(thread := threading.get_ident())
+        until = time.thread_time() + 0.001
+        while time.thread_time() < until:
+            pass
+        others = len(under_way)
+        under_way.remove(thread)
+        return others
+
+    for job in [pool.submit(waited.wait, 10) for _ in range(100)]:  # so that all its threads are there
+        job.result(10)
+    assert max(job.result(30) for job in [pool.submit(compute) for _ in range(400)]) < 10
+
+
+@pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
+def test_no_job_is_lost_when_a_thread_does_not_start(monkeypatch, error):
+    def refuse(thread):
+        raise error
+
+    pool, done = Threads(1, "test"), []
+    with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+        patch.setattr(threading.Thread, "start", refuse)
+        pool.submit(done.append, 1).result(0)
+    pool.submit(done.append, 2).result(10)
+    assert done == [1, 2]
 
 
 def test_no_job_is_lost_while_idle_threads_leave(monkeypatch):
