@@ -87,7 +87,9 @@ def test_awkward_text_stays_text(open_notebook):
     view.get_by_role("button", name="Resume").click()
     expect(view.get_by_role("alert")).to_contain_text(NASTY)
     view.locator("[data-step]").first.click()
+    expect(view.get_by_label("Filter by step")).to_have_value(NASTY)
     view.locator("tr[data-entry]").last.click()
+    expect(view.locator("tr[data-entry]").last).to_have_attribute("aria-current", "true")
     view.get_by_label("Compare with").select_option(index=3)
     for name in ("header", "canvas", "history", "branches", "inspector", "compare", "timing"):
         expect(view.locator(f'[data-panel="{name}"]')).to_contain_text(NASTY)
