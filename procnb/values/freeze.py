@@ -64,6 +64,18 @@ def _utf8_size(text: str) -> int:
         return 0
 
 
+def _message_size(value: dict[Any, Any]) -> int:
+    """The size of a dict that holds only a few texts, as most of a chat's do; or else 0."""
+    size = 2
+    for key, item in value.items():
+        if type(item) is not str or type(key) is not str or key == "$" or not key.isascii():
+            return 0
+        if not (length := len(item) + 3 if item.isascii() else _utf8_size(item)):
+            return 0
+        size += len(key) + 4 + length
+    return size if size < MAX_BYTES // 6 else 0
+
+
 class _Freezer:
     __slots__ = ("deepest", "done", "size")
 
@@ -101,6 +113,11 @@ class _Freezer:
         if kind is int:
             self.spend(value.bit_length() // 4)
             return {"$": "int", "hex": hex(value)}
+        if kind is dict and len(value) <= 8 and depth < MAX_DEPTH and (size := _message_size(value)):
+            self.spend(size)
+            if depth > self.deepest:
+                self.deepest = depth
+            return value.copy()
         known = self.done.get(id(value))
         if known and depth + known[3] < MAX_DEPTH:
             self.spend(known[2])

@@ -268,6 +268,20 @@ def test_a_shared_part_counts_at_its_deepest():
         freeze([part, _nested(WRAPS["list"], 60, part)])
 
 
+def test_a_message_counts_as_a_level():
+    part = _nested(WRAPS["list"], 49, {"role": "user", "content": "x" * 2000})
+    assert freeze([part, _nested(WRAPS["list"], 49, part)])[0] == part
+    for value in (_nested(WRAPS["list"], 51, part), [part, _nested(WRAPS["list"], 50, part)]):
+        with pytest.raises(ValueError, match="nested over 100 deep"):
+            freeze(value)
+
+
+@pytest.mark.parametrize("message", [{}, {"a": "潮"}, {"$": "tuple"}, {"a": "\ud800"}, {"\ud800": "a"}, {1: "a"}])
+def test_a_dict_of_texts_is_copied_and_comes_back(message):
+    assert freeze(message) is not message
+    assert_identical(stored(message), message)
+
+
 def test_a_value_that_holds_itself():
     loop = {"a": []}
     loop["a"].append(loop)
@@ -285,8 +299,10 @@ def test_a_value_that_holds_itself():
         lambda: "\0" * (44 * 2**20),
         lambda: np.broadcast_to(0.0, (10**6, 10**6)),
         lambda: _nested(lambda v: [v, v], 90),
+        lambda: [{"content": "潮" * 2**20}] * 86,
+        lambda: {"content": "\0" * (44 * 2**20)},
     ],
-    ids=["texts", "bytes", "escapes", "array", "doubling"],
+    ids=["texts", "bytes", "escapes", "array", "doubling", "chat", "message"],
 )
 def test_the_limit_on_size(make):
     with pytest.raises(ValueError, match="over 256 MB"):
