@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias
 
 Tree: TypeAlias = Any
+_LONG = 200_000  # characters, which take a few milliseconds to decode
 ATOMS = frozenset({str, int, float, bool, type(None)})
 
 
@@ -96,6 +97,7 @@ def encoder(on_ref: Callable[[Ref], Tree] = Ref.describe) -> Callable[[Tree], st
 def loads(text: str, pinned: Mapping[str, Ref] | None = None) -> Tree:
     """JSON text as a tree. `pinned` gives back the objects that an in-memory timeline holds by reference."""
     if not pinned:
-        return json.loads(text)
+        # Other threads get the GIL only while Python code runs, such as a hook.
+        return json.loads(text, object_hook=(lambda o: o) if len(text) > _LONG else None)
     refs = pinned
     return json.loads(text, object_hook=lambda o: refs.get(str(o.get("pin")), o) if o.get("$") == "object" else o)

@@ -133,7 +133,10 @@ class MemoryStore(RelationalStore):
             raise
 
     def _run(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
-        return self._connect().execute(sql, params).fetchall()
+        result, rows = self._connect().execute(sql, params), []
+        while (row := result.fetchone()) is not None:  # fetchall would hold the GIL from the first row to the last
+            rows.append(row)
+        return rows
 
     def _insert(self, thread: str, rows: Sequence[Row]) -> None:
         # One JSON parameter is some thirty times faster than a parameter for each value.
