@@ -11,7 +11,7 @@ from concurrent.futures import Executor, Future
 from functools import partial
 from typing import Any
 
-STINT = 0.0005  # seconds of work after which a thread takes no more jobs until it is called again
+STINT = 0.002  # seconds after which a thread takes no more jobs until it is called again
 _IDLE_SECONDS = 10
 _Job = tuple[Future[Any], Callable[[], Any]]
 
@@ -83,13 +83,13 @@ class Threads(Executor):
                         return
 
     def _work(self, bell: threading.Lock) -> None:
-        until, report = time.thread_time() + STINT, _nothing
+        until, report = time.monotonic() + STINT, _nothing
         job, self._called = self._take(), False
         self._call_one()
         while job:
             report()
             report = _run(*job)
-            job = self._take() if time.thread_time() < until else None
+            job = self._take() if time.monotonic() < until else None
         with self._lock:  # before the result is known, so that the next step of a chain reuses this thread
             self._idle.append(bell)
         report()
