@@ -232,7 +232,7 @@ class Driver:
         if self.options.timeout is not None:
             self._timers.count_time(self.status == "running")
         if self.status == "running":
-            if self.state.last_id > self._respite.due_at:
+            if self.state.last_id > self._respite.due_at or self.state.backlog or self.recorder.unencoded:
                 self._respite.begin()
         elif not self._settling and not self.settled:
             self._settling = True
@@ -251,6 +251,9 @@ class Driver:
                 recorder.unflushed = not recorder.archive.flush_if_quick(recorder.pen)
         if recorder.unflushed and (recorder.sync or recorder.archive.behind):
             self._shut_gate(self._save_first())
+            return False
+        if recorder.unencoded:
+            self._shut_gate(settling.encode(recorder))
             return False
         capture_prints()
         with self.lock:
@@ -440,6 +443,7 @@ class Driver:
                 if self._gates and not self.state.ended:
                     return  # an async hook is still at work, and drains when it is done
                 with self.lock:
+                    self.recorder.unencoded.clear()
                     self._respite.end(self.state.last_id)
                     self._settled_at = mark
         finally:

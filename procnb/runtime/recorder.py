@@ -15,7 +15,7 @@ from procnb.engine.shape import shape_of
 from procnb.engine.state import State
 from procnb.errors import NotSaved
 from procnb.runtime.trace import Trace
-from procnb.timeline.pen import Label, Pen
+from procnb.timeline.pen import Draft, Label, Pen
 from procnb.timeline.reader import Reader
 from procnb.timeline.thread import Thread
 from procnb.timeline.unsaved import not_saved, refs_in
@@ -33,6 +33,7 @@ class Recorder:
         self.durable = self.on and self.archive.store.durable
         self.sync = self.durable and thread.timeline._sync
         self.unflushed = False
+        self.unencoded: list[Draft] = []  # no step starts until they are, so a run cannot outpace its store by far
         pen.keep_last = thread.timeline._keep_last
         self._state, self.journal = state, Journal(state)
         self._record: dict[str, list[Tree]] = {}
@@ -90,10 +91,10 @@ class Recorder:
         label = Label(reason, step, status, last.status if last else None, last.duration_ms if last else None, names)
         if self._graph is None:
             self._graph = self.pen.attach(json.dumps(shape_of(self._state.root.flow)))
-        # The entry that opens a wide map holds its list several times. To weigh every entry would slow all steps.
-        record, large = self._record or None, self._state.backlog
-        draft = self.pen.draft(changes, lambda: self._whole(status, about), about["at"], label, record, large=large)
+        draft = self.pen.draft(changes, lambda: self._whole(status, about), about["at"], label, self._record or None)
         self._record, self._ended, self.unflushed = {}, {}, True
+        if draft.is_large and not self.sync:
+            self.unencoded.append(draft)
         self.archive.submit(draft)
 
     def reader(self) -> Reader:

@@ -33,6 +33,12 @@ async def flush(recorder: Recorder, *, hurry: bool = False) -> str | None:
     return None
 
 
+async def encode(recorder: Recorder) -> None:
+    """Encode the run's large entries, off the loop."""
+    while recorder.unencoded:
+        await asyncio.get_running_loop().run_in_executor(_threads, recorder.unencoded.pop().encoded)
+
+
 def read_only_ctx(state: State, node: Node, inputs: Tree, resources: Any) -> Ctx:
     own = MISSING if node.spec.map else node.state
     return Ctx(Seed(state.context.view(), state.context.reducers, own, node.spec.config, inputs), resources, None)

@@ -143,7 +143,7 @@ class Archive:
         with if_free(self.write_lock) as free, self.store.at_hand() as at_hand:
             alone = [draft.pen for draft in self._pending[:3]] == [pen] and pen is self._hurried()
             plain = pen.thread not in self._doubted and self._unpruned < PRUNE_EVERY
-            if free and at_hand and alone and plain and self._pending[0].is_encoded:
+            if free and at_hand and alone and plain and not self._pending[0].is_large:
                 with suppress(TimelineError):  # the caller's flush will try again, and report it
                     self._write(pen.thread, self._pending[:1], hurry=True)
                     return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Collection, Mapping
 
 from procnb.values import Change, Ref, Tree, apply, encode_in_pieces, is_large, loads
@@ -31,14 +32,14 @@ class Chain:
 
 
 class NewChain(Chain):
-    """One that is being written. A large link stays a tree until it is stored, so the event loop need not encode it."""
+    """One that is being written. A large link stays a tree until `finish`, so the event loop need not encode it."""
 
-    __slots__ = ("_encode", "_late_size", "_size", "unencoded")
+    __slots__ = ("_encode", "_late_size", "_lock", "_size", "unencoded")
 
     def __init__(self, keyframe: Tree, encode: Callable[[Tree], str], pins: Mapping[str, Ref]) -> None:
-        self._encode = encode
+        self._encode, self._lock = encode, threading.Lock()
         self.unencoded: dict[int, Tree] = {0: keyframe} if is_large(keyframe) else {}
-        self._size = self._late_size = 0  # of the changes; one for each thread that adds to it
+        self._size = self._late_size = 0  # of the changes; `add` and `finish` each keep their own
         super().__init__("" if self.unencoded else encode(keyframe), pins)
 
     @property
@@ -46,9 +47,10 @@ class NewChain(Chain):
         size = self._size + self._late_size
         return size >= KEYFRAME_FLOOR and size >= KEYFRAME_RATIO * len(self.texts[0]) > 0
 
-    def add(self, groups: Collection[list[Change]], *, large: bool) -> None:
+    def add(self, groups: Collection[list[Change]]) -> None:
         """Changes come in groups, since even joining tens of thousands is too long a job for the loop."""
-        if not large and len(groups) < MANY_CHANGES and len(changes := _joined(groups)) < MANY_CHANGES:
+        changes = _joined(groups) if len(groups) < MANY_CHANGES else None
+        if changes is not None and len(changes) < MANY_CHANGES and not is_large([change[-1] for change in changes]):
             self.texts.append(text := self._encode(changes))
             self._size += len(text)
         else:
@@ -56,15 +58,16 @@ class NewChain(Chain):
             self.unencoded[len(self.texts) - 1] = groups
 
     def finish(self) -> None:
-        """Give every link so far its text. Called under the archive's write lock."""
-        for link in list(self.unencoded):
-            tree = _joined(self.unencoded[link]) if link else self.unencoded[link]
-            self.texts[link] = text = encode_in_pieces(tree, self._encode)
-            del self.unencoded[link]
-            if link:
-                self._late_size += len(text)
-                while tree:  # freeing them all at once would hold the GIL too
-                    del tree[-MANY_CHANGES:]
+        """Give every link so far its text."""
+        with self._lock:
+            for link in list(self.unencoded):
+                tree = _joined(self.unencoded[link]) if link else self.unencoded[link]
+                self.texts[link] = text = encode_in_pieces(tree, self._encode)
+                del self.unencoded[link]
+                if link:
+                    self._late_size += len(text)
+                    while tree:  # freeing them all at once would hold the GIL too
+                        del tree[-MANY_CHANGES:]
 
 
 def _joined(groups: Collection[list[Change]]) -> list[Change]:

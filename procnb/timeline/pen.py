@@ -6,12 +6,13 @@ import hashlib
 import os
 import random
 from collections.abc import Callable, Collection
+from functools import cache, partial
 from typing import NamedTuple
 
 from procnb.timeline.chain import NewChain
 from procnb.timeline.index import Index, Line, Mark, free_name, mark_of
 from procnb.timeline.stores.base import Row
-from procnb.values import Change, Ref, Tree, encode_in_pieces
+from procnb.values import Change, Ref, Tree, encode_in_pieces, is_large
 
 
 class Label(NamedTuple):
@@ -32,14 +33,21 @@ class Draft(NamedTuple):
     parent_id: str | None
     created_at: float
     label: Label
-    record: str | dict[str, Tree] | None  # a large one is encoded when it is placed
+    record: str | Callable[[], str] | None  # a large one is encoded when it is first asked for
     chain: NewChain
     link: int
     texts: dict[str, str]
 
     @property
-    def is_encoded(self) -> bool:
-        return not self.chain.unencoded and not isinstance(self.record, dict)
+    def is_large(self) -> bool:
+        """Whether `encoded` may take long."""
+        return bool(self.chain.unencoded) or callable(self.record)
+
+    def encoded(self) -> tuple[str, str | None]:
+        """Its link and its record. From any thread."""
+        if self.chain.unencoded:
+            self.chain.finish()
+        return self.chain.texts[self.link], self.record() if callable(self.record) else self.record
 
 
 class Pen:
@@ -81,26 +89,19 @@ class Pen:
         return key
 
     def draft(
-        self,
-        changes: Collection[list[Change]],
-        whole: Callable[[], Tree],
-        at: float,
-        label: Label,
-        record: Tree,
-        *,
-        large: bool = False,
+        self, changes: Collection[list[Change]], whole: Callable[[], Tree], at: float, label: Label, record: Tree
     ) -> Draft:
-        """`large` leaves the encoding to whoever stores it."""
         if self._chain is None or self._chain.is_full:
             self._chain = NewChain(whole(), self.encode, self._pins)
         else:
-            self._chain.add(changes, large=large)
+            self._chain.add(changes)
         if self._pid != os.getpid():  # a forked process would repeat its parent's ids
             self._ids, self._pid = random.Random(), os.getpid()
         id, parent_id = f"{self._ids.getrandbits(64):016x}", self.last_id
         texts, self._new_texts, self.last_id = self._new_texts, {}, id
         link = len(self._chain.texts) - 1
-        record = self.encode(record) if record and not large else record
+        if record:
+            record = cache(partial(encode_in_pieces, record, self.encode)) if is_large(record) else self.encode(record)
         return Draft(self, id, parent_id, at, label, record, self._chain, link, texts)
 
     def stored(self, row: Row) -> None:
@@ -131,15 +132,12 @@ def place(index: Index, drafts: list[Draft], find: Callable[[str], Mark | None])
             index.current = line.name
         lines[pen], parent = line, line.tip
         index.seq += 1
-        if draft.chain.unencoded:
-            draft.chain.finish()
-        data = draft.chain.texts[draft.link]
+        data, record = draft.encoded()
         if not draft.link or line.head is None or line.head.id != draft.parent_id:
             line.base = index.seq
             data = encode_in_pieces(draft.chain.tree(draft.link), pen.encode) if draft.link else data
         version = parent.version + 1 if parent else 1
         start = index.seq, draft.id, parent and parent.id, line.name, version, draft.created_at, line.base
-        record = encode_in_pieces(draft.record, pen.encode) if isinstance(draft.record, dict) else draft.record
         rows[draft.id] = Row._make((*start, *draft.label, data, record))
         line.head = Mark(draft.id, line.name, index.seq, version)
         line.count += 1

@@ -14,18 +14,24 @@ _DEPTH = 100  # cuts within cuts, so that a deep tree does not exhaust the stack
 
 
 def is_large(tree: Tree) -> bool:
-    room, todo = PIECE, [tree]
-    while todo and room > 0:
-        part = todo.pop()
-        if type(part) is str:
+    """Breadth first, so that lengths mostly settle it before items are looked at."""
+    room, found = PIECE, [tree]
+    for part in found:
+        kind = type(part)
+        if kind is str:
             room -= len(part) // _CHARACTERS
-        elif type(part) in (dict, list) and (room := room - len(part)) > 0:
-            todo += part.values() if type(part) is dict else part
+        elif kind is dict or kind is list:
+            room -= len(part)
+            if room <= 0:
+                break
+            found += part.values() if kind is dict else part
     return room <= 0
 
 
 def encode_in_pieces(tree: Tree, encode: Callable[[Tree], str], depth: int = 0) -> str:
     """The same text as `encode(tree)`."""
+    if type(tree) is str and len(tree) > (width := PIECE * _CHARACTERS):
+        return '"' + "".join(encode(tree[at : at + width])[1:-1] for at in range(0, len(tree), width)) + '"'
     if type(tree) not in (dict, list) or depth == _DEPTH or not is_large(tree):
         return encode(tree)
     if len(tree) > 1:

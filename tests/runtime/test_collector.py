@@ -29,7 +29,16 @@ async def look(item):
 
 
 def test_a_small_run_changes_nothing():
-    assert set(mapping(look).run(WIDE[:100]).result) == {(700, 10, 10)}
+    assert set(mapping(look).run(WIDE[:10]).result) == {(700, 10, 10)}
+
+
+def test_a_wide_map_is_busy_from_its_start():
+    assert mapping(look).run(WIDE).result[30] == (700, 10, collector.RARITY)
+
+
+def test_a_run_that_passes_on_a_large_value_is_busy():
+    flow = Process("chain").add_step("one", lambda: list(range(10_000))).add_step("two", look)
+    assert flow.on_event("start", "one").on_event("one.done", "two").run().result == (700, 10, collector.RARITY)
 
 
 @pytest.mark.parametrize("status", ["completed", "failed", "paused"])
@@ -67,7 +76,7 @@ def test_the_last_of_two_busy_runs_restores_it():
 
 
 @pytest.mark.parametrize(
-    ("items", "enabled", "swept"), [(WIDE, True, True), (WIDE, False, False), (WIDE[:100], True, False)]
+    ("items", "enabled", "swept"), [(WIDE, True, True), (WIDE, False, False), (WIDE[:10], True, False)]
 )
 def test_a_busy_run_collects_young_garbage_unless_the_collector_is_off(monkeypatch, items, enabled, swept):
     generations = set()

@@ -1,4 +1,4 @@
-"""An entry with very many parts is encoded by whoever stores it, and comes back like any other."""
+"""An entry with very many parts is encoded off the event loop, and comes back like any other."""
 
 import json
 import threading
@@ -95,3 +95,41 @@ def test_the_loop_does_not_encode_the_list_that_opens_a_wide_map(tmp_path):
         archive.encode = watched
         run = flow.on_event("start", "make").on_event("make.done", "where").run(1000, timeline=timeline)
     assert encoders and run.result[0] not in encoders
+
+
+@pytest.mark.parametrize("durability", ["batch", "sync"])
+@pytest.mark.parametrize("way", ["returned", "emitted", "written"])
+@pytest.mark.parametrize("value", ["潮" * 600_000, [{"content": f"潮{n}"} for n in range(3000)]], ids=["text", "chat"])
+def test_a_large_value_is_encoded_off_the_loop_before_the_next_step(tmp_path, durability, way, value):
+    flow, encoders, seen = Process("large"), set(), []
+
+    @flow.step(on="start", emits=["made"])
+    async def make(ctx):
+        if way == "returned":
+            return value
+        ctx.emit("made", value) if way == "emitted" else ctx.update(value=value)
+
+    @flow.step(on="make.done")
+    async def look():
+        seen.extend([threading.get_ident(), bool(encoders)])
+
+    with Timeline(tmp_path / "t.duckdb", durability=durability) as timeline:
+        encode = timeline._archive.encode
+
+        def watched(tree):
+            if "潮" in (text := encode(tree)):
+                encoders.add(threading.get_ident())
+            return text
+
+        timeline._archive.encode = watched
+        flow.run(timeline=timeline, thread="t").raise_for_status()
+        stored = {
+            "returned": lambda: json.loads(
+                timeline.sql("SELECT result FROM activations WHERE step = 'make'").result[0]
+            ),
+            "emitted": lambda: json.loads(timeline.sql("SELECT data FROM events WHERE name = 'made'").data[0]),
+            "written": lambda: timeline.thread("t").latest().data.context["value"],
+        }
+        assert stored[way]() == value
+    loop, encoded_first = seen
+    assert encoded_first and loop not in encoders

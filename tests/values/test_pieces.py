@@ -12,6 +12,7 @@ def test_the_pieces_make_the_same_text(value, piece, width):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pieces, "PIECE", piece)
         patch.setattr(pieces, "_WIDTH", width)
+        patch.setattr(pieces, "_CHARACTERS", width)
         assert encode_in_pieces(tree, encoder()) == encoder()(tree)
 
 
@@ -22,8 +23,9 @@ def test_the_pieces_make_the_same_text(value, piece, width):
         {f'"{n}': {"n": [n]} for n in range(30_000)},
         {"only": [{"key": list(range(100_000))}]},
         ["x" * 20_000] * 200,
+        {"text": '潮"\\\n🌊' * 1_000_000},
     ],
-    ids=["list", "dict", "single keys", "texts"],
+    ids=["list", "dict", "single keys", "texts", "one text"],
 )
 def test_no_piece_is_large(tree):
     sizes = []
