@@ -8,15 +8,19 @@ from pathlib import Path
 from playwright.sync_api import expect, sync_playwright
 
 from tests.benchmarks.measuring import duration, header, row, seconds_of, verdict
+from tests.benchmarks.waits import Wait
 from tests.browser.jupyter import CHROMIUM, QUIET, Server, Window
 
 STEPS = 10_000
+LIMIT = 0.05  # seconds
 SETUP = f"""
 import asyncio, gc, sys, time
 import ipywidgets
 sys.path.append({str(Path(__file__).parents[2])!r})
 from procnb import Process, Timeline
 from tests.benchmarks import flows
+from tests.benchmarks.measuring import seconds_of
+from tests.benchmarks.waits import longest_wait
 
 timeline = Timeline("bench.duckdb")
 
@@ -35,17 +39,19 @@ async def timed(run):
     return time.perf_counter() - began
 
 async def longest_stall(run):
-    # While it runs; and afterwards, when the last entries are written and the collector catches up.
-    gaps, work = {{True: [0], False: [0]}}, asyncio.ensure_future(timed(run))
-    await asyncio.sleep(0)
-    while not work.done():
-        began, busy = time.perf_counter(), run.status == "running"
-        await asyncio.sleep(0.001)
-        gaps[busy].append(time.perf_counter() - began)
-    await work
-    began = time.perf_counter()
-    gc.collect()
-    return [max(gaps[True]), max(*gaps[False], time.perf_counter() - began)]
+    # Until it has settled; and afterwards, when the views and the collector catch up.
+    during, after = await longest_wait(timed(run)), await longest_wait(asyncio.sleep(0.3))
+    return [list(during), max(after.whole, seconds_of(gc.collect))]
+
+async def without_procnb():
+    until = time.perf_counter() + 2
+    while time.perf_counter() < until:
+        compute(await asyncio.sleep(0))
+
+def compute(item):
+    until = time.thread_time() + 0.001
+    while time.thread_time() < until:
+        pass
 
 async def echo(item):
     return item
@@ -77,8 +83,10 @@ BUSY = {
     "Map of 10,000 items that wait 50 ms": f"wide(wait), list(range({STEPS}))",
     "Map of 10,000 items, plain `def`": f"wide(lambda item: item), list(range({STEPS}))",
     "The same, waiting 50 ms": f"wide(lambda item: time.sleep(flows.NAP)), list(range({STEPS}))",
+    "Map of 2,000 items, plain `def`, computing 1 ms": "wide(compute), list(range(2000))",
     "Map of 500 sub-processes": "nested(), list(range(500))",
     "Map of 10,000 sub-processes": f"nested(), list(range({STEPS}))",
+    "Chain of 20 steps that pass on a 1 MB chat": "chain(20), [flows.message() for _ in range(5000)]",
 }
 BIG = """
 from tests.benchmarks import stores
@@ -123,13 +131,25 @@ def dashboard_cost(notebook):
 
 
 def stalls(notebook):
+    def spread(waits):
+        return f"{duration(statistics.median(wait.whole for wait in waits))} ({duration(max(waits).whole)})"
+
     header("Saved to a file", "Longest wait (worst)", "With the dashboard open", "Target", "Afterwards")
+    seen, control = [], []
     for name, flow in BUSY.items():
         samples = [[measured(notebook, flow, "longest_stall", shown) for _ in range(5)] for shown in (0, 1)]
-        waits = [sorted(during for during, _ in five) for five in samples]
-        missed = ", missed" if max(five[2] for five in waits) > 0.05 else ""
+        alone, watched = ([Wait(*during) for during, _ in five] for five in samples)
+        missed = ", missed" if max(*alone, *watched).whole > LIMIT else ""
         after = statistics.median(after for five in samples for _, after in five)
-        row(name, *(f"{duration(five[2])} ({duration(five[4])})" for five in waits), f"50 ms{missed}", duration(after))
+        row(name, spread(alone), spread(watched), duration(LIMIT) + missed, duration(after))
+        seen += [(wait, name) for wait in alone] + [(wait, f"{name}, with the dashboard") for wait in watched]
+        control.append(Wait(*json.loads(notebook.python("print(list(await longest_wait(without_procnb())))"))))
+    row("No procnb: a task that computes for 2 s, 1 ms at a time", spread(control), "", "", "")
+
+    seen = sorted([*seen, *((wait, "No procnb") for wait in control)], reverse=True)
+    header("In ms", "Wait", "Loop works", "Other threads work", "Collections", "Loop lacks a core", "Host takes")
+    for wait, name in seen[: max(3, sum(wait.whole > LIMIT for wait, _ in seen))]:
+        row(name, *(f"{round(part * 1000)}" for part in wait))
 
 
 def big_thread(notebook):
