@@ -49,6 +49,7 @@ class Focus:
     branch_names: list[str] = field(default_factory=list)
     current_branch: str = "main"
     sent: int = 0
+    timings: dict[str, list[Tree]] = field(default_factory=dict)  # of the entries in the chart, by id
     script: Script = field(default_factory=Script)
 
     @property

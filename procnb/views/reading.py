@@ -14,6 +14,9 @@ from procnb.timeline.stores.base import Row, Span
 from procnb.values import MISSING, Tree
 from procnb.views.focus import Focus, Scene, shape_of_run
 
+READ_AT_ONCE = 2**24  # characters; each read of a DuckDB file unpacks its rows' neighbours too
+_TIMING = ("step", "status", "started_at", "duration_ms")
+
 
 class Reading:
     def __init__(self, focus: Focus) -> None:
@@ -42,6 +45,23 @@ class Reading:
     @property
     def selected(self) -> Mark | None:
         return mark_of(self.focus.entry) if self.focus.entry else self.tip
+
+    def timings(self, rows: list[Row], most: int) -> list[tuple[str, Tree]]:
+        """The first `most` activations of the rows, each with its row's id and without its values.
+
+        Rows that hold large values are slow to read, so each is read only once, and with few others.
+        """
+        known = self.focus.timings = {
+            row.id: self.focus.timings[row.id] for row in rows if row.id in self.focus.timings
+        }
+        unread, count = [row.seq for row in rows if row.id not in known], 3
+        while unread:
+            read, unread = self.reader.rows(seqs=unread[:count], heavy=True), unread[count:]
+            for row in read:
+                activations = self.reader.record(row).get("activations", ())[-most:]
+                known[row.id] = [{name: one[name] for name in _TIMING} for one in activations]
+            count = 1 + READ_AT_ONCE // max((len(row.data) + len(row.record or "") for row in read), default=1)
+        return [(row.id, one) for row in rows for one in known.get(row.id, ())][:most]
 
     def load_scene(self) -> None:
         """Load what is selected, unless that is loaded already."""

@@ -165,10 +165,8 @@ def timing(reading: Reading) -> Html:
     # The newest stretch, unless the selection lies before it.
     near = reading.selected and reading.tip.version - reading.selected.version < BARS
     spans = reading.lineage if near else reading.index.lineage(reading.selected)
-    rows = reading.reader.rows(spans=spans, newest_first=True, limit=BARS, heavy=True)
-    records = [(row.id, one) for row in rows for one in reading.reader.record(row).get("activations", ())[-BARS:]][
-        :BARS
-    ]
+    rows = reading.reader.rows(spans=spans, newest_first=True, limit=BARS)
+    records = reading.timings(rows, BARS)
     if not records:
         return Html()
     hide = link("Hide", "fold", [["timing"], 0], aria_label="Hide the timing")

@@ -13,7 +13,7 @@ import pytest
 from nbconvert import HTMLExporter
 
 from procnb import InvalidState, Pause, Process, Timeline, TimelineError, views
-from procnb.views import actions, showing
+from procnb.views import actions, reading, showing
 from tests.notebooks.course import WIDGET
 from tests.stores.servers import eventually
 from tests.views.shown import html
@@ -136,3 +136,30 @@ def test_redraws_are_sent_with_the_context_variables_of_the_cell(flow):
     run.resume(True)
     eventually(lambda: sent_with, "a redraw")
     assert set(sent_with) == {"the cell"}
+
+
+def test_the_timing_chart_reads_large_entries_once_and_a_few_at_a_time(monkeypatch):
+    flow = Process("large")
+
+    @flow.step(on="start")
+    async def grow(n, ctx):
+        if n < 12:
+            ctx.emit("start", n + 1)
+        return "x" * 2**20
+
+    run, reads = flow.run(1), []
+    store = run.thread._archive.store
+    scan = store.scan
+
+    def watched(query):
+        if query.heavy and query.seqs:
+            reads.append(query.seqs)
+        return scan(query)
+
+    monkeypatch.setattr(store, "scan", watched)
+    monkeypatch.setattr(reading, "READ_AT_ONCE", 2**20)
+    view = views.Dashboard(run)
+    view.select(run.thread.entries()[3])
+    assert view._p_timing.count('title="grow: done') == 12
+    assert sorted(seq for read in reads for seq in read) == list(range(1, 15))
+    assert max(map(len, reads)) == 3
