@@ -65,7 +65,7 @@ def _utf8_size(text: str) -> int:
 
 
 def _message_size(value: dict[Any, Any]) -> int:
-    """The size of a dict that holds only a few texts, as most of a chat's do; or else 0."""
+    """The size of a dict that holds only texts, as most of a chat's do; or else 0."""
     size = 2
     for key, item in value.items():
         if type(item) is not str or type(key) is not str or key == "$" or not key.isascii():
@@ -113,11 +113,6 @@ class _Freezer:
         if kind is int:
             self.spend(value.bit_length() // 4)
             return {"$": "int", "hex": hex(value)}
-        if kind is dict and len(value) <= 8 and depth < MAX_DEPTH and (size := _message_size(value)):
-            self.spend(size)
-            if depth > self.deepest:
-                self.deepest = depth
-            return value.copy()
         known = self.done.get(id(value))
         if known and depth + known[3] < MAX_DEPTH:
             self.spend(known[2])
@@ -133,6 +128,9 @@ class _Freezer:
         if kind is list:
             self.spend(len(value) + 2)
             tree = [self.freeze(item, depth + 1) for item in value]
+        elif kind is dict and (size := _message_size(value)):
+            self.size += size
+            tree = value.copy()
         elif kind is dict and _plain_keys(value):
             self.spend(sum(map(len, value)) + 4 * len(value) + 2)
             tree = {key: self.freeze(item, depth + 1) for key, item in value.items()}

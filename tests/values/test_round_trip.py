@@ -282,6 +282,11 @@ def test_a_dict_of_texts_is_copied_and_comes_back(message):
     assert_identical(stored(message), message)
 
 
+def test_a_repeated_message_is_frozen_once():
+    first, second = freeze([{"role": "user"}] * 2)
+    assert first is second
+
+
 def test_a_value_that_holds_itself():
     loop = {"a": []}
     loop["a"].append(loop)
