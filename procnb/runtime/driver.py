@@ -232,7 +232,7 @@ class Driver:
         if self.options.timeout is not None:
             self._timers.count_time(self.status == "running")
         if self.status == "running":
-            if self.state.last_id > self._respite.due_at or self.state.backlog or self.recorder.unencoded:
+            if self.state.last_id > self._respite.due_at or self.state.backlog or self.recorder.large:
                 self._respite.begin()
         elif not self._settling and not self.settled:
             self._settling = True
@@ -252,8 +252,8 @@ class Driver:
         if recorder.unflushed and (recorder.sync or recorder.archive.behind):
             self._shut_gate(self._save_first())
             return False
-        if recorder.unencoded:
-            self._shut_gate(settling.encode(recorder))
+        if recorder.large:
+            self._shut_gate(settling.encode(recorder.large))
             return False
         capture_prints()
         with self.lock:
@@ -412,6 +412,7 @@ class Driver:
                 await until
             finally:
                 self._gates.discard(until)
+                self.recorder.large = None  # or a stream of large entries would keep every step from starting
             self._drain()
 
         self._gates.add(until)
@@ -443,7 +444,7 @@ class Driver:
                 if self._gates and not self.state.ended:
                     return  # an async hook is still at work, and drains when it is done
                 with self.lock:
-                    self.recorder.unencoded.clear()
+                    self.recorder.large = None
                     self._respite.end(self.state.last_id)
                     self._settled_at = mark
         finally:

@@ -33,7 +33,7 @@ class Recorder:
         self.durable = self.on and self.archive.store.durable
         self.sync = self.durable and thread.timeline._sync
         self.unflushed = False
-        self.unencoded: list[Draft] = []  # no step starts until they are, so a run cannot outpace its store by far
+        self.large: Draft | None = None  # steps wait until it is encoded, so that a run cannot outpace its store by far
         pen.keep_last = thread.timeline._keep_last
         self._state, self.journal = state, Journal(state)
         self._record: dict[str, list[Tree]] = {}
@@ -94,7 +94,7 @@ class Recorder:
         draft = self.pen.draft(changes, lambda: self._whole(status, about), about["at"], label, self._record or None)
         self._record, self._ended, self.unflushed = {}, {}, True
         if draft.is_large and not self.sync:
-            self.unencoded.append(draft)
+            self.large = draft
         self.archive.submit(draft)
 
     def reader(self) -> Reader:

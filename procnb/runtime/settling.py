@@ -13,12 +13,15 @@ from procnb.engine.work import Node
 from procnb.errors import TimelineError
 from procnb.runtime.audience import Audience
 from procnb.runtime.ctx import Ctx, Seed
+from procnb.runtime.futures import finished
 from procnb.runtime.recorder import Recorder
 from procnb.runtime.threads import Threads
+from procnb.timeline.pen import Draft
 from procnb.values import MISSING, Tree
 
 GRACE = 5.0  # seconds that a cancelled step gets to clean up
 _threads = Threads(64, "procnb-settle")  # apart from the steps', which may all be busy
+_encoders = Threads(1, "procnb-encoder")  # more would only crowd the GIL
 
 
 async def flush(recorder: Recorder, *, hurry: bool = False) -> str | None:
@@ -33,10 +36,9 @@ async def flush(recorder: Recorder, *, hurry: bool = False) -> str | None:
     return None
 
 
-async def encode(recorder: Recorder) -> None:
-    """Encode the run's large entries, off the loop."""
-    while recorder.unencoded:
-        await asyncio.get_running_loop().run_in_executor(_threads, recorder.unencoded.pop().encoded)
+async def encode(draft: Draft) -> None:
+    """Encode a large entry, off the loop. If that fails, it is left to the writer."""
+    await finished(_encoders.submit(draft.encoded))
 
 
 def read_only_ctx(state: State, node: Node, inputs: Tree, resources: Any) -> Ctx:

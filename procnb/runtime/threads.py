@@ -20,8 +20,8 @@ class Threads(Executor):
     """A pool of daemon threads. The standard pool is joined at exit, so one hung step would keep Python alive.
 
     Only one thread at a time is called to the queue, and once it has a job it calls the next. Jobs that wait let go of
-    the GIL, so they fan out at once. Short jobs that compute end before many have begun, and so the event loop does not
-    queue for the GIL behind hundreds of them.
+    the GIL, so they fan out as fast as it is free. Short jobs that compute end before many have begun, and so the
+    event loop does not queue for the GIL behind hundreds of them.
     """
 
     def __init__(self, limit: int, name: str) -> None:
@@ -40,11 +40,20 @@ class Threads(Executor):
         if self._pid != os.getpid():  # threads do not survive a fork
             self._begin()
         future: Future[Any] = Future()
-        self._jobs.append((future, partial(function, *args, **kwargs)))
+        self._jobs.append(job := (future, partial(function, *args, **kwargs)))
         if not self._call_one():
-            while job := self._take():
-                _run(*job)()
+            self._do_without_a_thread(job)
         return future
+
+    def _do_without_a_thread(self, own: _Job) -> None:
+        """The caller does its own job, and others only if there is no thread to come to them."""
+        with self._lock:
+            if waits := own in self._jobs:
+                self._jobs.remove(own)
+        if waits:
+            _run(*own)()
+        while not self._count and (job := self._take()):
+            _run(*job)()
 
     def _call_one(self) -> bool:
         """Returns False if a new thread was needed and did not start, as from Python 3.12 once the main one ends."""

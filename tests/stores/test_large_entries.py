@@ -1,5 +1,6 @@
 """An entry with very many parts is encoded off the event loop, and comes back like any other."""
 
+import asyncio
 import json
 import threading
 
@@ -133,3 +134,24 @@ def test_a_large_value_is_encoded_off_the_loop_before_the_next_step(tmp_path, du
         assert stored[way]() == value
     loop, encoded_first = seen
     assert encoded_first and loop not in encoders
+
+
+def test_a_stream_of_large_entries_does_not_keep_steps_from_starting():
+    flow, started = Process("stream"), []
+
+    @flow.step(external="data")
+    async def take(values):
+        started.append(len(values))
+
+    async def main():
+        run = await flow.start()
+        for _ in range(2000):
+            run.send("data", "x" * 600_000)
+            await asyncio.sleep(0)
+            if len(started) >= 3:
+                break
+        run.stop()
+        await run
+
+    asyncio.run(main())
+    assert len(started) >= 3
