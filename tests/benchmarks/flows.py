@@ -79,6 +79,16 @@ def chain(length, store=None):
     return lambda folder: _timed(flow, folder, store, lambda run: run.result == length, 0)
 
 
+def passing(length):
+    """Each step returns a new text of 100 kB."""
+
+    async def work(text):
+        return os.urandom(50_000).hex()
+
+    flow = _add_chain(Process("passing"), length, work)
+    return lambda folder: _timed(flow, folder, "batch", lambda run: len(run.result) == 100_000, "")
+
+
 def uneven(folder):
     async def slow():
         await asyncio.sleep(10 * NAP)
