@@ -231,3 +231,10 @@ def test_small_rows_after_a_large_one_are_still_merged(tmp_path):
         for value in (random.Random(0).randbytes(600_000), *range(24)):
             timeline.thread("t").save(value)
     assert row_groups(tmp_path / "t.duckdb") <= 16
+
+
+def test_a_large_write_sets_off_no_merge(tmp_path):
+    with Timeline(tmp_path / "t.duckdb") as timeline:
+        for letter in "abcde":
+            timeline.thread("t").save(letter * 5_000_000)
+    assert row_groups(tmp_path / "t.duckdb") == 5

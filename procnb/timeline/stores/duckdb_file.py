@@ -28,6 +28,7 @@ _NEW_FILE = f"({_OPTIONS}, STORAGE_VERSION 'v1.4.0', BLOCK_SIZE 16384)"  # DuckD
 # Left to itself, DuckDB does not compress a column that holds one long text, such as a keyframe.
 _ROWS = re.sub(r"\b(data|record) TEXT", r"\g<0> USING COMPRESSION zstd", TABLES["procnb_rows"])
 BYTES_PER_ROW = 2**18  # of the file, for each row that is written between two merges of its row groups
+LARGE_WRITE = 2**22  # characters
 _HEADERS = 3 * 4096  # bytes before the first block
 _jitter = random.SystemRandom()
 
@@ -155,11 +156,12 @@ class FileStore(MemoryStore):
         """Each write begins a row group, which takes a block or more. Merging those rewrites all that they hold.
 
         So the larger the file, the more rows come between merges. Neither the spare blocks nor the rewriting then
-        outgrow the data, and a file of very large rows is never merged.
+        outgrow the data. A large write wastes next to nothing, so it sets off no merge.
         """
         super()._insert(thread, rows)
         between = 1 << (os.path.getsize(self._path) // BYTES_PER_ROW).bit_length()
-        if self._row_count % between + len(rows) >= between:
+        due = self._row_count % between + len(rows) >= between
+        if due and sum(len(row.data) + len(row.record or "") for row in rows) < LARGE_WRITE:
             self._run("RESET max_vacuum_tasks")
         self._row_count += len(rows)
 
