@@ -60,7 +60,7 @@ class Reading:
             for row in read:
                 activations = self.reader.record(row).get("activations", ())[-most:]
                 known[row.id] = [{name: one[name] for name in _TIMING} for one in activations]
-            count = 1 + READ_AT_ONCE // max((len(row.data) + len(row.record or "") for row in read), default=1)
+            count = 1 + READ_AT_ONCE // max((row.size for row in read), default=1)
         return [(row.id, one) for row in rows for one in known.get(row.id, ())][:most]
 
     def load_scene(self) -> None:

@@ -35,6 +35,11 @@ class Row(NamedTuple):
     data: str = ""  # the whole tree in a keyframe, else the changes from the parent
     record: str | None = None
 
+    @property
+    def size(self) -> int:
+        """The characters in its heavy columns."""
+        return len(self.data) + len(self.record or "")
+
 
 LIGHT = Row._fields[:-2]
 

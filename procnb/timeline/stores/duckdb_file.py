@@ -161,7 +161,7 @@ class FileStore(MemoryStore):
         super()._insert(thread, rows)
         between = 1 << (os.path.getsize(self._path) // BYTES_PER_ROW).bit_length()
         due = self._row_count % between + len(rows) >= between
-        if due and sum(len(row.data) + len(row.record or "") for row in rows) < LARGE_WRITE:
+        if due and sum(row.size for row in rows) < LARGE_WRITE:
             self._run("RESET max_vacuum_tasks")
         self._row_count += len(rows)
 

@@ -142,10 +142,10 @@ class MemoryStore(RelationalStore):
         # One JSON parameter is some thirty times faster than a parameter for each value.
         unpacked = f"SELECT ?, {_UNPACKED} FROM (SELECT unnest(from_json(?, '[[\"VARCHAR\"]]')) AS r)"
         insert = f"INSERT INTO {self.db}procnb_rows"
-        sizes = accumulate(len(row.data) + len(row.record or "") + 600 for row in rows)
+        sizes = accumulate(row.size + 600 for row in rows)
         for _, pairs in groupby(zip(rows, sizes, strict=True), lambda pair: pair[1] // _BATCH_BYTES):
             some = [row for row, _ in pairs]
-            if len(some[0].data) + len(some[0].record or "") > _BATCH_BYTES:  # such a row always opens a batch
+            if some[0].size > _BATCH_BYTES:  # such a row always opens a batch
                 self._run(f"{insert} VALUES (?{', ?' * len(Row._fields)})", [thread, *some.pop(0)])
             if some:
                 self._run(f"{insert} {unpacked}", [thread, json.dumps(some, ensure_ascii=False)])
