@@ -29,7 +29,7 @@ async def look(item):
 
 
 def test_a_small_run_changes_nothing():
-    assert set(mapping(look).run(WIDE[:10]).result) == {(700, 10, 10)}
+    assert set(mapping(look).run(WIDE[:20]).result) == {(700, 10, 10)}
 
 
 def test_a_wide_map_is_busy_from_its_start():
@@ -76,7 +76,7 @@ def test_the_last_of_two_busy_runs_restores_it():
 
 
 @pytest.mark.parametrize(
-    ("items", "enabled", "swept"), [(WIDE, True, True), (WIDE, False, False), (WIDE[:10], True, False)]
+    ("items", "enabled", "swept"), [(WIDE, True, True), (WIDE, False, False), (WIDE[:20], True, False)]
 )
 def test_a_busy_run_collects_young_garbage_unless_the_collector_is_off(monkeypatch, items, enabled, swept):
     generations = set()
@@ -85,6 +85,14 @@ def test_a_busy_run_collects_young_garbage_unless_the_collector_is_off(monkeypat
     monkeypatch.setattr(gc, "collect", generations.add)
     mapping(look).run(items).raise_for_status()
     assert generations == ({1} if swept else set())
+
+
+def test_nothing_is_swept_while_no_run_is_busy(monkeypatch):
+    generations = set()
+    monkeypatch.setattr(collector, "SWEEP_EVERY", -1)
+    monkeypatch.setattr(gc, "collect", generations.add)
+    collector.sweep()
+    assert generations == set()
 
 
 def test_a_higher_threshold_of_the_users_stays():
