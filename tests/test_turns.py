@@ -65,7 +65,7 @@ def test_a_run_is_saved_and_settles_while_a_redraw_hangs(tmp_path):
     flow = Process("one").add_step("work", lambda item: item).on_event("start", "work")
     with Timeline(tmp_path / "t.duckdb") as timeline, turns.turn(FOREVER):
         run = flow.start(1, timeline=timeline).wait(10)
-        assert (timeline._archive.waiting, run.thread.latest().data.status) == (0, "completed")
+        assert (timeline._queue.waiting, run.thread.latest().data.status) == (0, "completed")
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")

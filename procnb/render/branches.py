@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from procnb.render.history import reason, tone
 from procnb.render.markup import GLYPHS, Html, act, counted, h
-from procnb.timeline.index import Index, Line
+from procnb.timeline.index import BranchState, Index
 from procnb.timeline.stores.base import Row, Span
 
 ROW = 26  # pixels
@@ -18,7 +18,7 @@ _LANE_COLOURS = ("#3f7fd9", "#b0559f", "#1f9a94", "#c9722b", "#7a68d6", "#77932c
 class Knot:
     """One row of the drawing: an entry, a folded stretch below the entry with seq `above`, or an empty branch."""
 
-    line: Line
+    line: BranchState
     lane: int
     row: Row | None = None
     folded: int = 0
@@ -32,11 +32,11 @@ def knots(index: Index, rows: Iterable[Row]) -> list[Knot]:
     for row in sorted(rows):
         own.setdefault(row.branch, []).append(row)
     shown = {row.id for held in own.values() for row in held}
-    children: dict[str | None, list[Line]] = {}
+    children: dict[str | None, list[BranchState]] = {}
     for line in index.lines.values():
         children.setdefault(line.fork.id if line.fork and line.fork.id in shown else None, []).append(line)
     found: list[Knot] = []
-    pending: list[Knot | tuple[Line, Knot | None]] = [(line, None) for line in reversed(children.get(None, []))]
+    pending: list[Knot | tuple[BranchState, Knot | None]] = [(line, None) for line in reversed(children.get(None, []))]
     while pending:  # oldest first, and with no recursion, since forks of forks go to any depth
         next_up = pending.pop()
         if isinstance(next_up, Knot):
@@ -48,7 +48,7 @@ def knots(index: Index, rows: Iterable[Row]) -> list[Knot]:
     return found[::-1]
 
 
-def _of_branch(line: Line, fork: Knot | None, rows: list[Row]) -> list[Knot]:
+def _of_branch(line: BranchState, fork: Knot | None, rows: list[Row]) -> list[Knot]:
     lane, made = fork.lane + 1 if fork else 0, list[Knot]()
     version, below = (line.fork.version, line.fork.id) if line.fork else (0, None)
     for row in rows:

@@ -13,7 +13,7 @@ from procnb.render.marks import marks_of
 from procnb.render.markup import join
 from procnb.values import Tree
 
-# Line and fill, for where no style sheet applies.
+# BranchState and fill, for where no style sheet applies.
 COLOURS = {
     "waiting": ("#9aa3ad", "#ffffff"),
     "running": ("#2f7de1", "#e6f0fc"),

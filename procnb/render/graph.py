@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from procnb.render.diagram import Arrow, Box, Diagram
 from procnb.render.dot import COLOURS, PILLS
 from procnb.render.layout import HEADER, LONGEST, SLOT, Point, layout, size_of
-from procnb.render.marks import Mark
+from procnb.render.marks import NodeStatus
 from procnb.render.markup import Html, act, cut, h
 
 MONO = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace"
@@ -22,7 +22,7 @@ _MEANINGS = {
 }
 
 
-def svg(drawing: Diagram, marks: Mapping[str, Mark] | None, *, clickable: bool = False) -> Html:
+def svg(drawing: Diagram, marks: Mapping[str, NodeStatus] | None, *, clickable: bool = False) -> Html:
     """With `marks=None` it is a flow that has not run. Raises CannotDraw."""
     placed = layout(drawing)
     width, height = math.ceil(placed.width) + 2 * MARGIN, math.ceil(placed.height) + 2 * MARGIN
@@ -102,9 +102,9 @@ def _pill(box: Box, corner: Point) -> Html:
     )
 
 
-def _step(box: Box, corner: Point, marks: Mapping[str, Mark] | None, clickable: bool) -> Html:
+def _step(box: Box, corner: Point, marks: Mapping[str, NodeStatus] | None, clickable: bool) -> Html:
     width, height = size_of(box)
-    mark = (marks or {}).get(box.path) or Mark("waiting", "○ waiting", [])
+    mark = (marks or {}).get(box.path) or NodeStatus("waiting", "○ waiting", [])
     text = (
         mark.text if marks is not None else "⚠ fault" if box.faults else "sub-process" if box.kind == "process" else ""
     )

@@ -10,13 +10,13 @@ from procnb.render.markup import GLYPHS
 from procnb.values import Tree
 
 
-class Mark(NamedTuple):
+class NodeStatus(NamedTuple):
     state: str  # waiting, running, paused, done or failed
     text: str
     filled: list[str]  # slots that hold a value
 
 
-def marks_of(tree: Tree) -> dict[str, Mark]:
+def marks_of(tree: Tree) -> dict[str, NodeStatus]:
     """By the path that each step is drawn as. A mapped sub-process may have tens of thousands of steps and jobs."""
     drawn = {path: drawn_as(path) for path in tree["step_states"]}
     counts = dict.fromkeys(drawn.values(), 0)
@@ -49,7 +49,7 @@ def marks_of(tree: Tree) -> dict[str, Mark]:
         amount = progress.get(path) or (f"×{count}" if count else "")
         if path in progress and word in ("failed", "stopped"):
             word += " at"
-        marks[path] = Mark(state, f"{GLYPHS[state]} {word} {amount}".rstrip(), list(filled.get(path, ())))
+        marks[path] = NodeStatus(state, f"{GLYPHS[state]} {word} {amount}".rstrip(), list(filled.get(path, ())))
     return marks
 
 

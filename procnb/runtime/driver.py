@@ -22,14 +22,14 @@ from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.routing import failure_spreads
 from procnb.engine.snapshot import Snapshot
 from procnb.runtime import loops, settling
+from procnb.runtime.abandoned import AbandonedAttempts
 from procnb.runtime.attempt import Attempt
-from procnb.runtime.audience import Audience
 from procnb.runtime.collector import Respite, sweep
 from procnb.runtime.options import Options
 from procnb.runtime.output import capture_prints
 from procnb.runtime.recorder import Recorder
 from procnb.runtime.relay import Relay
-from procnb.runtime.strays import Strays
+from procnb.runtime.subscribers import Subscribers
 from procnb.runtime.timers import Timers
 from procnb.runtime.trace import Trace, current
 from procnb.values import Ref, Tree
@@ -42,7 +42,7 @@ live: dict[Driver, None] = {}  # also what keeps a run going when nobody holds i
 class Driver:
     # On Python 3.11, an object with this many attributes is slower to use without slots.
     __slots__ = (
-        *("attempts", "audience", "draining", "eager_wakers", "handle", "lock", "loop", "machine", "options"),
+        *("attempts", "subscribers", "draining", "eager_wakers", "handle", "lock", "loop", "machine", "options"),
         *("recorder", "state", "status", "unterminated", "wakers", "write_error", "_chores", "_context", "_gates"),
         *("_kicked", "_launches", "_line", "_relay", "_respite", "_settled_at", "_settling", "_strays", "_tasks"),
         *("_timers", "_transitions", "_turn_booked"),
@@ -54,7 +54,7 @@ class Driver:
         self.machine, self.state, self.recorder, self.options = machine, machine.state, recorder, options
         self.loop = loop or loops.home()
         self.lock = threading.RLock()
-        self.audience = Audience(self.state.root.flow.name, self._spawn)
+        self.subscribers = Subscribers(self.state.root.flow.name, self._spawn)
         self.handle: Any = None  # its Run
         self.status = "running"
         self.attempts: dict[int, Attempt] = {}
@@ -68,7 +68,7 @@ class Driver:
         self._context.run(current.set, None)
         self._chores: deque[Callable[[], object]] = deque()
         self._launches: deque[Attempt] = deque()
-        self._strays = Strays()
+        self._strays = AbandonedAttempts()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._relay: Relay | None = None  # of the task whose attempt is being committed
         self._line: deque[tuple[Attempt, Outcome | Tree]] = deque()  # ended, and not yet committed
@@ -85,7 +85,7 @@ class Driver:
         """The snapshot tree of this moment, and the id of the last entry."""
         with self.lock:
             reason = "quiescent" if self.status == "running" else self.status
-            return self.recorder.whole(self.status, reason, None), self.recorder.pen.last_id
+            return self.recorder.whole(self.status, reason, None), self.recorder.writer.last_id
 
     def begin(self, commands: list[Command], reason: str | None, was: str, edited: list[str] | None = None) -> None:
         """Take up the first commands. `was` is the status so far; with no `reason` the state is saved already."""
@@ -100,7 +100,7 @@ class Driver:
         self, commands: list[Command], reason: str | None, step: str | None = None, edited: list[str] | None = None
     ) -> None:
         """Take in one transition, under the lock. The caller then kicks, or drains if it is on the loop."""
-        recorder, audience, started = self.recorder, self.audience, 0
+        recorder, subscribers, started = self.recorder, self.subscribers, 0
         for command in commands:
             if type(command) is Start:
                 started += 1
@@ -110,7 +110,7 @@ class Driver:
             elif type(command) is Emitted:
                 if recorder.on:
                     recorder.event(command)
-                audience.note("event", command.source, command)
+                subscribers.note("event", command.source, command)
             else:
                 self._other(command)
         was, status = self.status, self.machine.status
@@ -120,9 +120,9 @@ class Driver:
         if recorder.on:
             recorder.checkpoint(reason, step, was, status, quiet, edited)
         if status != was:
-            audience.note("status", None, status)
+            subscribers.note("status", None, status)
             if status == "failed":
-                self._chores.append(partial(audience.failed, self.state.error))
+                self._chores.append(partial(subscribers.failed, self.state.error))
         if self.options.on_quiescent and (quiet or (status == "paused" != was and self.state.pauses)):
             snapshot = Snapshot(recorder.whole(status, "quiescent" if quiet else status, step))
             self._chores.append(partial(self._call_hook, snapshot))
@@ -194,9 +194,9 @@ class Driver:
         if self.recorder.on:
             self.recorder.activation(trace)
         if trace.output or trace.stream or trace.failure:
-            self.audience.recent.append(trace)
-        if self.audience.listening:
-            self.audience.note_end(ended)
+            self.subscribers.recent.append(trace)
+        if self.subscribers.listening:
+            self.subscribers.note_end(ended)
 
     def _other(self, command: Command) -> None:
         if isinstance(command, SetTimer):
@@ -218,7 +218,7 @@ class Driver:
         try:
             while True:
                 self._kicked = False
-                self.audience.deliver()
+                self.subscribers.deliver()
                 if self._chores:
                     self._chores.popleft()()
                 elif not (self._launches and self._launch()):
@@ -228,7 +228,7 @@ class Driver:
         if not self._turn_booked and self._turn_is_due():
             self._turn_booked = True
             self.loop.call_soon(self._take_turn)
-        self.state.report_events = self.recorder.on or self.audience.listening
+        self.state.report_events = self.recorder.on or self.subscribers.listening
         if self.options.timeout is not None:
             self._timers.count_time(self.status == "running")
         if self.status == "running":
@@ -248,8 +248,8 @@ class Driver:
             return False
         if recorder.unflushed and recorder.sync:
             with self.lock:
-                recorder.unflushed = not recorder.archive.flush_if_quick(recorder.pen)
-        if recorder.unflushed and (recorder.sync or recorder.archive.behind):
+                recorder.unflushed = not recorder.queue.flush_if_quick(recorder.writer)
+        if recorder.unflushed and (recorder.sync or recorder.queue.behind):
             self._shut_gate(self._save_first())
             return False
         if recorder.large:
@@ -257,15 +257,15 @@ class Driver:
             return False
         capture_prints()
         with self.lock:
-            if self._relay and len(self.attempts) == len(self._launches) == 1 and not self.audience.listening:
+            if self._relay and len(self.attempts) == len(self._launches) == 1 and not self.subscribers.listening:
                 self._relay.offer(self._launches)
             while self._launches:
                 attempt = self._launches.popleft()
                 if attempt.trace.status == "running":
                     attempt.task = self.loop.create_task(self._work(attempt), context=self._context.copy())
-                    if self.audience.listening:
-                        self.audience.note("started", attempt.trace.step, attempt.trace.inputs)
-        return self.audience.listening
+                    if self.subscribers.listening:
+                        self.subscribers.note("started", attempt.trace.step, attempt.trace.inputs)
+        return self.subscribers.listening
 
     async def _work(self, attempt: Attempt) -> None:
         relay = Relay(attempt, self._context)
@@ -331,7 +331,7 @@ class Driver:
                 self._commit_line(COMMITS_PER_TURN)
             elif not self._launches:
                 self.apply(self.machine.proceed(), None)
-            if self.recorder.on or self.audience.watchers:
+            if self.recorder.on or self.subscribers.watchers:
                 self.recorder.journal.catch_up()
         sweep()
         self._drain()
@@ -381,23 +381,23 @@ class Driver:
             self._fail(error)
 
     def _text_written(self, trace: Trace, kind: str, text: str) -> bool:
-        if self.audience.listening:
-            self.audience.note(kind, trace.step, text)
+        if self.subscribers.listening:
+            self.subscribers.note(kind, trace.step, text)
             self.kick()
         else:
-            self.audience.watchers.notify()
-        return len(self.audience.shows_prints) > 0
+            self.subscribers.watchers.notify()
+        return len(self.subscribers.shows_prints) > 0
 
     def _warn(self, warning: Warning) -> None:
         try:
-            self.audience.warn(warning)
+            self.subscribers.warn(warning)
         except Warning:
-            self.audience.failed(failure_of(None, warning))
+            self.subscribers.failed(failure_of(None, warning))
             self._fail(warning)
 
     def _call_hook(self, snapshot: Snapshot) -> None:
         assert self.options.on_quiescent
-        if rest := self.audience.call("on_quiescent", self.options.on_quiescent, snapshot):
+        if rest := self.subscribers.call("on_quiescent", self.options.on_quiescent, snapshot):
             self._shut_gate(rest)
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
@@ -421,7 +421,7 @@ class Driver:
     async def _save_first(self) -> None:
         while True:
             self.write_error = await settling.flush(self.recorder, hurry=self.recorder.sync)
-            if not self.write_error or self.state.ended or not (self.recorder.sync or self.recorder.archive.behind):
+            if not self.write_error or self.state.ended or not (self.recorder.sync or self.recorder.queue.behind):
                 self.write_error = None
                 return
             self._wake()
@@ -438,7 +438,7 @@ class Driver:
                     await asyncio.wait(dying, timeout=settling.GRACE)
                 if ended:
                     self._timers.clear()
-                    await settling.terminate(self.unterminated, self.state, self.audience, self.options.resources)
+                    await settling.terminate(self.unterminated, self.state, self.subscribers, self.options.resources)
                 if self.recorder.unflushed and self.recorder.durable:
                     self.write_error = await settling.flush(self.recorder)
                 if self._gates and not self.state.ended:
@@ -456,4 +456,4 @@ class Driver:
     def _wake(self) -> None:
         for wake in list(self.wakers):
             wake()
-        self.audience.watchers.notify()
+        self.subscribers.watchers.notify()

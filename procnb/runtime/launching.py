@@ -21,8 +21,8 @@ from procnb.runtime import settling
 from procnb.runtime.driver import Driver, live
 from procnb.runtime.options import Options
 from procnb.runtime.recorder import Recorder
+from procnb.timeline.branch_writer import BranchWriter
 from procnb.timeline.entry import Entry
-from procnb.timeline.pen import Pen
 from procnb.timeline.thread import Thread
 from procnb.timeline.timeline import Timeline
 from procnb.values import MISSING, Tree, child_path, freeze
@@ -64,7 +64,7 @@ class Launch:
         events["start"] = events.get("start") if data is MISSING else freeze(data)
         state = loading.fresh(self.flow, rules, edits)
         wanted = thread.current_branch if restore else "main"
-        driver = self._driver(state, thread, thread._archive.open_branch(thread.name, wanted, None, takes_over=True))
+        driver = self._driver(state, thread, thread._queue.open_branch(thread.name, wanted, None, takes_over=True))
         with driver.lock:
             _warn_of_refs(driver, "start()", edits, {child_path("events", key): tree for key, tree in events.items()})
             driver.begin(driver.machine.start(events), "started", "running")
@@ -98,8 +98,8 @@ class Launch:
     ) -> Driver:
         state = loading.restored(self.flow, self._rules(), tree, edits)
         branch = check_name(branch, "A branch's name")
-        pen = thread._archive.open_branch(thread.name, branch, parent_id, takes_over=takes_over)
-        return self._take_up(self._driver(state, thread, pen), tree, edits, "edited" if edits else "started")
+        writer = thread._queue.open_branch(thread.name, branch, parent_id, takes_over=takes_over)
+        return self._take_up(self._driver(state, thread, writer), tree, edits, "edited" if edits else "started")
 
     def _continue(
         self, entry: Entry, on: str, branch: str | None, edits: Edits, thread: Thread | None = None
@@ -111,11 +111,11 @@ class Launch:
         if branch is not None or line.tip is None or line.tip.id != entry.id or _writers(thread, on):
             return self.fork(thread, tree, entry.id, branch or on, edits, takes_over=True)
         state = loading.restored(self.flow, self._rules(), tree, edits)
-        archive = thread._archive
+        queue = thread._queue
         if self.options.checkpoint != "off":
             thread.switch_branch(on)
         epoch = tree["$run"]["epoch"] if line.head else None
-        driver = self._driver(state, thread, Pen(thread.name, archive.encode, archive.pins, on, entry.id), epoch)
+        driver = self._driver(state, thread, BranchWriter(thread.name, queue.encode, queue.pins, on, entry.id), epoch)
         return self._take_up(driver, tree, edits, "edited" if edits else None if line.head else "started")
 
     def _take_up(self, driver: Driver, tree: Tree, edits: Edits, reason: str | None) -> Driver:
@@ -140,13 +140,13 @@ class Launch:
         guard_ctx = partial(settling.read_only_ctx, resources=options.resources)
         return Rules(guard_ctx, options.max_activations, options.max_concurrency, breakpoints, options.strict)
 
-    def _driver(self, state: State, thread: Thread, pen: Pen, epoch: str | None = None) -> Driver:
-        recorder = Recorder(state, thread, pen, self.options.checkpoint, epoch)
+    def _driver(self, state: State, thread: Thread, writer: BranchWriter, epoch: str | None = None) -> Driver:
+        recorder = Recorder(state, thread, writer, self.options.checkpoint, epoch)
         return Driver(Machine(state), recorder, self.options, self.loop)
 
     def _thread(self, timeline: object, name: object, default: Thread | None = None) -> Thread:
         if isinstance(name, Thread):
-            if timeline is not None and getattr(timeline, "_archive", None) is not name._archive:
+            if timeline is not None and getattr(timeline, "_queue", None) is not name._queue:
                 raise ValueError(f"Thread {name.name!r} belongs to another timeline. Pass its name, or drop timeline=.")
             return name.timeline.thread(name.name)
         if timeline is None:
@@ -186,7 +186,7 @@ def _writers(thread: Thread, branch: str) -> list[Driver]:
         driver
         for driver in list(live)
         if driver.recorder.on and not driver.state.ended and not driver.recorder.thread.timeline._closed
-        if (driver.recorder.thread, driver.recorder.pen.branch) == (thread, branch)
+        if (driver.recorder.thread, driver.recorder.writer.branch) == (thread, branch)
     ]
 
 

@@ -15,7 +15,7 @@ from procnb.engine.shape import shape_of
 from procnb.engine.state import State
 from procnb.errors import NotSaved
 from procnb.runtime.trace import Trace
-from procnb.timeline.pen import Draft, Label, Pen
+from procnb.timeline.branch_writer import BranchWriter, Label, PendingEntry
 from procnb.timeline.reader import Reader
 from procnb.timeline.thread import Thread
 from procnb.timeline.unsaved import not_saved, refs_in
@@ -25,16 +25,18 @@ from procnb.values import Ref, Tree
 class Recorder:
     """Called under the driver's lock."""
 
-    def __init__(self, state: State, thread: Thread, pen: Pen, policy: str, epoch: str | None) -> None:
-        self.thread, self.pen, self.policy = thread, pen, policy
-        self.archive = thread._archive
+    def __init__(self, state: State, thread: Thread, writer: BranchWriter, policy: str, epoch: str | None) -> None:
+        self.thread, self.writer, self.policy = thread, writer, policy
+        self.queue = thread._queue
         self.epoch = epoch or secrets.token_hex(6)  # the same along a branch, so activation ids are too
         self.on = policy != "off"
-        self.durable = self.on and self.archive.store.durable
+        self.durable = self.on and self.queue.store.durable
         self.sync = self.durable and thread.timeline._sync
         self.unflushed = False
-        self.large: Draft | None = None  # steps wait until it is encoded, so that a run cannot outpace its store by far
-        pen.keep_last = thread.timeline._keep_last
+        self.large: PendingEntry | None = (
+            None  # steps wait until it is encoded, so that a run cannot outpace its store by far
+        )
+        writer.keep_last = thread.timeline._keep_last
         self._state, self.journal = state, Journal(state)
         self._record: dict[str, list[Tree]] = {}
         self._ended: dict[str | None, Trace] = {}  # since the last entry, each step's first
@@ -45,7 +47,7 @@ class Recorder:
     def activation(self, trace: Trace) -> None:
         record = trace.record()
         if trace.source:
-            record["source"] = self.pen.attach(trace.source)
+            record["source"] = self.writer.attach(trace.source)
         self._record.setdefault("activations", []).append(record)
         self._ended.setdefault(trace.step, trace)
 
@@ -83,24 +85,24 @@ class Recorder:
     def _save(self, status: str, reason: str, step: str | None, edited: list[str] | None = None) -> None:
         about, last = self._about(reason, step), self._ended.get(step) if self.policy == "step" else None
         changes, changed = self.journal.changes(status, about)
-        if self.pen.fresh:
+        if self.writer.fresh:
             changed = edited or (changed if self.policy != "step" or reason == "step_done" else [])
         if changed != self._changed[0]:
-            self._changed = changed, self.pen.encode(changed)
+            self._changed = changed, self.writer.encode(changed)
         names = self._changed[1]
         label = Label(reason, step, status, last.status if last else None, last.duration_ms if last else None, names)
         if self._graph is None:
-            self._graph = self.pen.attach(json.dumps(shape_of(self._state.root.flow)))
-        draft = self.pen.draft(changes, lambda: self._whole(status, about), about["at"], label, self._record or None)
+            self._graph = self.writer.attach(json.dumps(shape_of(self._state.root.flow)))
+        draft = self.writer.draft(changes, lambda: self._whole(status, about), about["at"], label, self._record or None)
         self._record, self._ended, self.unflushed = {}, {}, True
         if draft.is_large and not self.sync:
             self.large = draft
-        self.archive.submit(draft)
+        self.queue.submit(draft)
 
     def reader(self) -> Reader:
         """A reader that sees every entry made so far."""
-        self.archive.flush()
-        return self.archive.reader(self.thread.name)
+        self.queue.flush()
+        return self.queue.reader(self.thread.name)
 
     def skip_start(self) -> None:
         """The state is its branch's head, so there is nothing to save, and nothing in it counts as changed."""

@@ -11,7 +11,7 @@ from procnb.engine.snapshot import is_run
 from procnb.engine.spec import Flow
 from procnb.errors import InvalidState, RestoreError, hint
 from procnb.runtime.driver import Driver
-from procnb.timeline.index import mark_of
+from procnb.timeline.index import ref_of
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Row, Span
 from procnb.values import Tree, freeze, same
@@ -51,7 +51,7 @@ def rewind(
         if last_id is None:
             raise InvalidState("This run has no entries to go back to. Start it with checkpoint='step'.")
         reader = driver.recorder.reader()
-        spans = reader.index().lineage(mark_of(reader.row(last_id)))
+        spans = reader.index().lineage(ref_of(reader.row(last_id)))
         step, last = _last_attempt(reader, spans, step)
         # A failure is taken up where it happened, so that no answer or finished item is asked for again.
         # New inputs void a step's earlier attempts and answers, but only those items of a map that they change.

@@ -66,7 +66,7 @@ class Run(Displayable):
     @property
     def branch(self) -> str:
         """The name of the branch that it records to."""
-        return self._driver.recorder.pen.branch or ""
+        return self._driver.recorder.writer.branch or ""
 
     @property
     def context(self) -> Mapping[str, Any]:
@@ -138,7 +138,7 @@ class Run(Displayable):
 
     def history(self) -> pd.DataFrame:
         """This run's lineage, oldest first, with the columns of `Thread.history`."""
-        last_id = self._driver.recorder.pen.last_id
+        last_id = self._driver.recorder.writer.last_id
         return tables.history([] if last_id is None else Thread._lineage(self._driver.recorder.reader(), last_id))
 
     def graph(self) -> graphviz.Digraph:
@@ -151,12 +151,12 @@ class Run(Displayable):
         """Call `callback(note)` on the run's loop as things happen. Returns a function that unsubscribes."""
         if not callable(callback):
             raise TypeError(f"subscribe takes a function of one Note, not {callback!r}.")
-        audience, token = self._driver.audience, object()
-        audience.subscribers[token] = callback
-        audience.listening = self._driver.state.report_events = True
+        subscribers, token = self._driver.subscribers, object()
+        subscribers.callbacks[token] = callback
+        subscribers.listening = self._driver.state.report_events = True
 
         def unsubscribe() -> None:
-            audience.subscribers.pop(token, None)
+            subscribers.callbacks.pop(token, None)
 
         return unsubscribe
 
@@ -190,7 +190,7 @@ class Run(Displayable):
 
     def _reached(self, until: str) -> bool:
         driver = self._driver
-        if driver.write_error and (trouble := driver.recorder.archive.trouble):
+        if driver.write_error and (trouble := driver.recorder.queue.trouble):
             error = TimelineError(f"The run is {self.status}, but not saved. {trouble}")
             error.run = self
             raise error

@@ -11,12 +11,12 @@ from typing import Any
 from procnb.engine.state import State
 from procnb.engine.work import Node
 from procnb.errors import TimelineError
-from procnb.runtime.audience import Audience
 from procnb.runtime.ctx import Ctx, Seed
 from procnb.runtime.futures import finished
 from procnb.runtime.recorder import Recorder
+from procnb.runtime.subscribers import Subscribers
 from procnb.runtime.threads import Threads
-from procnb.timeline.pen import Draft
+from procnb.timeline.branch_writer import PendingEntry
 from procnb.values import MISSING, Tree
 
 GRACE = 5.0  # seconds that a cancelled step gets to clean up
@@ -27,7 +27,7 @@ _encoders = Threads(1, "procnb-encoder")  # more would only crowd the GIL
 async def flush(recorder: Recorder, *, hurry: bool = False) -> str | None:
     """Write the run's entries, off the loop. Returns what went wrong, if anything."""
     recorder.unflushed = False
-    write = partial(recorder.archive.flush, hurry=True) if hurry else recorder.archive.flush_in_turn
+    write = partial(recorder.queue.flush, hurry=True) if hurry else recorder.queue.flush_in_turn
     try:
         await asyncio.get_running_loop().run_in_executor(_threads, write)
     except TimelineError as error:
@@ -36,7 +36,7 @@ async def flush(recorder: Recorder, *, hurry: bool = False) -> str | None:
     return None
 
 
-async def encode(draft: Draft) -> None:
+async def encode(draft: PendingEntry) -> None:
     """Encode a large entry, off the loop. If that fails, it is left to the writer."""
     await finished(_encoders.submit(draft.encoded))
 
@@ -52,13 +52,13 @@ def to_terminate(state: State) -> Iterator[Node]:
         yield from state.root.walk()
 
 
-async def terminate(nodes: Iterator[Node], state: State, audience: Audience, resources: Any) -> None:
+async def terminate(nodes: Iterator[Node], state: State, subscribers: Subscribers, resources: Any) -> None:
     """If the loop ends in the middle, a later call goes on with the rest of `nodes`."""
     loop, context = asyncio.get_running_loop(), contextvars.copy_context()
     for node in nodes:
         if hook := node.spec.on_terminate:
             call: Callable[[], Any] = partial(
-                audience.call,
+                subscribers.call,
                 f"The on_terminate of step {node.path!r}",
                 hook.function,
                 **hook.arguments({}, read_only_ctx(state, node, {}, resources)),

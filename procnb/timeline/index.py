@@ -13,7 +13,7 @@ from procnb.errors import NotFound, TimelineError, hint
 from procnb.timeline.stores.base import Head, Row, Span
 
 
-class Mark(NamedTuple):
+class EntryRef(NamedTuple):
     """Where an entry is."""
 
     id: str
@@ -22,22 +22,22 @@ class Mark(NamedTuple):
     version: int
 
 
-def mark_of(row: Row) -> Mark:
-    return Mark(row.id, row.branch, row.seq, row.version)
+def ref_of(row: Row) -> EntryRef:
+    return EntryRef(row.id, row.branch, row.seq, row.version)
 
 
 @dataclass
-class Line:
+class BranchState:
     """A branch. Its rows, in order of seq, are each the parent of the next, and the first is a keyframe."""
 
     name: str
-    fork: Mark | None = None
-    head: Mark | None = None
+    fork: EntryRef | None = None
+    head: EntryRef | None = None
     base: int = 0  # the head's
     count: int = 0
 
     @property
-    def tip(self) -> Mark | None:
+    def tip(self) -> EntryRef | None:
         return self.head or self.fork
 
 
@@ -46,8 +46,8 @@ class Index:
     rev: str | None = None
     seq: int = 0
     current: str = "main"
-    position: Mark | None = None
-    lines: dict[str, Line] = field(default_factory=dict)
+    position: EntryRef | None = None
+    lines: dict[str, BranchState] = field(default_factory=dict)
 
     @classmethod
     def read(cls, head: Head | None) -> Index:
@@ -56,7 +56,8 @@ class Index:
         try:
             saved = json.loads(head.state)
             each = [
-                Line(b["name"], _mark(b["fork"]), _mark(b["head"]), b["base"], b["count"]) for b in saved["branches"]
+                BranchState(b["name"], _mark(b["fork"]), _mark(b["head"]), b["base"], b["count"])
+                for b in saved["branches"]
             ]
             return cls(head.rev, saved["seq"], saved["current"], _mark(saved["position"]), {b.name: b for b in each})
         except (ValueError, LookupError, TypeError) as error:
@@ -67,16 +68,16 @@ class Index:
         saved = {"seq": self.seq, "current": self.current, "position": self.position, "branches": branches}
         return Head(secrets.token_hex(8), json.dumps(saved, ensure_ascii=False, separators=(",", ":")))
 
-    def line(self, name: str) -> Line:
+    def line(self, name: str) -> BranchState:
         if name not in self.lines:
             raise NotFound(f"There is no branch {name!r}. {hint(name, self.lines, 'branches')}")
         return self.lines[name]
 
     @property
-    def latest(self) -> Mark | None:
+    def latest(self) -> EntryRef | None:
         return self.lines[self.current].tip if self.current in self.lines else None
 
-    def lineage(self, mark: Mark | None) -> list[Span]:
+    def lineage(self, mark: EntryRef | None) -> list[Span]:
         """The entry and its ancestors, nearest first, as one range for each branch."""
         spans: list[Span] = []
         while mark is not None:
@@ -87,8 +88,8 @@ class Index:
         return spans
 
 
-def _mark(saved: list[object] | None) -> Mark | None:
-    return None if saved is None else Mark._make(saved)
+def _mark(saved: list[object] | None) -> EntryRef | None:
+    return None if saved is None else EntryRef._make(saved)
 
 
 def free_name(wanted: str, taken: Container[str]) -> str:

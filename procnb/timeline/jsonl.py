@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from procnb.errors import TimelineError, check_name
-from procnb.timeline.index import Index, Line, Mark, mark_of
+from procnb.timeline.index import BranchState, EntryRef, Index, ref_of
 from procnb.timeline.reader import Reader, Removed
 from procnb.timeline.stores.base import FORMAT, Row, check_format
 from procnb.values import Tree, apply, encoder, loads
@@ -115,7 +115,7 @@ class Import:
             check_format(line["procnb"], str(path))
             self._header, self.thread = line, check_name(line["thread"], "the thread's name")
             names = [check_name(branch["name"], "a branch's name") for branch in line["branches"]]
-            self.index.lines = {name: Line(name) for name in names}
+            self.index.lines = {name: BranchState(name) for name in names}
         elif type(line) is not dict:
             raise ValueError("not a JSON object")
         elif "procnb" in line:
@@ -147,7 +147,7 @@ class Import:
         else:
             self._trees[row.branch] = apply(self._trees[row.branch], line["data"])
         self.rows[row.id] = row._replace(base=branch.base)
-        self.index.seq, branch.head = row.seq, mark_of(row)
+        self.index.seq, branch.head = row.seq, ref_of(row)
         branch.count += 1
 
     def _finish(self) -> None:
@@ -158,7 +158,7 @@ class Import:
         index.current = check_name(header["current"], "the current branch")
         index.position = self._mark(header["position"])
 
-    def _mark(self, id: str | None) -> Mark | None:
+    def _mark(self, id: str | None) -> EntryRef | None:
         if id is not None and id not in self.rows:
             raise ValueError(f"the entry {id!r}, to which it refers, is missing")
-        return None if id is None else mark_of(self.rows[id])
+        return None if id is None else ref_of(self.rows[id])

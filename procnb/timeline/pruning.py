@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
 
-from procnb.timeline.index import Index, Mark, mark_of
+from procnb.timeline.index import EntryRef, Index, ref_of
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Row, Span
 from procnb.values import Tree
@@ -30,11 +30,11 @@ def remove(
     for row in sorted(doomed):  # by seq, so parents first
         heirs[row.id] = heirs.get(row.parent_id, row.parent_id)
 
-    def heir(mark: Mark | None) -> Mark | None:
+    def heir(mark: EntryRef | None) -> EntryRef | None:
         if mark is None or mark.id not in gone:
             return mark
         id = heirs[mark.id]
-        return None if id is None else mark_of(reader.row(id))
+        return None if id is None else ref_of(reader.row(id))
 
     forks = {line.name for line in index.lines.values() if line.fork and line.fork.id in gone}
     # A gap ends where a doomed row has no doomed child on its own branch.
@@ -59,5 +59,5 @@ def remove(
     index.position = heir(index.position)
     if index.position is None and index.latest:  # the root went, so the position passes to the next entry
         oldest = reader.rows(spans=index.lineage(index.latest), limit=len(gone) + 1)
-        index.position = next((mark_of(row) for row in oldest if row.id not in gone), None)
+        index.position = next((ref_of(row) for row in oldest if row.id not in gone), None)
     return list(rewritten.values()), [*(row.seq for row in doomed), *rewritten]

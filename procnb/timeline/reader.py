@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from procnb.errors import NotFound, TimelineError
 from procnb.timeline.chain import Chain
-from procnb.timeline.index import Index, Mark, mark_of
+from procnb.timeline.index import EntryRef, Index, ref_of
 from procnb.timeline.stores.base import Query, Row, Span, Store
 from procnb.values import Ref, Tree, loads
 
@@ -44,10 +44,10 @@ class Reader:
     def count(self, **conditions: Any) -> int:
         return self.store.count(Query(self.thread, **conditions))
 
-    def find(self, id: str) -> Mark | None:
-        return next(map(mark_of, self.rows(ids=[id])), None)
+    def find(self, id: str) -> EntryRef | None:
+        return next(map(ref_of, self.rows(ids=[id])), None)
 
-    def marked(self, mark: Mark) -> Row:
+    def marked(self, mark: EntryRef) -> Row:
         """The row that an index pointed to."""
         for row in self.rows(seqs=[mark.seq]):
             return row

@@ -13,13 +13,13 @@ from procnb import clock
 from procnb.display import Displayable
 from procnb.errors import InvalidState, NotFound, check_name, check_number
 from procnb.timeline import jsonl, pruning, tables
-from procnb.timeline.archive import Archive, Edit
+from procnb.timeline.branch_writer import BranchWriter, Label
 from procnb.timeline.entry import Branch, Entry
-from procnb.timeline.index import Index, Line, Mark, mark_of
-from procnb.timeline.pen import Label, Pen
+from procnb.timeline.index import BranchState, EntryRef, Index, ref_of
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import LAST, Row, Span
 from procnb.timeline.unsaved import warn_of_refs
+from procnb.timeline.write_queue import Edit, WriteQueue
 from procnb.values import MISSING, Ref, Tree, changes, freeze, loads, readable
 
 if TYPE_CHECKING:
@@ -34,35 +34,37 @@ class Thread(Displayable):
     def __init__(self, timeline: Timeline, name: str) -> None:
         self.timeline = timeline
         self.name = check_name(name, "A thread's name")
-        self._archive: Archive = timeline._archive
-        self._saver: tuple[Pen, Tree] | None = None  # with the last tree, so that the next is stored as changes
+        self._queue: WriteQueue = timeline._queue
+        self._saver: tuple[BranchWriter, Tree] | None = (
+            None  # with the last tree, so that the next is stored as changes
+        )
 
     def __repr__(self) -> str:
         return f"<Thread {self.name!r}>"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Thread) and (self._archive, self.name) == (other._archive, other.name)
+        return isinstance(other, Thread) and (self._queue, self.name) == (other._queue, other.name)
 
     def __hash__(self) -> int:
         return hash(self.name)
 
     def save(self, data: Any, *, meta: Mapping[str, Any] | None = None) -> Entry:
         """Save `data` as a child of the position. Behind a branch's head, this opens a new branch."""
-        archive = self.timeline._usable()
+        queue = self.timeline._usable()
         if meta is not None and not isinstance(meta, Mapping):
             raise TypeError(f"meta must be a dict, not {meta!r}.")
         refs = Ref.made
         tree, meta_tree = freeze(data), freeze(dict(meta or {}))
-        if archive.store.durable and Ref.made != refs:
+        if queue.store.durable and Ref.made != refs:
             warn_of_refs({"data": tree, "meta": meta_tree})
-        with archive.write_lock:
-            pen, last = self._saver or (Pen(self.name, archive.encode, archive.pins), MISSING)
-            pen.keep_last, self._saver = self.timeline._keep_last, (pen, tree)
-            label = Label(meta=archive.encode(meta_tree))
-            archive.submit(pen.draft([changes(last, tree, [])], lambda: tree, clock.now(), label, None))
-            archive.flush()
-            assert pen.row
-            return self._entry(pen.row, lambda: tree)
+        with queue.write_lock:
+            writer, last = self._saver or (BranchWriter(self.name, queue.encode, queue.pins), MISSING)
+            writer.keep_last, self._saver = self.timeline._keep_last, (writer, tree)
+            label = Label(meta=queue.encode(meta_tree))
+            queue.submit(writer.draft([changes(last, tree, [])], lambda: tree, clock.now(), label, None))
+            queue.flush()
+            assert writer.row
+            return self._entry(writer.row, lambda: tree)
 
     def load(self, entry: Entry | str) -> Entry:
         """The entry with its data. It moves no cursor."""
@@ -101,7 +103,7 @@ class Thread(Displayable):
         def move(reader: Reader, index: Index) -> None:
             behind = index.lineage(index.position)
             for row in reader.rows(spans=behind, newest_first=True, limit=min(n + 1, LAST))[-1:]:
-                index.position = mark_of(row)
+                index.position = ref_of(row)
 
         return self._move(move)
 
@@ -113,7 +115,7 @@ class Thread(Displayable):
             after = index.position.seq + 1 if index.position else 0
             ahead = [span._replace(first=after) for span in index.lineage(index.latest)]
             for row in reader.rows(spans=ahead, limit=min(n, LAST))[-1:]:
-                index.position = mark_of(row)
+                index.position = ref_of(row)
 
         return self._move(move)
 
@@ -121,7 +123,7 @@ class Thread(Displayable):
         """Move the position to an entry, and make its branch the current one."""
 
         def move(reader: Reader, index: Index) -> None:
-            index.position = mark_of(reader.row(entry_id(entry)))
+            index.position = ref_of(reader.row(entry_id(entry)))
             index.current = index.position.branch
 
         found = self._move(move)
@@ -139,16 +141,16 @@ class Thread(Displayable):
     def create_branch(self, name: str, at: Entry | str | None = None) -> Branch:
         """Make an empty branch at an entry, by default the position. It does not switch to it."""
         name = check_name(name, "A branch's name")
-        reader, made = self._reader(), Line(name)
+        reader, made = self._reader(), BranchState(name)
 
         def edit(index: Index) -> Edit:
             if name in index.lines:
                 raise ValueError(f"The branch {name!r} exists. Choose another name, or use switch_branch({name!r}).")
-            made.fork = index.position if at is None else mark_of(reader.row(entry_id(at)))
+            made.fork = index.position if at is None else ref_of(reader.row(entry_id(at)))
             index.lines[name] = made
             return (), (), {}
 
-        self._archive.change(self.name, edit)
+        self._queue.change(self.name, edit)
         return _branch(made)
 
     def branches(self) -> list[Branch]:
@@ -166,26 +168,26 @@ class Thread(Displayable):
         """
         check_number(keep_last, "keep_last", whole=True)
         self._reader()
-        return self._archive.remove(self.name, lambda r, index: pruning.surplus(r, index, keep_last, index.lines))
+        return self._queue.remove(self.name, lambda r, index: pruning.surplus(r, index, keep_last, index.lines))
 
     def delete(self, entry: Entry | str) -> None:
         """Remove one entry. Its children, and any cursor or branch that pointed to it, pass to its parent."""
         self._reader()
-        self._archive.remove(self.name, lambda reader, _: [reader.row(entry_id(entry))])
+        self._queue.remove(self.name, lambda reader, _: [reader.row(entry_id(entry))])
 
     def export_jsonl(self, path: str | os.PathLike[str]) -> Path:
         """Write the thread to a file that `timeline.import_jsonl` reads. This is the safe way to hand it on."""
         target = Path(path).expanduser()
-        if os.path.realpath(target) == self._archive.store.name:
+        if os.path.realpath(target) == self._queue.store.name:
             raise InvalidState(f"{target} is the timeline itself. Export to another path, such as {self.name}.jsonl.")
-        with self._archive.write_lock:
+        with self._queue.write_lock:
             jsonl.export(self._reader(), target)
         return target
 
     def _reader(self) -> Reader:
         """A reader that sees every entry made so far."""
         self.timeline.flush()
-        return self._archive.reader(self.name)
+        return self._queue.reader(self.name)
 
     @staticmethod
     def _rows(reader: Reader, branch: str | None, limit: int | None) -> list[Row]:
@@ -197,11 +199,11 @@ class Thread(Displayable):
 
     @staticmethod
     def _lineage(reader: Reader, id: str) -> list[Row]:
-        mark = mark_of(reader.row(id))
+        mark = ref_of(reader.row(id))
         return reader.rows(spans=reader.index().lineage(mark))
 
     def _move(self, move: Callable[[Reader, Index], None]) -> Entry | None:
-        reader, landed = self._reader(), list[Mark | None]()
+        reader, landed = self._reader(), list[EntryRef | None]()
 
         def edit(index: Index) -> Edit | None:
             before = index.position, index.current
@@ -209,13 +211,13 @@ class Thread(Displayable):
             landed.append(index.position)
             return None if before == (index.position, index.current) else ((), (), {})
 
-        self._archive.change(self.name, edit)
+        self._queue.change(self.name, edit)
         try:
             return None if landed[-1] is None else self.load(landed[-1].id)
         except NotFound:  # a run has moved on and pruned it
             return self.position
 
-    def _at(self, cursor: Callable[[Index], Mark | None]) -> Entry | None:
+    def _at(self, cursor: Callable[[Index], EntryRef | None]) -> Entry | None:
         found = self._entries(lambda reader: [reader.marked(mark)] if (mark := cursor(reader.index())) else [])
         return found[0] if found else None
 
@@ -224,12 +226,12 @@ class Thread(Displayable):
             links = reader.links(rows := choose(reader))
             return [self._entry(row, partial(reader.replayed, *links[row.id], row.id)) for row in rows]
 
-        with self._archive.write_lock:
+        with self._queue.write_lock:
             reader = self._reader()
             return reader.steadily(read)
 
     def _entry(self, row: Row, load: Callable[[], Tree]) -> Entry:
-        at, meta = dt.datetime.fromtimestamp(row.created_at, dt.UTC), loads(row.meta, self._archive.pins)
+        at, meta = dt.datetime.fromtimestamp(row.created_at, dt.UTC), loads(row.meta, self._queue.pins)
         return Entry(row.id, self.name, row.parent_id, row.version, row.branch, at, meta, load, self)
 
 
@@ -239,5 +241,5 @@ def entry_id(entry: Entry | str) -> str:
     return entry.id if isinstance(entry, Entry) else entry
 
 
-def _branch(line: Line) -> Branch:
+def _branch(line: BranchState) -> Branch:
     return Branch(line.name, line.fork and line.fork.id, line.head and line.head.id)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Self
 from procnb.display import Displayable
 from procnb.errors import InvalidState, check_name, check_number, hint
 from procnb.timeline import jsonl, stores
-from procnb.timeline.archive import Archive, Edit, archive_at
 from procnb.timeline.index import Index
 from procnb.timeline.thread import Thread
+from procnb.timeline.write_queue import Edit, WriteQueue, queue_at
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,11 +32,11 @@ class Timeline(Displayable):
             raise ValueError(f"There is no durability {durability!r}. {hint(durability, ('batch', 'sync'), 'choices')}")
         check_number(keep_last, "keep_last", least=1, whole=True, optional=True)
         self._sync, self._keep_last = durability == "sync", keep_last
-        self._archive = archive_at(location)
+        self._queue = queue_at(location)
         self._closed = False
 
     def __repr__(self) -> str:
-        store = self._archive.store
+        store = self._queue.store
         return f"<Timeline {store.name if store.durable else 'in memory'}{', closed' if self._closed else ''}>"
 
     def __enter__(self) -> Self:
@@ -53,7 +53,7 @@ class Timeline(Displayable):
     def threads(self) -> list[str]:
         """The names of the stored threads, sorted."""
         self.flush()
-        return sorted(self._archive.store.heads())
+        return sorted(self._queue.store.heads())
 
     def sql(self, query: str, params: Sequence[Any] | Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Run one SELECT, in DuckDB's dialect, over entries, branches, activations, events, tool_calls and contents.
@@ -61,7 +61,7 @@ class Timeline(Displayable):
         `context_at(entry_id)` and `data_at(entry_id)` give an entry's context, and all of its data, as JSON.
         """
         self.flush()
-        return stores.query(self._archive.store, query, params)
+        return stores.query(self._queue.store, query, params)
 
     def import_jsonl(self, path: str | os.PathLike[str], *, thread: str | None = None) -> Thread:
         """Add the thread that `export_jsonl` wrote, under its own name or `thread`. All of it is added, or none."""
@@ -77,7 +77,7 @@ class Timeline(Displayable):
             vars(index).update(vars(found.index), rev=index.rev)
             return list(found.rows.values()), (), found.texts
 
-        self._archive.change(name, edit)
+        self._queue.change(name, edit)
         return self.thread(name)
 
     def flush(self) -> None:
@@ -87,16 +87,16 @@ class Timeline(Displayable):
     def compact(self) -> None:
         """Give back the space, and erase the text, of pruned and deleted entries."""
         self.flush()
-        self._archive.store.compact()
+        self._queue.store.compact()
 
     def close(self) -> None:
         """Flush, and let go of the connection. A run that is still alive goes on recording."""
         if not self._closed:
             self.flush()
             self._closed = True
-            self._archive.store.close()
+            self._queue.store.close()
 
-    def _usable(self) -> Archive:
+    def _usable(self) -> WriteQueue:
         if self._closed:
             raise InvalidState("This timeline is closed. Open it again with Timeline(...).")
-        return self._archive
+        return self._queue

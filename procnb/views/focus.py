@@ -75,7 +75,7 @@ class Focus:
 
     def reader(self) -> Reader:
         assert self.thread
-        return self.thread._archive.reader(self.thread.name)
+        return self.thread._queue.reader(self.thread.name)
 
     def folds(self, *, can_edit: bool = False) -> Folds:
         return Folds(self.levels, can_edit, self.editing, self.errors.get("editor"))

@@ -23,7 +23,7 @@ from procnb.render.markup import (
     select,
 )
 from procnb.render.values import Folds, items, summary, value
-from procnb.timeline.index import mark_of
+from procnb.timeline.index import ref_of
 from procnb.timeline.stores.base import Row, Span
 from procnb.values import MISSING, Tree, child_path, differences, loads, readable
 from procnb.views.focus import Scene, breaks_at
@@ -177,7 +177,7 @@ def compare(reading: Reading) -> Html:
             tools=close,
         )
     reader, folds = reading.reader, focus.folds()
-    sides = [reading.index.lineage(mark_of(row)) for row in (other, scene.row)]
+    sides = [reading.index.lineage(ref_of(row)) for row in (other, scene.row)]
     reach = {span.branch: span.last for span in sides[1]}
     shared = next((min(span.last, reach[span.branch]) for span in sides[0] if span.branch in reach), 0)
     parted = [_parted(row, other, scene.row) for row in reader.rows(seqs=[shared])] or "They share no entry."

@@ -10,7 +10,7 @@ from procnb.engine.shape import Shape, shape_of
 from procnb.render import activations, controls, graph
 from procnb.render.diagram import Diagram, diagram
 from procnb.render.layout import CannotDraw
-from procnb.render.marks import Mark, marks_of
+from procnb.render.marks import NodeStatus, marks_of
 from procnb.render.markup import Html, badge, button, cut, h, join, link, problem, section, select
 from procnb.values import Tree, thaw
 from procnb.views.focus import Focus, key_of, shape_of_run
@@ -46,7 +46,7 @@ class Moment:
         return diagram(shape, tree["$edges"] if tree else ()) if shape and shape["steps"] else None
 
     @cached_property
-    def marks(self) -> dict[str, Mark] | None:
+    def marks(self) -> dict[str, NodeStatus] | None:
         return self.painted[1] and marks_of(self.painted[1])
 
 
@@ -84,7 +84,7 @@ def _buttons(moment: Moment) -> list[Html]:
 def notices(moment: Moment) -> Html:
     focus, run = moment.focus, moment.run
     found = [problem(focus.errors.get(place)) for place in ("view", "store")]
-    if focus.thread and (trouble := focus.thread._archive.trouble):
+    if focus.thread and (trouble := focus.thread._queue.trouble):
         found.append(problem(f"Not saved. {trouble}"))
     if moment.now and (error := moment.now["error"]):
         again = (
@@ -94,7 +94,7 @@ def notices(moment: Moment) -> Html:
         )
         found.append(h("div.problem.row", h("span", cut(str(thaw(error | {"inputs": {}})), 600)), again, role="alert"))
     if run:
-        found += [h("div.notice", "⚠ ", text) for text in list(run._driver.audience.notices)[-3:]]
+        found += [h("div.notice", "⚠ ", text) for text in list(run._driver.subscribers.notices)[-3:]]
         if run.held or (run.status == "completed" and moment.now["$work"]):
             found += [
                 h("div.notice", line) for line in run.explain().splitlines()[1:4] if "held" in line or "join" in line
@@ -157,7 +157,7 @@ def output(moment: Moment) -> Html:
         running = [
             attempt.trace for attempt in driver.attempts.values() if attempt.trace.output or attempt.trace.stream
         ]
-        traces = [*driver.audience.recent, *running]
+        traces = [*driver.subscribers.recent, *running]
     room = folds.room(("output",), SAID)
     more = len(traces) > room and folds.more(("output",), "Earlier")
     return (

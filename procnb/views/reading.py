@@ -8,7 +8,7 @@ from functools import cached_property
 from procnb.engine.shape import Shape
 from procnb.engine.snapshot import is_run
 from procnb.errors import NotFound
-from procnb.timeline.index import Index, Mark, mark_of
+from procnb.timeline.index import EntryRef, Index, ref_of
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Row, Span
 from procnb.values import MISSING, Tree
@@ -33,7 +33,7 @@ class Reading:
         return index
 
     @cached_property
-    def tip(self) -> Mark | None:
+    def tip(self) -> EntryRef | None:
         line = self.index.lines.get(self.focus.viewed_branch)
         return line.tip if line else None
 
@@ -43,8 +43,8 @@ class Reading:
         return self.index.lineage(self.tip)
 
     @property
-    def selected(self) -> Mark | None:
-        return mark_of(self.focus.entry) if self.focus.entry else self.tip
+    def selected(self) -> EntryRef | None:
+        return ref_of(self.focus.entry) if self.focus.entry else self.tip
 
     def timings(self, rows: list[Row], most: int) -> list[tuple[str, Tree]]:
         """The first `most` activations of the rows, each with its row's id and without its values.

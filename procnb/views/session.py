@@ -119,10 +119,10 @@ class Session:
         focus, run = self.focus, self.focus.run
         if focus.thread is None:
             return
-        archive = focus.thread._archive
-        if archive.waiting and not archive.trouble and not (run and run.status == "running"):
-            with suppress(TimelineError):  # it shows as the archive's trouble
-                archive.flush()
+        queue = focus.thread._queue
+        if queue.waiting and not queue.trouble and not (run and run.status == "running"):
+            with suppress(TimelineError):  # it shows as the queue's trouble
+                queue.flush()
         reading.load_scene()
 
     def act(self, name: str, argument: Any, value: Any) -> None:
@@ -165,11 +165,11 @@ class Session:
         if isinstance(focus.process, Process):
             wanted.append((focus.process._watchers, self._on_run))
         if source := focus.thread or focus.timeline:
-            wanted.append((source._archive.watchers, self._on_store))
+            wanted.append((source._queue.watchers, self._on_store))
         if run:
-            wanted.append((run._driver.audience.watchers, self._on_run))
+            wanted.append((run._driver.subscribers.watchers, self._on_run))
             if self._wanted(["output"]):
-                wanted.append((run._driver.audience.shows_prints, self._on_run))
+                wanted.append((run._driver.subscribers.shows_prints, self._on_run))
         with self._live_lock:
             wanted = wanted if self.screens else []
             if wanted != self._heard:

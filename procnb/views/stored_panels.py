@@ -26,14 +26,14 @@ def threads(reading: Reading) -> Html:
     focus = reading.focus
     if focus.timeline is None or focus.thread is not None:
         return Html()
-    archive, text = focus.timeline._archive, focus.filters.get("thread", "")
-    heads = archive.store.heads()
+    queue, text = focus.timeline._queue, focus.filters.get("thread", "")
+    heads = queue.store.heads()
     names = sorted(name for name in heads if text.lower() in name.lower())
     offset = min(focus.offsets.get("threads", 0), max(0, len(names) - 1))
     rows = []
     for name in names[offset : offset + THREADS]:
         index = Index.read(heads[name])
-        last = archive.reader(name).rows(seqs=[index.latest.seq]) if index.latest else []
+        last = queue.reader(name).rows(seqs=[index.latest.seq]) if index.latest else []
         cells = [
             h("td.step", link(name, "open", name), title=name),
             h("td.why", [badge(row.status) for row in last if row.status]),
@@ -50,7 +50,7 @@ def threads(reading: Reading) -> Html:
         h("th.took", "Branches"),
         h("th.at", "Saved"),
     )
-    place = archive.store.name if archive.store.durable else "in memory"
+    place = queue.store.name if queue.store.durable else "in memory"
     return join(
         h(
             "div.bar-top",

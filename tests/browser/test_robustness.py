@@ -149,7 +149,7 @@ for i in range(1, 40):
 run = flow.start(list(range(100)))
 run
 """
-COUNT = "import ipywidgets; print(len(ipywidgets.widgets.widget._instances), len(run._driver.audience.watchers))"
+COUNT = "import ipywidgets; print(len(ipywidgets.widgets.widget._instances), len(run._driver.subscribers.watchers))"
 
 
 def test_a_big_graph_pans_and_zooms_and_showing_it_again_piles_nothing_up(open_notebook):

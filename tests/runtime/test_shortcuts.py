@@ -93,7 +93,7 @@ def test_with_sync_durability_each_entry_is_written_before_the_next_step(tmp_pat
     text = "it's \\' \0 \u00a0潮汐'); DROP TABLE procnb_rows; --"
 
     async def step(ctx):
-        waiting.append(timeline._archive.waiting)
+        waiting.append(timeline._queue.waiting)
         ctx.append("texts", text)
 
     run = chain(*[step] * 8).run(timeline=timeline)

@@ -110,7 +110,7 @@ def test_a_right_password_works_in_either_place_and_is_not_shown(server, caplog)
         entry = one.thread("t").save(1)
         assert other.thread("t").latest() == entry
         assert f"127.0.0.1:{server.port}" in repr(one)
-        assert_no_password(None, repr(one), repr(other), repr(entry), one._archive.store.name, caplog.text)
+        assert_no_password(None, repr(one), repr(other), repr(entry), one._queue.store.name, caplog.text)
 
 
 def test_a_wrong_password_is_refused_even_while_the_right_one_is_in_use(server):

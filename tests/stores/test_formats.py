@@ -158,7 +158,7 @@ def test_a_database_may_hold_other_things(postgres_server, redis_server):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_process_gets_its_own_connection(server):
     with Timeline(server.new_location()) as timeline:
-        store = timeline._archive.store
+        store = timeline._queue.store
         assert store.commit(Commit("t", None, Head("r1", "{}"), [row(1), row(2)]))
 
         def read(seq):
@@ -176,7 +176,7 @@ def test_a_forked_process_gets_its_own_connection(server):
 def test_redis_sends_only_the_rows_of_a_page(redis_server):
     location = redis_server.new_location()
     with Timeline(location) as timeline, redis_server.connect(location) as client:
-        store = timeline._archive.store
+        store = timeline._queue.store
         rows = [row(seq, branch="ab"[seq > 1500], step="s") for seq in range(1, 3000)]
         rows.append(row(3000, branch="b", step="s", status="paused"))
         assert store.commit(Commit("t", None, Head("r1", "{}"), rows))
@@ -195,7 +195,7 @@ def test_sql_copies_only_the_threads_that_changed(tmp_path, monkeypatch):
             timeline.thread(name).save(1)
         timeline.sql("SELECT 1")
         timeline.thread("b").save(2)
-        store, read = timeline._archive.store, []
+        store, read = timeline._queue.store, []
         scan = store.scan
         monkeypatch.setattr(store, "scan", lambda query: read.append(query.thread) or scan(query))
         assert len(timeline.sql("SELECT * FROM entries")) == len(timeline.sql("SELECT * FROM entries")) == 3

@@ -56,15 +56,15 @@ def test_rows_of_very_different_sizes_share_a_write(location):
 @pytest.mark.parametrize("durability", ["batch", "sync"])
 def test_the_loop_encodes_no_entry_of_a_wide_map(tmp_path, durability):
     with Timeline(tmp_path / "t.duckdb", durability=durability) as timeline:
-        archive, sizes, loop = timeline._archive, {}, []
-        encode = archive.encode
+        queue, sizes, loop = timeline._queue, {}, []
+        encode = queue.encode
 
         def watched(tree):
             text = encode(tree)
             sizes.setdefault(threading.get_ident(), []).append(len(text))
             return text
 
-        archive.encode = watched
+        queue.encode = watched
         flow = wide()
 
         @flow.step(on="each.done")
@@ -72,7 +72,7 @@ def test_the_loop_encodes_no_entry_of_a_wide_map(tmp_path, durability):
             loop.append(threading.get_ident())
 
         flow.run(list(range(1000)), timeline=timeline, thread="t").raise_for_status()
-        largest = max(len(row.data) for row in archive.reader("t").rows(heavy=True))
+        largest = max(len(row.data) for row in queue.reader("t").rows(heavy=True))
     assert max(sizes[loop[0]]) < largest / 10
 
 
@@ -85,15 +85,15 @@ def test_the_loop_does_not_encode_the_list_that_opens_a_wide_map(tmp_path):
 
     flow = Process("wide").add_step("make", make).add_step("where", where, map=True)
     with Timeline(tmp_path / "t.duckdb") as timeline:
-        archive, encoders = timeline._archive, set()
-        encode = archive.encode
+        queue, encoders = timeline._queue, set()
+        encode = queue.encode
 
         def watched(tree):
             if "item 998" in (text := encode(tree)) and "item 999" in text:
                 encoders.add(threading.get_ident())
             return text
 
-        archive.encode = watched
+        queue.encode = watched
         run = flow.on_event("start", "make").on_event("make.done", "where").run(1000, timeline=timeline)
     assert encoders and run.result[0] not in encoders
 
@@ -115,14 +115,14 @@ def test_a_large_value_is_encoded_off_the_loop_before_the_next_step(tmp_path, du
         seen.extend([threading.get_ident(), bool(encoders)])
 
     with Timeline(tmp_path / "t.duckdb", durability=durability) as timeline:
-        encode = timeline._archive.encode
+        encode = timeline._queue.encode
 
         def watched(tree):
             if "潮" in (text := encode(tree)):
                 encoders.add(threading.get_ident())
             return text
 
-        timeline._archive.encode = watched
+        timeline._queue.encode = watched
         flow.run(timeline=timeline, thread="t").raise_for_status()
         stored = {
             "returned": lambda: json.loads(

@@ -94,19 +94,19 @@ def test_a_commit_whose_reply_is_lost_is_not_repeated(relayed):
 
 def test_a_commit_that_lands_during_its_own_retry_is_not_repeated(relayed, monkeypatch):
     relay, thread, sign = relayed
-    archive = thread._archive
-    commit = archive.store.commit
+    queue = thread._queue
+    commit = queue.store.commit
 
     def overtaken(*args, **options):
         relay.release()
         return commit(*args, **options)
 
     relay.stall(sign)
-    with archive.write_lock:  # so that the background writer does not retry first
+    with queue.write_lock:  # so that the background writer does not retry first
         with pytest.raises(TimelineError, match="kept in memory"):
             thread.save(2)
-        monkeypatch.setattr(archive.store, "commit", overtaken)
-    eventually(lambda: not archive.waiting, "the retry")
+        monkeypatch.setattr(queue.store, "commit", overtaken)
+    eventually(lambda: not queue.waiting, "the retry")
     assert data(thread) == [1, 2]
 
 

@@ -151,7 +151,7 @@ def test_sync_has_stored_each_step_before_the_next(durable_location):
 
         @flow.step(on="start")
         def count(n, ctx):
-            seen.append(timeline._archive.reader("t").count(step="count"))  # a reader does not flush
+            seen.append(timeline._queue.reader("t").count(step="count"))  # a reader does not flush
             if n:
                 ctx.emit("start", n - 1)
 

@@ -21,14 +21,14 @@ def check_recovery(timeline, spoil, mend, words):
         run.wait()
     assert caught.value.run is run
     assert "t.duckdb" in str(caught.value)
-    assert "kept in memory" in timeline._archive.trouble
+    assert "kept in memory" in timeline._queue.trouble
     for write in (timeline.flush, timeline.close, lambda: timeline.thread("before").save("late")):
         with pytest.raises(TimelineError, match=words):
             write()
     mend()
     timeline.flush()
     assert run.wait().status == "completed"
-    assert timeline._archive.trouble is None
+    assert timeline._queue.trouble is None
     entries = timeline.thread("t").entries()
     assert [entry.version for entry in entries] == list(range(1, len(entries) + 1))
     assert [n for n, _ in entries[-1].data.context["seen"]] == [1, 2, 3, 4, 5]

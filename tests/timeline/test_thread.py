@@ -136,7 +136,7 @@ def test_a_batch_is_written_with_nobody_asking(tmp_path):
     flow = question()
     flow.step(on="start", name="slow")(lambda: gate.wait(60))
     run, deadline = flow.start(timeline=timeline, thread="t"), time.monotonic() + 60
-    while not timeline._archive.reader("t").rows():
+    while not timeline._queue.reader("t").rows():
         assert time.monotonic() < deadline
         time.sleep(0.05)
     assert run.status == "running"

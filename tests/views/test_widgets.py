@@ -148,7 +148,7 @@ def test_the_timing_chart_reads_large_entries_once_and_a_few_at_a_time(monkeypat
         return "x" * 2**20
 
     run, reads = flow.run(1), []
-    store = run.thread._archive.store
+    store = run.thread._queue.store
     scan = store.scan
 
     def watched(query):

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from procnb.errors import TimelineError
-from procnb.timeline.stores import views
+from procnb.timeline.stores import sql_views
 from procnb.timeline.stores.base import Commit, Head, Row, check_format, if_free
 from procnb.timeline.stores.duckdb_memory import MemoryStore, quoted
 from procnb.timeline.stores.relational import TABLES
@@ -231,7 +231,7 @@ class FileStore(MemoryStore):
             self._run(f"CREATE OR REPLACE TABLE scratch.procnb_rows ({_ROWS})")
             self._run("CREATE TABLE scratch.procnb_tail (packed TEXT)")
             self._run("USE scratch")  # so that its views name no database, and work under any alias
-            for statement in views.definitions("", ""):
+            for statement in sql_views.definitions("", ""):
                 self._run(statement)
             self._run("COMMIT; USE memory; DETACH scratch")
             if not os.path.exists(self._path):

@@ -9,7 +9,7 @@ from itertools import accumulate, groupby
 from typing import TYPE_CHECKING, Any
 
 from procnb.errors import TimelineError
-from procnb.timeline.stores import views
+from procnb.timeline.stores import sql_views
 from procnb.timeline.stores.base import Head, Row
 from procnb.timeline.stores.duckdb_exit import gate
 from procnb.timeline.stores.relational import ROW_TYPES, RelationalStore
@@ -64,7 +64,7 @@ class MemoryStore(RelationalStore):
             connection = self._connect()
             if not self._has_views:
                 # Ours, not the file's: a stranger's view could be anything.
-                for statement in views.definitions("memory.main.", self.db):
+                for statement in sql_views.definitions("memory.main.", self.db):
                     self._run(statement)
                 self._has_views = True
             try:

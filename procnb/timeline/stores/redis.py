@@ -39,7 +39,7 @@ class RedisStore(Store):
                 protocol=2,
                 socket_timeout=address.timeout,
                 socket_connect_timeout=address.connect_timeout,
-                retry=Retry(NoBackoff(), 0),  # the archive reports a failure, and tries again by itself
+                retry=Retry(NoBackoff(), 0),  # the queue reports a failure, and tries again by itself
             )
             self._pool.connection_class(**self._pool.connection_kwargs)  # it refuses unknown options
         except (ValueError, TypeError, AttributeError, redis.RedisError):

@@ -15,8 +15,8 @@ from typing import Any
 
 from procnb.errors import NotFound, TimelineError
 from procnb.timeline import pruning, stores
+from procnb.timeline.branch_writer import BranchWriter, PendingEntry, place
 from procnb.timeline.index import Index, free_name
-from procnb.timeline.pen import Draft, Pen, place
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Commit, Head, Row, Store, if_free
 from procnb.timeline.stores.duckdb_exit import gate
@@ -33,20 +33,20 @@ MAX_AGE = 0.6
 PRUNE_EVERY = 500  # entries; a prune after each hurried write would cost more than the write
 
 Edit = tuple[Sequence[Row], Sequence[int], Mapping[str, str]]  # rows to add, seqs to remove, texts
-_shared: weakref.WeakValueDictionary[str, Archive] = weakref.WeakValueDictionary()
-_busy: set[Archive] = set()  # those whose writer is at work
-_all: weakref.WeakSet[Archive] = weakref.WeakSet()
+_shared: weakref.WeakValueDictionary[str, WriteQueue] = weakref.WeakValueDictionary()
+_busy: set[WriteQueue] = set()  # those whose writer is at work
+_all: weakref.WeakSet[WriteQueue] = weakref.WeakSet()
 _log = logging.getLogger("procnb")
 
 
-def archive_at(location: str | os.PathLike[str] | None) -> Archive:
+def queue_at(location: str | os.PathLike[str] | None) -> WriteQueue:
     key, store = stores.locate(location)
-    archive = Archive(store) if key is None else _shared.setdefault(key, Archive(store))
-    archive.store.open()
-    return archive
+    queue = WriteQueue(store) if key is None else _shared.setdefault(key, WriteQueue(store))
+    queue.store.open()
+    return queue
 
 
-class Archive:
+class WriteQueue:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.pins: dict[str, Ref] = {}
@@ -54,12 +54,12 @@ class Archive:
         self.trouble: str | None = None  # why the last write failed
         self.commits = 0
         self.watchers = Watchers()
-        self._pending: list[Draft] = []
+        self._pending: list[PendingEntry] = []
         self._oldest = 0.0
         self._doubted: set[str] = set()  # threads whose last commit raised, and so may or may not be stored
         self._heads: dict[str, Head | None] = {}  # as last seen: a guess, which the store checks
-        self._opening: weakref.WeakSet[Pen] = weakref.WeakSet()
-        self._hurried: Callable[[], Pen | None] = lambda: None  # who wrote last in a hurry
+        self._opening: weakref.WeakSet[BranchWriter] = weakref.WeakSet()
+        self._hurried: Callable[[], BranchWriter | None] = lambda: None  # who wrote last in a hurry
         self._queue_lock = threading.Lock()
         self.write_lock = threading.RLock()
         self._writer: threading.Thread | None = None
@@ -71,18 +71,18 @@ class Archive:
     def reader(self, thread: str) -> Reader:
         return Reader(self.store, thread, self.pins)
 
-    def open_branch(self, thread: str, wanted: str, parent_id: str | None, *, takes_over: bool) -> Pen:
-        """A pen for a new branch, under a name that neither the store nor another pen here has."""
+    def open_branch(self, thread: str, wanted: str, parent_id: str | None, *, takes_over: bool) -> BranchWriter:
+        """A writer for a new branch, under a name that neither the store nor another writer here has."""
         with self.write_lock:
             self._heads[thread] = head = self.store.heads(thread).get(thread)
             taken = {*Index.read(head).lines}
-            taken |= {pen.branch or "" for pen in self._opening if pen.opens and pen.thread == thread}
+            taken |= {writer.branch or "" for writer in self._opening if writer.opens and writer.thread == thread}
             name = free_name(wanted, taken)
-            pen = Pen(thread, self.encode, self.pins, name, parent_id, opens=True, takes_over=takes_over)
-            self._opening.add(pen)
-        return pen
+            writer = BranchWriter(thread, self.encode, self.pins, name, parent_id, opens=True, takes_over=takes_over)
+            self._opening.add(writer)
+        return writer
 
-    def submit(self, draft: Draft) -> None:
+    def submit(self, draft: PendingEntry) -> None:
         with self._queue_lock:
             if not self._pending:
                 self._oldest = time.monotonic()
@@ -108,10 +108,10 @@ class Archive:
     def flush(self, *, hurry: bool = False) -> None:
         """Write what waits. If that fails, it is kept, and a later flush writes each entry once."""
         with self.write_lock:
-            by_thread: dict[str, list[Draft]] = {}
+            by_thread: dict[str, list[PendingEntry]] = {}
             began = time.monotonic()
             for draft in self._pending[:]:
-                by_thread.setdefault(draft.pen.thread, []).append(draft)
+                by_thread.setdefault(draft.writer.thread, []).append(draft)
             try:
                 for thread, drafts in by_thread.items():
                     self._write(thread, drafts, hurry)
@@ -135,17 +135,17 @@ class Archive:
         with turn(TURN_PATIENCE):
             self.flush()
 
-    def flush_if_quick(self, pen: Pen) -> bool:
-        """For an event loop: write the pen's next entry now, if it is small and waits for no lock, read or prune.
+    def flush_if_quick(self, writer: BranchWriter) -> bool:
+        """For an event loop: write the writer's next entry now, if it is small and waits for no lock, read or prune.
 
         Handing it to a thread and back would add a third to a step with durability="sync".
         """
         with if_free(self.write_lock) as free, self.store.at_hand() as at_hand:
-            alone = [draft.pen for draft in self._pending[:3]] == [pen] and pen is self._hurried()
-            plain = pen.thread not in self._doubted and self._unpruned < PRUNE_EVERY
+            alone = [draft.writer for draft in self._pending[:3]] == [writer] and writer is self._hurried()
+            plain = writer.thread not in self._doubted and self._unpruned < PRUNE_EVERY
             if free and at_hand and alone and plain and not self._pending[0].is_large:
                 with suppress(TimelineError):  # the caller's flush will try again, and report it
-                    self._write(pen.thread, self._pending[:1], hurry=True)
+                    self._write(writer.thread, self._pending[:1], hurry=True)
                     return True
         return False
 
@@ -189,7 +189,7 @@ class Archive:
         self.change(thread, edit)
         return len(doomed)
 
-    def _write(self, thread: str, drafts: list[Draft], hurry: bool) -> None:
+    def _write(self, thread: str, drafts: list[PendingEntry], hurry: bool) -> None:
         reader = self.reader(thread)
         if thread in self._doubted:
             drafts = self._not_yet_stored(reader, drafts)
@@ -204,7 +204,7 @@ class Archive:
         self._done(list(zip(drafts, rows, strict=True)))
         self._doubted.discard(thread)
         if hurry and drafts:
-            self._hurried = weakref.ref(drafts[-1].pen)
+            self._hurried = weakref.ref(drafts[-1].writer)
 
     def _prune(self) -> None:
         for (thread, branch), keep_last in list(self._overgrown.items()):
@@ -212,17 +212,17 @@ class Archive:
             del self._overgrown[thread, branch]
         self._unpruned = 0
 
-    def _not_yet_stored(self, reader: Reader, drafts: list[Draft]) -> list[Draft]:
+    def _not_yet_stored(self, reader: Reader, drafts: list[PendingEntry]) -> list[PendingEntry]:
         ids = [draft.id for draft in drafts]
         stored = {row.id: row for i in range(0, len(ids), 500) for row in reader.rows(ids=ids[i : i + 500])}
         self._done([(draft, stored[draft.id]) for draft in drafts if draft.id in stored])
         return [draft for draft in drafts if draft.id not in stored]
 
-    def _done(self, written: list[tuple[Draft, Row]]) -> None:
+    def _done(self, written: list[tuple[PendingEntry, Row]]) -> None:
         for draft, row in written:
-            draft.pen.stored(row)
-            if draft.pen.keep_last:
-                self._overgrown[draft.pen.thread, row.branch] = draft.pen.keep_last
+            draft.writer.stored(row)
+            if draft.writer.keep_last:
+                self._overgrown[draft.writer.thread, row.branch] = draft.writer.keep_last
                 self._unpruned += 1
         ids = {draft.id for draft, _ in written}
         with self._queue_lock:
@@ -249,22 +249,22 @@ class Archive:
 
 @atexit.register
 def _write_at_exit() -> None:
-    archives = list(_all)
-    for archive in archives:
-        archive.write_lock.acquire()  # first, and for good: a writer that the seal stopped would hold it
+    queues = list(_all)
+    for queue in queues:
+        queue.write_lock.acquire()  # first, and for good: a writer that the seal stopped would hold it
     gate.seal()
-    for archive in archives:
+    for queue in queues:
         try:
-            if archive.store.durable and archive in _busy:
-                archive.flush()
+            if queue.store.durable and queue in _busy:
+                queue.flush()
         except TimelineError as error:
             _log.error("Python is exiting, and these entries are lost: %s", error)
 
 
 def _forget_in_child() -> None:
     """A forked process opens its own connections, and leaves the waiting entries to its parent."""
-    for archive in _busy:
-        archive._pending = []
+    for queue in _busy:
+        queue._pending = []
     _busy.clear()
     _shared.clear()
     _all.clear()

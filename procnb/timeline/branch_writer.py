@@ -10,7 +10,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from procnb.timeline.chain import NewChain
-from procnb.timeline.index import Index, Line, Mark, free_name, mark_of
+from procnb.timeline.index import BranchState, EntryRef, Index, free_name, ref_of
 from procnb.timeline.stores.base import Row
 from procnb.values import Change, Ref, Tree, encode_in_pieces, is_large
 
@@ -27,8 +27,8 @@ class Label(NamedTuple):
     meta: str = "{}"
 
 
-class Draft(NamedTuple):
-    pen: Pen
+class PendingEntry(NamedTuple):
+    writer: BranchWriter
     id: str
     parent_id: str | None
     created_at: float
@@ -50,7 +50,7 @@ class Draft(NamedTuple):
         return self.chain.texts[self.link], self.record() if callable(self.record) else self.record
 
 
-class Pen:
+class BranchWriter:
     """With `branch=None` it saves at the thread's position, wherever that then is."""
 
     def __init__(
@@ -90,7 +90,7 @@ class Pen:
 
     def draft(
         self, changes: Collection[list[Change]], whole: Callable[[], Tree], at: float, label: Label, record: Tree
-    ) -> Draft:
+    ) -> PendingEntry:
         if self._chain is None or self._chain.is_full:
             self._chain = NewChain(whole(), self.encode, self._pins)
         else:
@@ -102,7 +102,7 @@ class Pen:
         link = len(self._chain.texts) - 1
         if record:
             record = cache(partial(encode_in_pieces, record, self.encode)) if is_large(record) else self.encode(record)
-        return Draft(self, id, parent_id, at, label, record, self._chain, link, texts)
+        return PendingEntry(self, id, parent_id, at, label, record, self._chain, link, texts)
 
     def stored(self, row: Row) -> None:
         self.row, self.opens, self.takes_over = row, False, False
@@ -110,36 +110,36 @@ class Pen:
             self.branch = row.branch
 
 
-def place(index: Index, drafts: list[Draft], find: Callable[[str], Mark | None]) -> list[Row]:
+def place(index: Index, drafts: list[PendingEntry], find: Callable[[str], EntryRef | None]) -> list[Row]:
     """Give each draft a seq and a branch, and move the index on. History is never overwritten or interleaved:
     a draft whose parent is no longer its branch's head opens a new branch."""
     rows: dict[str, Row] = {}
-    lines: dict[Pen, Line] = {}
+    lines: dict[BranchWriter, BranchState] = {}
     for draft in drafts:
-        pen, first = draft.pen, draft.pen not in lines
-        if pen.branch is None:
+        writer, first = draft.writer, draft.writer not in lines
+        if writer.branch is None:
             name, parent_id = index.current, index.position and index.position.id
         else:
-            name, parent_id = pen.branch if first else lines[pen].name, draft.parent_id
+            name, parent_id = writer.branch if first else lines[writer].name, draft.parent_id
         line = index.lines.get(name)
-        if first and line and pen.branch and pen.row and (line.tip.seq if line.tip else 0) < pen.row.seq:
+        if first and line and writer.branch and writer.row and (line.tip.seq if line.tip else 0) < writer.row.seq:
             parent_id = line.tip and line.tip.id  # its last entry was deleted, and nobody has written since
-        if line is None or (first and pen.opens) or (line.tip and line.tip.id) != parent_id:
-            fork = None if parent_id is None else mark_of(rows[parent_id]) if parent_id in rows else find(parent_id)
-            line = Line(free_name(name, index.lines), fork)
+        if line is None or (first and writer.opens) or (line.tip and line.tip.id) != parent_id:
+            fork = None if parent_id is None else ref_of(rows[parent_id]) if parent_id in rows else find(parent_id)
+            line = BranchState(free_name(name, index.lines), fork)
             index.lines[line.name] = line
-        if pen.branch is None or (first and pen.takes_over):
+        if writer.branch is None or (first and writer.takes_over):
             index.current = line.name
-        lines[pen], parent = line, line.tip
+        lines[writer], parent = line, line.tip
         index.seq += 1
         data, record = draft.encoded()
         if not draft.link or line.head is None or line.head.id != draft.parent_id:
             line.base = index.seq
-            data = encode_in_pieces(draft.chain.tree(draft.link), pen.encode) if draft.link else data
+            data = encode_in_pieces(draft.chain.tree(draft.link), writer.encode) if draft.link else data
         version = parent.version + 1 if parent else 1
         start = index.seq, draft.id, parent and parent.id, line.name, version, draft.created_at, line.base
         rows[draft.id] = Row._make((*start, *draft.label, data, record))
-        line.head = Mark(draft.id, line.name, index.seq, version)
+        line.head = EntryRef(draft.id, line.name, index.seq, version)
         line.count += 1
         if line.name == index.current:
             index.position = line.head

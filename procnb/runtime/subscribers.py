@@ -24,9 +24,9 @@ from procnb.watching import Watchers
 log = logging.getLogger("procnb")
 
 
-class Audience:
+class Subscribers:
     def __init__(self, name: str, spawn: Callable[[Any], object]) -> None:
-        self.subscribers: dict[object, Callable[[Note], object]] = {}
+        self.callbacks: dict[object, Callable[[Note], object]] = {}
         self.listening = True  # also until the first delivery, for those who subscribe just after start()
         self.watchers = Watchers()
         self.shows_prints = Watchers()
@@ -52,11 +52,11 @@ class Audience:
         """On the loop."""
         while self._notes:
             kind, step, data, at = self._notes.popleft()
-            for subscriber in list(self.subscribers.values()):
+            for subscriber in list(self.callbacks.values()):
                 note = Note(kind, step, _value(data), dt.datetime.fromtimestamp(at, dt.UTC))
                 if awaitable := self.call("A subscriber", subscriber, note):
                     self._spawn(awaitable)
-        self.listening = bool(self.subscribers)
+        self.listening = bool(self.callbacks)
         self.watchers.notify()
 
     def call(self, who: str, function: Callable[..., object], *args: Any, **kwargs: Any) -> Any:

@@ -7,7 +7,7 @@ import asyncio
 from procnb.runtime.attempt import Attempt
 
 
-class Strays(list[Attempt]):
+class AbandonedAttempts(list[Attempt]):
     """Used under the driver's lock."""
 
     def before(self, attempt: Attempt) -> list[Attempt]:
