@@ -5,7 +5,7 @@ from procnb.builder.process import Process, ProcessSpec
 from procnb.builder.step import Step
 from procnb.builder.triggers import any_of
 from procnb.engine.messages import Event, Pause, StepFailure, Terminate
-from procnb.engine.snapshot import OpenPause, Snapshot, StepState
+from procnb.engine.snapshot.public import OpenPause, Snapshot, StepState
 from procnb.errors import (
     BuildError,
     ContextConflict,
@@ -19,10 +19,10 @@ from procnb.errors import (
     RunFailed,
     TimelineError,
 )
-from procnb.runtime.ctx import Ctx
+from procnb.runtime.calls.tools import tool
 from procnb.runtime.notes import Note
 from procnb.runtime.run import Run, runs
-from procnb.runtime.tools import tool
+from procnb.runtime.step.ctx import Ctx
 from procnb.timeline.entry import Branch, Entry
 from procnb.timeline.thread import Thread
 from procnb.timeline.timeline import Timeline

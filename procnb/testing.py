@@ -14,10 +14,10 @@ from procnb.engine.context import Context, tree_of
 from procnb.engine.messages import Event
 from procnb.engine.state import first_state
 from procnb.errors import hint
-from procnb.runtime.calling import call_to_the_end
-from procnb.runtime.ctx import Ctx, Seed
 from procnb.runtime.options import edits_of
-from procnb.runtime.trace import Trace, current
+from procnb.runtime.step.calling import call_to_the_end
+from procnb.runtime.step.ctx import Ctx, Seed
+from procnb.runtime.step.trace import Trace, current
 from procnb.values import MISSING, freeze, thaw
 
 __all__ = ["Called", "call"]

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from procnb.builder.step import Step
 from procnb.builder.triggers import step_name
 from procnb.display import Displayable
-from procnb.engine.shape import shape_of
-from procnb.engine.snapshot import Snapshot
+from procnb.engine.snapshot.public import Snapshot
+from procnb.engine.snapshot.shape import shape_of
 from procnb.engine.spec import Flow
 from procnb.engine.validation import unreachable
 from procnb.errors import BuildError, FlowWarning, hint

@@ -11,7 +11,7 @@ from typing import Any
 
 from procnb.errors import hint
 from procnb.values import MISSING, Tree, freeze, same, thaw
-from procnb.values.classes import find_class, kind_of, name_of
+from procnb.values.types.classes import find_class, kind_of, name_of
 
 _SCALARS: dict[str, type] = {"bool": bool, "int": int, "float": float, "str": str}
 _WANTED = {"bool": "True or False", "int": "an int", "float": "a number", "str": "a string"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping, Sequence
 
-from procnb.engine.snapshot import asking_jobs, pause_id
+from procnb.engine.snapshot.public import asking_jobs, pause_id
 from procnb.render import forms
 from procnb.render.markup import Html, act, badge, counted, cut, h, join, problem
 from procnb.render.values import Folds, summary, value

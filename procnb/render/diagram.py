@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from procnb.engine.shape import Shape
+from procnb.engine.snapshot.shape import Shape
 
 
 @dataclass(frozen=True)

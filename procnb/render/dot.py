@@ -7,7 +7,7 @@ from typing import Any
 
 import graphviz
 
-from procnb.engine.shape import Shape
+from procnb.engine.snapshot.shape import Shape
 from procnb.render.diagram import Arrow, Box, Diagram, diagram
 from procnb.render.marks import marks_of
 from procnb.render.markup import join

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from procnb.engine.loading import drawn_as
-from procnb.engine.saving import implies_running
+from procnb.engine.snapshot.loading import drawn_as
+from procnb.engine.snapshot.saving import implies_running
 from procnb.render.markup import GLYPHS
 from procnb.values import Tree
 

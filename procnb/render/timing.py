@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from procnb.engine.loading import drawn_as
+from procnb.engine.snapshot.loading import drawn_as
 from procnb.render.markup import Html, act, duration, h, join
 from procnb.values import Tree
 

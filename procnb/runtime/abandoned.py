@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 
-from procnb.runtime.attempt import Attempt
+from procnb.runtime.step.attempt import Attempt
 
 
 class AbandonedAttempts(list[Attempt]):

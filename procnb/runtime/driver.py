@@ -20,18 +20,18 @@ from procnb.engine.commands import Command, Dropped, Emitted, Ended, Made, SetTi
 from procnb.engine.machine import Machine
 from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.routing import failure_spreads
-from procnb.engine.snapshot import Snapshot
-from procnb.runtime import loops, settling
+from procnb.engine.snapshot.public import Snapshot
+from procnb.runtime import lifecycle, loops
 from procnb.runtime.abandoned import AbandonedAttempts
-from procnb.runtime.attempt import Attempt
 from procnb.runtime.collector import Respite, sweep
 from procnb.runtime.options import Options
-from procnb.runtime.output import capture_prints
 from procnb.runtime.recorder import Recorder
 from procnb.runtime.relay import Relay
+from procnb.runtime.step.attempt import Attempt
+from procnb.runtime.step.output import capture_prints
+from procnb.runtime.step.trace import Trace, current
 from procnb.runtime.subscribers import Subscribers
 from procnb.runtime.timers import Timers
-from procnb.runtime.trace import Trace, current
 from procnb.values import Ref, Tree
 
 CROWD = 20  # of more attempts than this, those that end wait in line
@@ -62,7 +62,7 @@ class Driver:
         self.eager_wakers: set[Callable[[], None]] = set()
         self.write_error: str | None = None
         self.draining = False
-        self.unterminated = settling.to_terminate(self.state)
+        self.unterminated = lifecycle.to_terminate(self.state)
         self._timers = Timers(self._timer_fired, self._time_is_up, options.timeout)
         self._context = contextvars.copy_context()
         self._context.run(current.set, None)
@@ -253,7 +253,7 @@ class Driver:
             self._shut_gate(self._save_first())
             return False
         if recorder.large:
-            self._shut_gate(settling.encode(recorder.large))
+            self._shut_gate(lifecycle.encode(recorder.large))
             return False
         capture_prints()
         with self.lock:
@@ -420,7 +420,7 @@ class Driver:
 
     async def _save_first(self) -> None:
         while True:
-            self.write_error = await settling.flush(self.recorder, hurry=self.recorder.sync)
+            self.write_error = await lifecycle.flush(self.recorder, hurry=self.recorder.sync)
             if not self.write_error or self.state.ended or not (self.recorder.sync or self.recorder.queue.behind):
                 self.write_error = None
                 return
@@ -435,12 +435,12 @@ class Driver:
                         break
                     mark, ended, dying = self._transitions, self.state.ended, self._strays.dying()
                 if dying:
-                    await asyncio.wait(dying, timeout=settling.GRACE)
+                    await asyncio.wait(dying, timeout=lifecycle.GRACE)
                 if ended:
                     self._timers.clear()
-                    await settling.terminate(self.unterminated, self.state, self.subscribers, self.options.resources)
+                    await lifecycle.terminate(self.unterminated, self.state, self.subscribers, self.options.resources)
                 if self.recorder.unflushed and self.recorder.durable:
-                    self.write_error = await settling.flush(self.recorder)
+                    self.write_error = await lifecycle.flush(self.recorder)
                 if self._gates and not self.state.ended:
                     return  # an async hook is still at work, and drains when it is done
                 with self.lock:

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from procnb.engine import loading
-from procnb.engine.loading import Edits
 from procnb.engine.machine import Machine
-from procnb.engine.snapshot import Snapshot
+from procnb.engine.snapshot import loading
+from procnb.engine.snapshot.loading import Edits
+from procnb.engine.snapshot.public import Snapshot
 from procnb.engine.spec import Flow
 from procnb.engine.state import Rules, State
 from procnb.errors import FlowWarning, NotFound, RestoreError, check_name, hint
-from procnb.runtime import settling
+from procnb.runtime import lifecycle
 from procnb.runtime.driver import Driver, live
 from procnb.runtime.options import Options
 from procnb.runtime.recorder import Recorder
@@ -137,7 +137,7 @@ class Launch:
 
     def _rules(self) -> Rules:
         options, breakpoints = self.options, frozenset(breakpoint_steps(self.flow, self.breakpoints))
-        guard_ctx = partial(settling.read_only_ctx, resources=options.resources)
+        guard_ctx = partial(lifecycle.read_only_ctx, resources=options.resources)
         return Rules(guard_ctx, options.max_activations, options.max_concurrency, breakpoints, options.strict)
 
     def _driver(self, state: State, thread: Thread, writer: BranchWriter, epoch: str | None = None) -> Driver:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from procnb.engine.loading import Edits
-from procnb.engine.snapshot import Snapshot
+from procnb.engine.snapshot.loading import Edits
+from procnb.engine.snapshot.public import Snapshot
 from procnb.errors import check_name, check_number, hint
 from procnb.values import freeze
 

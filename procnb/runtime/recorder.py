@@ -10,11 +10,11 @@ from typing import Any
 
 from procnb import clock
 from procnb.engine.commands import Dropped, Emitted
-from procnb.engine.journal import Journal
-from procnb.engine.shape import shape_of
+from procnb.engine.snapshot.journal import Journal
+from procnb.engine.snapshot.shape import shape_of
 from procnb.engine.state import State
 from procnb.errors import NotSaved
-from procnb.runtime.trace import Trace
+from procnb.runtime.step.trace import Trace
 from procnb.timeline.branch_writer import BranchWriter, Label, PendingEntry
 from procnb.timeline.reader import Reader
 from procnb.timeline.thread import Thread

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from operator import is_
 
-from procnb.runtime.attempt import Attempt
+from procnb.runtime.step.attempt import Attempt
 
 TURN = 0.002  # seconds after which a task takes no more, so that the loop gets to its other work
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from procnb.engine.loading import Edits, drawn_as
-from procnb.engine.saving import implies_running
-from procnb.engine.snapshot import is_run
+from procnb.engine.snapshot.loading import Edits, drawn_as
+from procnb.engine.snapshot.public import is_run
+from procnb.engine.snapshot.saving import implies_running
 from procnb.engine.spec import Flow
 from procnb.errors import InvalidState, RestoreError, hint
 from procnb.runtime.driver import Driver

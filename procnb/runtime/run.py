@@ -10,10 +10,10 @@ from procnb import clock
 from procnb.display import Displayable
 from procnb.engine import expects
 from procnb.engine.explain import explain
-from procnb.engine.loading import Edits
 from procnb.engine.messages import StepFailure
-from procnb.engine.shape import shape_of
-from procnb.engine.snapshot import OpenPause, Snapshot, StepState, open_pause, pause_id
+from procnb.engine.snapshot.loading import Edits
+from procnb.engine.snapshot.public import OpenPause, Snapshot, StepState, open_pause, pause_id
+from procnb.engine.snapshot.shape import shape_of
 from procnb.engine.spec import Flow
 from procnb.engine.work import Job
 from procnb.errors import InboxFull, InvalidState, NotFound, RunFailed, TimelineError, hint

@@ -14,9 +14,9 @@ from typing import Any
 from procnb import clock
 from procnb.engine.commands import Emitted, Ended
 from procnb.engine.messages import Event
-from procnb.engine.snapshot import open_pause
+from procnb.engine.snapshot.public import open_pause
 from procnb.runtime.notes import Note
-from procnb.runtime.trace import Trace
+from procnb.runtime.step.trace import Trace
 from procnb.tracebacks import format_error
 from procnb.values import Tree, thaw
 from procnb.watching import Watchers

@@ -6,9 +6,10 @@ import math
 from operator import is_
 from typing import Any
 
-from procnb.values import chats, classes, standard
+from procnb.values import chats
 from procnb.values.changes import same
 from procnb.values.tree import MISSING, Document, Placeholder, Ref, Tree, encoder
+from procnb.values.types import classes, standard
 
 MAX_DEPTH = 100
 MAX_BYTES = 256 * 2**20
@@ -175,11 +176,11 @@ class _Freezer:
             parts = take_apart(value)
             return None if parts is None else (tag, parts)
         if library == "numpy":
-            from procnb.values import numeric
+            from procnb.values.types import numeric
 
             return numeric.take_apart(value)
         if library == "pandas":
-            from procnb.values import frames
+            from procnb.values.types import frames
 
             return frames.take_apart(value)
         return None

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from procnb.values.changes import same
-from procnb.values.classes import RECORD_TAGS
 from procnb.values.tree import MISSING, Document, Tree
+from procnb.values.types.classes import RECORD_TAGS
 
 
 def child_path(path: str, key: str | int) -> str:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from procnb.values import chats, classes, standard
+from procnb.values import chats
 from procnb.values.paths import walk
 from procnb.values.tree import ATOMS, Document, Placeholder, Ref, Tree
+from procnb.values.types import classes, standard
 
 _CONTAINERS = ("tuple", "dict", "deque")  # as sound as their items
 
@@ -49,10 +50,10 @@ def _builder(tag: str) -> Callable[[standard.Parts], Any]:
     if tag in standard.PUT_TOGETHER:
         return standard.PUT_TOGETHER[tag]
     if tag in ("ndarray", "numpy"):
-        from procnb.values import numeric
+        from procnb.values.types import numeric
 
         return numeric.PUT_TOGETHER[tag]
-    from procnb.values import frames
+    from procnb.values.types import frames
 
     return frames.PUT_TOGETHER[tag]
 

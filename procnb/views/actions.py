@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from procnb.engine.snapshot import asking_jobs, pause_id
+from procnb.engine.snapshot.public import asking_jobs, pause_id
 from procnb.errors import InvalidState, NotFound
 from procnb.render import forms
 from procnb.runtime.run import Run

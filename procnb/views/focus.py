@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from procnb.builder.runnable import Runnable
-from procnb.engine.shape import Shape, shape_of
+from procnb.engine.snapshot.shape import Shape, shape_of
 from procnb.render.values import Address, Folds
 from procnb.runtime.run import Run, runs
 from procnb.timeline.reader import Reader

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from procnb.engine.loading import drawn_as
-from procnb.engine.snapshot import is_run
+from procnb.engine.snapshot.loading import drawn_as
+from procnb.engine.snapshot.public import is_run
 from procnb.render import activations, comparison
 from procnb.render.activations import part
 from procnb.render.history import clock_time, reason, tone

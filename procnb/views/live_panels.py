@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 
-from procnb.engine.shape import Shape, shape_of
+from procnb.engine.snapshot.shape import Shape, shape_of
 from procnb.render import activations, controls, graph
 from procnb.render.diagram import Diagram, diagram
 from procnb.render.layout import CannotDraw

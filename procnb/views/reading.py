@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from functools import cached_property
 
-from procnb.engine.shape import Shape
-from procnb.engine.snapshot import is_run
+from procnb.engine.snapshot.public import is_run
+from procnb.engine.snapshot.shape import Shape
 from procnb.errors import NotFound
 from procnb.timeline.index import EntryRef, Index, ref_of
 from procnb.timeline.reader import Reader

@@ -12,12 +12,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from procnb import Pause
-from procnb.engine import loading, saving, scheduling
+from procnb.engine import scheduling
 from procnb.engine.commands import Dropped, Emitted, Ended, SetTimer, Start
 from procnb.engine.explain import explain
-from procnb.engine.journal import Journal
 from procnb.engine.machine import Machine
 from procnb.engine.messages import Outcome, failure_of
+from procnb.engine.snapshot import loading, saving
+from procnb.engine.snapshot.journal import Journal
 from procnb.engine.state import Rules, State
 from procnb.engine.work import Batch, Job, Node, Timer, Value
 from procnb.values import apply

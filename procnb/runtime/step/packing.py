@@ -17,7 +17,7 @@ import cloudpickle
 from procnb.engine.context import tree_of
 from procnb.tracebacks import reason_of
 from procnb.values import Tree
-from procnb.values.classes import ClassName, find_class, name_of
+from procnb.values.types.classes import ClassName, find_class, name_of
 
 _sent: dict[int, type] = {}  # in the kernel: the classes that went by value, by token
 _received: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()  # in a worker: their tokens

@@ -16,12 +16,12 @@ from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.spec import Callback
 from procnb.engine.work import Job
 from procnb.errors import InvalidState
-from procnb.runtime import remote
-from procnb.runtime.calling import call, call_to_the_end, too_slow
-from procnb.runtime.ctx import Ctx, Seed
-from procnb.runtime.futures import finished
-from procnb.runtime.threads import Threads, step_threads
-from procnb.runtime.trace import Trace, current
+from procnb.runtime.step import remote
+from procnb.runtime.step.calling import call, call_to_the_end, too_slow
+from procnb.runtime.step.ctx import Ctx, Seed
+from procnb.runtime.step.futures import finished
+from procnb.runtime.step.threads import Threads, step_threads
+from procnb.runtime.step.trace import Trace, current
 from procnb.tracebacks import reason_of
 from procnb.values import MISSING, Ref, Tree
 

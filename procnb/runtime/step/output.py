@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any, TextIO
 
-from procnb.runtime.trace import current
+from procnb.runtime.step.trace import current
 
 
 class _Proxy:

@@ -11,11 +11,11 @@ from typing import Any
 from procnb.engine.state import State
 from procnb.engine.work import Node
 from procnb.errors import TimelineError
-from procnb.runtime.ctx import Ctx, Seed
-from procnb.runtime.futures import finished
 from procnb.runtime.recorder import Recorder
+from procnb.runtime.step.ctx import Ctx, Seed
+from procnb.runtime.step.futures import finished
+from procnb.runtime.step.threads import Threads
 from procnb.runtime.subscribers import Subscribers
-from procnb.runtime.threads import Threads
 from procnb.timeline.branch_writer import PendingEntry
 from procnb.values import MISSING, Tree
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from procnb.values.standard import Parts, to_base64
+from procnb.values.types.standard import Parts, to_base64
 
 
 def take_apart(value: Any) -> tuple[str, Parts] | None:

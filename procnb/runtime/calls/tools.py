@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from procnb import clock
 from procnb.errors import InvalidState
-from procnb.runtime.trace import current, frozen_or_repr
+from procnb.runtime.step.trace import current, frozen_or_repr
 from procnb.tracebacks import reason_of
 from procnb.values import Tree, freeze
 

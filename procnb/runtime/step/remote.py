@@ -16,12 +16,12 @@ from procnb import clock
 from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.spec import Callback
 from procnb.engine.work import Job
-from procnb.runtime.calling import call_to_the_end, too_slow
-from procnb.runtime.ctx import Ctx, Seed
-from procnb.runtime.output import capture_prints
-from procnb.runtime.packing import Opened, Parcel, pack_reply, shared_parcel
-from procnb.runtime.threads import step_threads
-from procnb.runtime.trace import Trace, current
+from procnb.runtime.step.calling import call_to_the_end, too_slow
+from procnb.runtime.step.ctx import Ctx, Seed
+from procnb.runtime.step.output import capture_prints
+from procnb.runtime.step.packing import Opened, Parcel, pack_reply, shared_parcel
+from procnb.runtime.step.threads import step_threads
+from procnb.runtime.step.trace import Trace, current
 from procnb.tracebacks import name_cells, reason_of
 from procnb.values import Tree, encoder, loads
 

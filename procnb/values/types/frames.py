@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from procnb.values.standard import Parts
+from procnb.values.types.standard import Parts
 
 
 class _NamelessDtype(Exception):

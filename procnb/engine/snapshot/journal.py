@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from procnb.engine.context import Log, tree_of
-from procnb.engine.saving import is_listed, work_tree
+from procnb.engine.snapshot.saving import is_listed, work_tree
 from procnb.engine.state import State
 from procnb.engine.work import Batch, Node, Work
 from procnb.values import MISSING, Change, Tree, changes

@@ -8,10 +8,10 @@ from typing import Any
 
 from procnb.engine.context import Log, Reducers
 from procnb.engine.messages import Outcome, Pause, Terminate
-from procnb.engine.snapshot import OpenPause, open_pause
+from procnb.engine.snapshot.public import OpenPause, open_pause
 from procnb.errors import InvalidState, check_name, check_number
-from procnb.runtime.shared import SharedContext
-from procnb.runtime.trace import Trace
+from procnb.runtime.step.context_view import SharedContext
+from procnb.runtime.step.trace import Trace
 from procnb.values import MISSING, Tree, freeze, refreeze, thaw
 
 

@@ -7,7 +7,7 @@ import inspect
 from typing import Any
 
 from procnb.engine.spec import Callback
-from procnb.runtime.ctx import Ctx
+from procnb.runtime.step.ctx import Ctx
 from procnb.values import MISSING, Tree, thaw
 
 
