@@ -27,6 +27,7 @@ from procnb.timeline.entry import Branch, Entry
 from procnb.timeline.thread import Thread
 from procnb.timeline.timeline import Timeline
 from procnb.values import Placeholder
+from procnb.values.types.registry import register_type
 
 __all__ = [
     "Branch",
@@ -59,6 +60,7 @@ __all__ = [
     "Timeline",
     "TimelineError",
     "any_of",
+    "register_type",
     "runs",
     "testing",
     "tool",

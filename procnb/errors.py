@@ -55,11 +55,11 @@ class FlowWarning(UserWarning):
 
 
 class ContextConflict(FlowWarning):
-    """Two overlapping activations set one context key, and the later commit won."""
+    """Overlapping steps changed one context key. The later one fails if it had read the key, and else warns."""
 
 
 class NotSaved(FlowWarning):
-    """A durable timeline kept only the type and repr of a value."""
+    """A value could not be copied, or a durable timeline kept only its type and repr."""
 
 
 def hint(name: object, known: Iterable[str], what: str) -> str:

@@ -53,7 +53,7 @@ def call(
     for slot in inputs.keys() - set(spec.slots):
         raise TypeError(f"Step {spec.name!r} has no slot {slot!r}. {hint(slot, spec.slots, 'slots')}")
     shared = Context(step._reducers)
-    shared.commit([("set", key, tree) for key, tree in edits_of(context, None).context.items()], "")
+    shared.fill(edits_of(context, None).context)
     first = MISSING if spec.map else first_state(spec) if state is MISSING else freeze(state)
     frozen = {slot: freeze(value) for slot, value in inputs.items()}
     trace = Trace(spec.name, spec.name, f"test:{spec.name}.1", f"{spec.name}.1", 1, frozen, clock.now())
@@ -67,7 +67,7 @@ def call(
     with concurrent.futures.ThreadPoolExecutor(1) as pool:  # the caller's thread may be running a loop
         returned = pool.submit(contextvars.copy_context().run, work).result()
     outcome = ctx._outcome(returned)
-    shared.commit(outcome.writes, spec.name)
+    shared.commit(outcome.writes, spec.name, shared.tick)
     last = first if outcome.state is MISSING else outcome.state
     return Called(
         returned,

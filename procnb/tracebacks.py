@@ -1,4 +1,4 @@
-"""Exceptions as text that starts at the user's line."""
+"""Exceptions as text that starts at the user's line, with secrets masked."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ import os
 import re
 import sys
 import traceback
+
+from procnb.masking import masked
 
 _PLUMBING = tuple(
     os.path.dirname(path or "") + os.sep for path in (__file__, asyncio.__file__, concurrent.futures.__file__)
@@ -22,7 +24,7 @@ def format_error(error: BaseException) -> str:
         part = pending.pop()
         part.stack[:] = [frame for frame in part.stack if not frame.filename.startswith(_PLUMBING)]
         pending += [cause for cause in (part.__cause__, part.__context__, *(part.exceptions or ())) if cause]
-    return name_cells("".join(report.format()))
+    return masked(name_cells("".join(report.format())))
 
 
 def name_cells(text: str) -> str:
@@ -42,6 +44,6 @@ def name_cells(text: str) -> str:
 def reason_of(error: BaseException) -> str:
     """`str(error)`, which is the user's code too and may fail."""
     try:
-        return str(error)
+        return masked(str(error))
     except Exception:
         return f"<unprintable {type(error).__name__}>"

@@ -9,12 +9,14 @@ from typing import Any, overload
 
 from procnb.builder.assembly import SubProcess, assemble, default_slot
 from procnb.builder.callbacks import check_callable
+from procnb.builder.redefinition import Birth
 from procnb.builder.runnable import Runnable
 from procnb.builder.step import Step, checked_options, plain
 from procnb.builder.triggers import On, Trigger, event_names, slots_and_events, step_name
 from procnb.engine.spec import Binding, Flow
 from procnb.errors import NotFound, check_name, hint
 from procnb.values import Tree, freeze
+from procnb.values.types.instances import trust_module
 from procnb.watching import Watchers
 
 _Function = Callable[..., Any]
@@ -55,6 +57,7 @@ class Process(Runnable):
         self._assembled: tuple[int, Flow] | None = None
         self._parents: weakref.WeakSet[Process] = weakref.WeakSet()
         self._watchers = Watchers()
+        self._birth = Birth(self.name)
 
     def __repr__(self) -> str:
         return f"<Process {self.name!r}: {', '.join(self._parts) or 'no steps'}>"
@@ -63,14 +66,17 @@ class Process(Runnable):
     def step(self, on: On = None, external: On = None, name: str | None = None, **options: Any) -> _Decorator: ...  # type: ignore[overload-overlap]
     @overload
     def step(self, on: _Function, /) -> Step: ...
-    def step(self, on: Any = None, external: On = None, name: str | None = None, **options: Any) -> Any:
+    def step(self, *given: Any, **options: Any) -> Any:
         """A decorator that adds a step and binds it. `external` events may also be sent with `run.send`.
 
         Each takes an event's name, a `Step` (its returned value), `any_of(a, b)`, or a dict from slot to one of
         those, which is a join.
         """
-        if callable(on) and not isinstance(on, Step) and not self._is_added(on):
-            return self.step(None, external, name, **options)(on)  # a bare @flow.step
+        if given and callable(given[0]) and not isinstance(given[0], Step) and not self._is_added(given[0]):
+            return self._decorator(None, *given[1:], **options)(given[0])  # a bare @flow.step
+        return self._decorator(*given, **options)
+
+    def _decorator(self, on: On = None, external: On = None, name: str | None = None, **options: Any) -> _Decorator:
         checked = checked_options(options, ("on", "external", "name"))
         wanted = [(*pair, False) for pair in slots_and_events(on)]
         wanted += [(*pair, True) for pair in slots_and_events(external)]
@@ -182,6 +188,7 @@ class Process(Runnable):
         return self is other or any(child._holds(other) for child in self._children.values())
 
     def _make_step(self, name: str, function: _Function, options: dict[str, Any]) -> Step:
+        trust_module(getattr(function, "__module__", None) or "__main__")
         old = self._parts.get(check_name(name, "A step's name"))
         hooks = old._hooks if isinstance(old, Step) else {}
         step = Step(name, function, options, hooks, self._changed, self._reducers)
@@ -235,7 +242,9 @@ class Process(Runnable):
 
         def current() -> Flow:
             held = [notebook.get(name) for name in variables]
-            newer = (p for p in held if isinstance(p, Process) and p is not self and p.name == self.name)
+            newer = (
+                p for p in held if isinstance(p, Process) and p.name == self.name and p._birth.redefines(self._birth)
+            )
             return next(newer, self)._built()
 
         return current

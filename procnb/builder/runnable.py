@@ -77,7 +77,7 @@ class Runnable(Displayable):
     ) -> Run:
         """Send the initial events, and "start" with `data`. Returns the `Run` at once; `await run` waits for it.
 
-        With `restore=True`, a `thread` that has entries is continued instead, so the cell is safe under Run All.
+        With `restore=True`, a run of `thread` that began the same way is continued, so the cell is safe under Run All.
         """
         _refuse(misspelt, "start", _START_OPTIONS)
         options = Options(resources, checkpoint, on_quiescent, timeout, max_activations, max_concurrency, strict)

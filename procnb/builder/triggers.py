@@ -38,7 +38,10 @@ def event_names(trigger: object) -> tuple[str, ...]:
         )
     if callable(trigger):
         name = getattr(trigger, "__name__", "step")
-        raise TypeError(f"{name} is a plain function, not a Step. If it was added with add_step, write '{name}.done'.")
+        raise TypeError(
+            f"{name} is a plain function, not a Step. Decorate it with @flow.step; or, if it was added with "
+            f"add_step, write '{name}.done'."
+        )
     return (check_name(trigger, "An event's name"),)
 
 

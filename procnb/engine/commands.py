@@ -35,6 +35,7 @@ class SetTimer:
 
 @dataclass(slots=True)
 class Emitted:
+    id: str
     name: str
     data: Tree
     source: str | None

@@ -6,9 +6,9 @@ from procnb.engine import maps, routing
 from procnb.engine.commands import Ended, Made
 from procnb.engine.context import tree_of
 from procnb.engine.messages import Outcome, failure_of
+from procnb.engine.origins import Origin
 from procnb.engine.state import State
 from procnb.engine.work import Job, Timer, Value
-from procnb.errors import ContextConflict
 from procnb.values import MISSING, Tree, child_path
 
 
@@ -29,11 +29,13 @@ def commit(state: State, job: Job, outcome: Outcome) -> None:
     state.move(job, "ready", pause=None)  # no longer running, in case one of its events ends the run
     if not paused:
         node.count += 1
+    taken, ways = False, _ways_out(state, job, outcome)
     for event, data, kind, delay in outcome.events:
+        origin = _leaving(job, event, ways)
         if delay is None:
-            routing.emit_own(state, node, event, data, kind, job.wave)
+            taken |= routing.emit_own(state, node, event, data, kind, origin)
         elif state.closed_by is None and job.id in state.work:
-            state.add(Timer(node, job.wave, event, data, kind, state.now + delay))
+            state.add(Timer(node, origin, event, data, kind, state.now + delay))
     if job.id not in state.work:
         return  # one of its events failed the map that it is part of
     if paused:
@@ -43,31 +45,34 @@ def commit(state: State, job: Job, outcome: Outcome) -> None:
     elif job.batch:
         maps.end_item(state, job, outcome.value)
     else:
-        if outcome.value is not None and state.closed_by is None:
-            state.result = outcome.value
-        routing.emit(state, node, node.spec.done, outcome.value, "internal", job.wave)
+        routing.emit_result(state, node, outcome.value, _leaving(job, node.spec.done, ways), taken)
         if job.id in state.work:
             routing.release(state, job)
 
 
+def _ways_out(state: State, job: Job, outcome: Outcome) -> tuple[str, ...]:
+    """The events of this activation, if its step can be a fork that some join needs to know of."""
+    spec = job.node.spec
+    if not (state.root.flow.has_joins and (outcome.events or spec.emits or spec.emits_more)):
+        return ()
+    return tuple(dict.fromkeys([*(event[0] for event in outcome.events), *(() if job.batch else (spec.done,))]))
+
+
+def _leaving(job: Job, event: str, ways: tuple[str, ...]) -> Origin:
+    return job.origin.through(job.node.drawn_as, job.id, event, ways) if ways else job.origin
+
+
 def _write_context(state: State, job: Job, outcome: Outcome) -> None:
-    path = job.node.path
-    conflicts = state.context.conflicts(outcome.writes, job.since)
-    if conflicts and state.rules.strict:
-        raise _conflict(*next(iter(conflicts.items())), path)
-    state.context.commit(outcome.writes, path)
-    if state.context.reducers:
-        for key in {key: None for op, key, _ in outcome.writes if op == "merge"}:
-            state.commands.append(Made(job.node, child_path("context", key), tree_of(state.context.held.get(key))))
-    for key in conflicts:
-        state.warn(("conflict", key, job.node.drawn_as), _conflict(key, conflicts[key], path))
-
-
-def _conflict(key: str, earlier: str, later: str) -> ContextConflict:
-    return ContextConflict(
-        f"Steps {earlier!r} and {later!r} both wrote ctx[{key!r}] while they overlapped, and the later, {later!r}, "
-        "overwrites it. Use ctx.append, ctx.merge with a reducer, or separate keys."
-    )
+    context, path = state.context, job.node.path
+    overwritten = context.overwrites(outcome.writes, path, job.since)
+    if overwritten and state.rules.strict:
+        raise next(iter(overwritten.values()))
+    context.commit(outcome.writes, path, job.since)
+    if context.reducers:
+        for key in {write.key: None for write in outcome.writes if write.op == "merge"}:
+            state.commands.append(Made(job.node, child_path("context", key), tree_of(context.held.get(key))))
+    for key, warning in overwritten.items():
+        state.warn(("conflict", key, job.node.drawn_as), warning)
 
 
 def _pause(state: State, job: Job, pause: Tree) -> None:
@@ -97,8 +102,8 @@ def _terminate(state: State, job: Job, value: Tree) -> None:
         routing.discard(state, [work for work in state.work.values() if type(work) is Timer], "")
         return
     if scope.owner.spec.output == node.spec.done:
-        routing.give_output(state, scope, value, job.wave)
-    own = [w for inner in scope.walk() for w in inner.work.values() if w.wave[: scope.depth] <= job.wave]
+        routing.give_output(state, scope, value, job.origin)
+    own = [w for inner in scope.walk() for w in inner.work.values() if w.origin.wave[: scope.depth] <= job.origin.wave]
     left = [w for w in own if not (type(w) is Value and w.slot in w.node.spec.keep and w.taken)]
     routing.discard(state, left, "its sub-process terminated")
 
@@ -113,4 +118,4 @@ def fail_attempt(state: State, job: Job, failure: Tree) -> None:
     else:
         state.move(job, "ready")
         job.attempt = 1
-        routing.fail(state, job.node, failure, job.wave, job.batch or job)
+        routing.fail(state, job.node, failure, job.origin, job.batch or job)

@@ -7,21 +7,37 @@ from procnb.engine.work import Batch, Job, Node, Timer, Value
 from procnb.values import thaw
 
 
+def waiting_values(node: Node) -> list[Value]:
+    return [work for work in node.work.values() if isinstance(work, Value) and not work.taken]
+
+
 def half_filled(node: Node) -> list[str]:
     """The required slots that some waiting value has no partner in."""
+    if _mixes_rounds(node):
+        return [slot for slot in node.spec.required if slot not in node.kept]
     groups = list(node.groups.values()) or ([{}] if any(not value.taken for value in node.kept.values()) else [])
     return [slot for slot in node.spec.required if slot not in node.kept and any(slot not in g for g in groups)]
 
 
+def _mixes_rounds(node: Node) -> bool:
+    values = [value for value in waiting_values(node) if value.slot not in node.spec.keep]
+    return bool(node.full) and all(value.id <= node.unmatched for value in values)
+
+
+def leftovers(state: State) -> list[str]:
+    """A sentence for each step that has values in its slots."""
+    return [line for node in state.nodes.values() for line in _waiting(state, node)]
+
+
 def explain(state: State, status: str, now: float) -> str:
     lines = [f"The run is {status}."]
-    if state.error:
-        lines.append(str(thaw(state.error)))
+    if failure := str(thaw(state.error)) if state.error else "":
+        lines.append(failure)
     if state.held and not state.ended:
         upcoming = next((f" before {w.node.path!r}" for w in state.ready if not isinstance(w, Node)), "")
         lines.append(f"It is held{upcoming}: call run.advance() or run.release().")
     for node in state.nodes.values():
-        lines += _pending(state, node, now) + _waiting(state, node)
+        lines += _pending(state, node, now) + [line for line in _waiting(state, node) if line not in failure]
     if state.root.flow.externals and not state.ended and state.closed_by is None:
         lines.append(f"It is open for {_names(state.root.flow.externals)}: call run.send(name, data).")
     return "\n".join(lines)
@@ -51,10 +67,12 @@ def _pending(state: State, node: Node, now: float) -> list[str]:
 
 
 def _waiting(state: State, node: Node) -> list[str]:
-    values = [work for work in node.work.values() if isinstance(work, Value) and not work.taken]
+    values = waiting_values(node)
     if not values:
         return []
     has = f"{node.path!r} has {_names(list(dict.fromkeys(value.slot for value in values)))}"
+    if _mixes_rounds(node):
+        return [f"The join {has}, but they come from different rounds, and none has its partner."]
     if missing := half_filled(node):
         bound = [binding for binding in node.scope.flow.bindings if binding.step == node.spec.name]
         wants = [f"{slot!r} (from {' or '.join(repr(b.event) for b in bound if b.slot == slot)})" for slot in missing]

@@ -15,6 +15,7 @@ from collections.abc import Mapping
 from procnb.engine import commits, routing, scheduling
 from procnb.engine.commands import Command, Emitted
 from procnb.engine.messages import Outcome
+from procnb.engine.origins import Origin
 from procnb.engine.state import State
 from procnb.engine.work import Job, Timer
 from procnb.values import Tree
@@ -63,7 +64,7 @@ class Machine:
         state = self.state
         work = state.work[id]
         if isinstance(work, Timer):
-            routing.emit_own(state, work.node, work.event, work.data, work.type, work.wave)
+            routing.emit_own(state, work.node, work.event, work.data, work.type, work.origin)
             routing.discard(state, [work], "")
         elif isinstance(work, Job) and work.phase == "paused":
             # Nobody answered, so this is no outside input, and a loop of such pauses must meet the fuse.
@@ -88,9 +89,10 @@ class Machine:
         return self.proceed()
 
     def _from_outside(self, name: str, data: Tree, *, sent: bool) -> None:
+        id = self.state.new_event_id()
         if self.state.report_events:
-            self.state.commands.append(Emitted(name, data, None, "public"))
-        routing.route(self.state, self.state.root, name, data, None, (), False, sent)
+            self.state.commands.append(Emitted(id, name, data, None, "public"))
+        routing.route(self.state, self.state.root, name, data, None, Origin(events=(id,)), False, sent)
 
     def _answer(self, job: Job, answer: Tree) -> None:
         job.answer = answer

@@ -45,7 +45,7 @@ def has_room(batch: Batch) -> bool:
 
 def item_job(batch: Batch, index: int) -> Job:
     inputs = batch.inputs | {batch.node.spec.map: batch.items[index]}
-    return Job(batch.node, batch.wave, inputs, batch, index)
+    return Job(batch.node, batch.origin, inputs, batch, index)
 
 
 def next_item(state: State, batch: Batch) -> Job:
@@ -68,9 +68,9 @@ def start_instance(state: State, job: Job) -> None:
     scope.item = job
     state.move(job, "instance")
     state.drained.append(scope)  # in case nothing takes the item
-    wave = (*job.wave, state.new_id())
+    origin = job.origin.entering(state.new_id())
     for event, data in job.inputs.items():
-        routing.route(state, scope, event, data, None, wave, False)
+        routing.route(state, scope, event, data, None, origin, False)
 
 
 def end_instance(state: State, scope: Scope) -> None:
@@ -118,12 +118,10 @@ def go_on(state: State, batch: Batch) -> None:
     if not batch.abandoned:
         results = [batch.results[index] for index in range(len(batch.items))]
         node.failed = False
-        if state.closed_by is None:
-            state.result = results
-        routing.emit(state, node, node.spec.done, results, "internal", batch.wave)
+        routing.emit_result(state, node, results, batch.origin)
 
 
 def _fail(state: State, batch: Batch, error: BaseException) -> None:
     failure = failure_of(batch.node.path, error, batch.inputs)
     state.commands.append(Ended(batch.node, None, "failed", None, failure))
-    routing.fail(state, batch.node, failure, batch.wave, batch)
+    routing.fail(state, batch.node, failure, batch.origin, batch)

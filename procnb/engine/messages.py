@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 from procnb.engine import expects as forms
+from procnb.engine.context import Write
 from procnb.errors import check_number
 from procnb.tracebacks import format_error, reason_of
-from procnb.values import MISSING, Tree, child_path, freeze
+from procnb.values import MISSING, NotData, Ref, Tree, child_path, freeze, walk
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Event:
 
 
 @dataclass(frozen=True)
-class Pause:
+class Pause(NotData):
     """Return this from a step to commit its work and wait for an answer.
 
     `expects` is None (anything), bool, int, float, str, a list of choices, or an Enum, dataclass or pydantic
@@ -36,6 +38,10 @@ class Pause:
     blocking: bool = True
     timeout: float | None = None
     default: Any = None
+    __misuse__ = (
+        "A Pause inside another value asks nobody. Return the Pause itself, with that value as its data=, "
+        "and build the result in the step's on_resume."
+    )
 
     def __post_init__(self) -> None:
         if not isinstance(self.reason, str):
@@ -52,23 +58,42 @@ class Pause:
         except ValueError as error:
             raise ValueError(f"The pause's default does not fit its expects. {error}") from None
 
-    def _freeze(self) -> Tree:
-        form = forms.describe(self.expects)
-        return {
-            "reason": freeze(str(self.reason)),
-            "data": freeze(self.data),
-            "expects": form,
-            "blocking": bool(self.blocking),
-            "timeout": self.timeout,
-            "default": self._default_answer(form),
-        }
+
+def frozen_pause(pause: Pause) -> Tree:
+    form = forms.describe(pause.expects)
+    return {
+        "reason": freeze(str(pause.reason)),
+        "data": freeze(pause.data),
+        "expects": form,
+        "blocking": bool(pause.blocking),
+        "timeout": pause.timeout,
+        "default": pause._default_answer(form),
+    }
+
+
+def freeze_event(data: Any) -> Tree:
+    """An event may have many listeners, and each may be retried, so its data must not be used up by reading it."""
+    refs = Ref.made
+    tree = freeze(data)
+    for path, ref in walk(tree, "The value") if Ref.made != refs else ():
+        if type(ref) is Ref and not hasattr(ref.target, "seek"):  # a file is an iterator too, but can be read again
+            kind = type(ref.target).__name__
+            if isinstance(ref.target, Coroutine):
+                raise TypeError(f"{path} is a coroutine that was never awaited. Write `await` before it.")
+            if isinstance(ref.target, (Iterator, AsyncIterator)):
+                raise TypeError(
+                    f"{path} is a {kind}, which only one step could read, and only once. Pass list(...) "
+                    "of it; or call ctx.emit for each item, or ctx.stream for each piece of text."
+                )
+    return tree
 
 
 @dataclass(frozen=True)
-class Terminate:
+class Terminate(NotData):
     """Return this from a step to commit its work and complete the run with `value` as its result."""
 
     value: Any = None
+    __misuse__ = "A Terminate inside another value ends nothing. Return the Terminate itself, as in Terminate({...})."
 
 
 @dataclass(frozen=True)
@@ -99,12 +124,12 @@ class Outcome:
     kind: Literal["done", "paused", "terminated"]
     value: Tree
     events: list[tuple[str, Tree, str, float | None]]  # name, data, type, delay
-    writes: list[tuple[str, str, Tree]]  # set, append, merge or del; key; value
+    writes: list[Write]
     state: Tree = MISSING
 
     def parts(self) -> dict[str, Tree]:
         """Each of its values, under the path that a message would call it by."""
-        parts = {child_path("context", key): tree for _, key, tree in self.writes}
+        parts = {child_path("context", w.key): w.value for w in self.writes if w.value is not MISSING}
         parts |= {child_path("events", name): tree for name, tree, _, _ in self.events}
         parts |= {"pause" if self.kind == "paused" else "result": self.value}
         return parts if self.state is MISSING else parts | {"state": self.state}

@@ -9,40 +9,56 @@ from collections.abc import Iterable
 from procnb.engine import slots
 from procnb.engine.commands import Emitted, Ended, Made
 from procnb.engine.messages import failure_of
+from procnb.engine.origins import Origin
 from procnb.engine.spec import Binding
-from procnb.engine.state import State
-from procnb.engine.work import Batch, Job, Node, Scope, Undelivered, Value, Wave, Work
+from procnb.engine.state import Ending, State
+from procnb.engine.work import Batch, Job, Node, Scope, Undelivered, Value, Work
 from procnb.errors import FlowWarning
 from procnb.values import MISSING, Tree, child_path, freeze, thaw
 
 
-def emit(state: State, node: Node, event: str, data: Tree, kind: str, wave: Wave) -> bool:
+def emit(state: State, node: Node, event: str, data: Tree, kind: str, origin: Origin, id: str | None = None) -> bool:
     """Route an event in its step's scope and, if public, outwards. Returns whether anything took it."""
+    id = id or state.new_event_id()
     if state.report_events:
-        state.commands.append(Emitted(event, data, node.path, kind))
+        state.commands.append(Emitted(id, event, data, node.path, kind))
     if state.closed_by is not None:
         return True
-    taken = False
+    taken, origin = False, Origin(origin.wave, origin.forks, (id,))
     while True:
         scope = node.scope
         if event in scope.flow.routes:
-            taken |= route(state, scope, event, data, node.spec.name, wave, kind == "error")
+            taken |= route(state, scope, event, data, node.spec.name, origin, kind == "error")
         if scope.owner is None:
             return taken
         if event == scope.owner.spec.output:
-            give_output(state, scope, data, wave)
+            give_output(state, scope, data, origin)
             taken = True
         if kind != "public":
             return taken
-        node, wave = scope.owner, wave[: scope.depth - 1]
+        node, origin = scope.owner, origin.at_depth(scope.depth - 1)
 
 
-def emit_own(state: State, node: Node, event: str, data: Tree, kind: str, wave: Wave) -> None:
+def emit_result(state: State, node: Node, value: Tree, origin: Origin, taken: bool = False) -> None:
+    """Emit a step's `.done`. `taken` tells whether anything took one of the activation's own events."""
+    id, counts = state.new_event_id(), value is not None and state.closed_by is None
+    if counts:
+        state.result = value
+    taken |= emit(state, node, node.spec.done, value, "internal", origin, id)
+    if counts and state.root.flow.can_leave_values:
+        state.ending = state.ending._replace(event=id) if taken else Ending(id, value, state.last_id)
+
+
+def emit_own(state: State, node: Node, event: str, data: Tree, kind: str, origin: Origin) -> bool:
     """Route an event that the step's code named, and so may have misspelt."""
-    taken = emit(state, node, event, data, kind, wave)
-    if (node.drawn_as, event) in state.seen:
-        return
-    state.seen.add((node.drawn_as, event))
+    taken = emit(state, node, event, data, kind, origin)
+    if (node.drawn_as, event) not in state.seen:
+        state.seen.add((node.drawn_as, event))
+        _first_seen(state, node, event, taken)
+    return taken
+
+
+def _first_seen(state: State, node: Node, event: str, taken: bool) -> None:
     if taken:
         if event not in node.spec.emits:
             state.edges.append([node.drawn_as, event])
@@ -54,33 +70,53 @@ def emit_own(state: State, node: Node, event: str, data: Tree, kind: str, wave: 
         state.warn(event, FlowWarning(message))
 
 
-def give_output(state: State, scope: Scope, data: Tree, wave: Wave) -> None:
+def give_output(state: State, scope: Scope, data: Tree, origin: Origin) -> None:
     owner = scope.owner
     assert owner
     if scope is not scope.instance:
         owner.count += 1
         owner.failed = False
         state.dirty_nodes[owner.path] = None
-        emit(state, owner, owner.spec.done, data, "internal", wave[: scope.depth - 1])
+        emit(state, owner, owner.spec.done, data, "internal", origin.at_depth(scope.depth - 1))
     elif scope.item and scope.item.answer is MISSING:
         scope.item.answer = data
         state.dirty_work[scope.item.id] = scope.item
 
 
 def route(
-    state: State, scope: Scope, event: str, data: Tree, source: str | None, wave: Wave, error: bool, sent: bool = False
+    state: State,
+    scope: Scope,
+    event: str,
+    data: Tree,
+    source: str | None,
+    origin: Origin,
+    error: bool,
+    sent: bool = False,
 ) -> bool:
     """Deliver an event to its bindings in one scope. Returns whether there was one."""
+    bindings = scope.flow.routes.get(event, ())
+    ways: tuple[str, ...] = ()
+    if len(bindings) > 1 and state.root.flow.has_joins:
+        id, fork = state.new_id(), f"{scope.owner.drawn_as}/:{event}" if scope.owner else f":{event}"
+        ways = tuple(f"{binding.step}.{binding.slot}" for binding in bindings)
     taken = False
-    for binding in scope.flow.routes.get(event, ()):
+    for index, binding in enumerate(bindings):
         if binding.source is None or binding.source == source:
             taken = True
-            deliver(state, scope, binding, data, source, wave, error, sent)
+            own = origin.through(fork, id, ways[index], ways) if ways else origin
+            deliver(state, scope, binding, data, source, own, error, sent)
     return taken
 
 
 def deliver(
-    state: State, scope: Scope, binding: Binding, data: Tree, source: str | None, wave: Wave, error: bool, sent: bool
+    state: State,
+    scope: Scope,
+    binding: Binding,
+    data: Tree,
+    source: str | None,
+    origin: Origin,
+    error: bool,
+    sent: bool,
 ) -> None:
     if scope.instance and scope.instance.item is None:
         return  # an earlier delivery of this event failed the map
@@ -91,17 +127,17 @@ def deliver(
             value = freeze(binding.transform(thaw(data)))
             state.commands.append(Made(node, child_path("inputs", binding.slot), value))
         if node.spec.child is None or node.spec.map:
-            slots.put(state, Value(node, wave, binding.slot, value, sent))
+            slots.put(state, Value(node, origin, binding.slot, value, sent))
             return
     except BaseException as raised:
         failure = failure_of(node.path, raised, {binding.slot: data})
         state.commands.append(Ended(node, None, "failed", None, failure))
         if error:  # routing this one too could go round for ever
             state.end("failed", failure)
-        if error or not fail(state, node, failure, wave):
-            state.add(Undelivered(node, wave, binding.slot, binding.event, source, data))
+        if error or not fail(state, node, failure, origin):
+            state.add(Undelivered(node, origin, binding.slot, binding.event, source, data))
         return
-    route(state, node.inner[0], binding.slot, value, None, (*wave, state.new_id()), error, sent)
+    route(state, node.inner[0], binding.slot, value, None, origin.entering(state.new_id()), error, sent)
 
 
 def _catches(node: Node) -> bool:
@@ -128,7 +164,7 @@ def failure_spreads(job: Job) -> bool:
     return not _catches(chain[-1]) or any(link.spec.map for link in chain)
 
 
-def fail(state: State, node: Node, failure: Tree, wave: Wave, lost: Work | None = None) -> bool:
+def fail(state: State, node: Node, failure: Tree, origin: Origin, lost: Work | None = None) -> bool:
     """Hand an error to the nearest binding or handler and discard `lost`; or fail the run and keep everything.
 
     Returns whether the error was handled.
@@ -140,21 +176,22 @@ def fail(state: State, node: Node, failure: Tree, wave: Wave, lost: Work | None 
     catcher = chain[-1]
     if not _catches(catcher):
         if state.report_events:
-            state.commands.append(Emitted(catcher.spec.failed, failure, catcher.path, "error"))
+            state.commands.append(Emitted(state.new_event_id(), catcher.spec.failed, failure, catcher.path, "error"))
         state.end("failed", failure)
         return False
     maps = [link.busy for link in chain[1:] if link.busy]
     discard(state, [work for work in (lost, *maps) if work], "its step failed")
-    scope, wave = catcher.scope, wave[: catcher.scope.depth]
+    scope, origin = catcher.scope, origin.at_depth(catcher.scope.depth)
     state.handled[catcher] = None
-    emit(state, catcher, catcher.spec.failed, failure, "error", wave)
+    id = state.new_event_id()
+    emit(state, catcher, catcher.spec.failed, failure, "error", origin, id)
     if state.closed_by is not None:
         message = f"Step {node.path!r} failed after Terminate, so no handler ran: {thaw(failure['reason'])}"
         state.warn(message, FlowWarning(message))
     elif not _is_bound(catcher):
         handler = scope.flow.steps[scope.flow.handler or ""]
         binding = Binding(catcher.spec.failed, handler.name, handler.main_slot or "")
-        deliver(state, scope, binding, failure, catcher.spec.name, wave, True, False)
+        deliver(state, scope, binding, failure, catcher.spec.name, origin._replace(events=(id,)), True, False)
     return True
 
 

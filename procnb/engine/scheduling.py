@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from procnb.engine import maps, routing, slots
+from procnb.engine import endings, maps, routing, slots
 from procnb.engine.commands import Ended, Start
-from procnb.engine.explain import half_filled
 from procnb.engine.messages import failure_of
 from procnb.engine.state import State
 from procnb.engine.work import Batch, Job, Node
-from procnb.errors import FlowWarning
 from procnb.values import Tree
 
 # A big map starts over several transitions, so that none of them holds the event loop for long.
@@ -56,7 +54,7 @@ def schedule(state: State) -> None:
         else:
             break
     if not state.ended and not state.phases["running"] and not ready:
-        _rest(state)
+        endings.come_to_rest(state)
 
 
 def _debugger_allows(state: State, work: Job | Batch) -> bool:
@@ -91,7 +89,7 @@ def _open_visit(state: State, node: Node) -> None:
     except slots.GuardError as raised:
         failure = failure_of(node.path, raised.error, slots.inputs_of(raised.values))
         state.commands.append(Ended(node, None, "failed", None, failure))
-        if not blows_fuse(state, node) and routing.fail(state, node, failure, max(v.wave for v in raised.values)):
+        if not blows_fuse(state, node) and routing.fail(state, node, failure, slots.origin_of(raised.values)):
             slots.take(state, [value for value in raised.values if value.id in state.work])
             state.wake(node)
         return
@@ -100,9 +98,9 @@ def _open_visit(state: State, node: Node) -> None:
     inputs: Tree = slots.inputs_of(values)
     if state.edited_inputs:
         inputs |= state.edited_inputs.pop(node.path, {})
-    wave = max(value.wave for value in values) if node.scope.depth else ()
+    origin = slots.origin_of(values)
     slots.take(state, values)
-    work = node.busy = Batch(node, wave, inputs) if node.spec.map else Job(node, wave, inputs)
+    work = node.busy = Batch(node, origin, inputs) if node.spec.map else Job(node, origin, inputs)
     state.add(work)
     if isinstance(work, Job):
         state.ready.appendleft(work)
@@ -126,34 +124,6 @@ def blows_fuse(state: State, node: Node) -> bool:
     )
     state.end("failed", failure_of(None, RuntimeError(message)))
     return True
-
-
-def _rest(state: State) -> None:
-    """Nothing is running or ready."""
-    state.advances = 0
-    if state.phases["backoff"] or state.pauses or state.timers:
-        return
-    while state.handled:
-        _warn_of_starved_joins(state, state.handled.popitem()[0])
-    if state.root.flow.externals and state.closed_by is None:
-        return
-    if state.rules.strict and state.closed_by is None:
-        for node in state.nodes.values():
-            if missing := half_filled(node):
-                message = f"strict=True, and the join {node.path!r} never got {', '.join(missing)}. See run.explain()."
-                state.end("failed", failure_of(None, RuntimeError(message)))
-    state.end("completed")
-
-
-def _warn_of_starved_joins(state: State, failed: Node) -> None:
-    for name, slot in failed.scope.flow.fed_by(failed.spec.name):
-        node = failed.scope.nodes[name]
-        if not node.spec.join_on and slot in half_filled(node):
-            message = (
-                f"Step {failed.path!r} failed and left the join {node.path!r} half-filled, so later values may pair "
-                "with the wrong partner. Give the join a join_on=, or have the handler emit a stand-in."
-            )
-            state.warn(("join", node.drawn_as), FlowWarning(message))
 
 
 def status_of(state: State) -> str:

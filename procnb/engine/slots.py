@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from operator import itemgetter
 
 from procnb.engine.commands import Dropped
+from procnb.engine.origins import Origin, joined, same_round
 from procnb.engine.state import State
 from procnb.engine.work import Node, Value
-from procnb.values import Tree, encoder, freeze, thaw
+from procnb.values import Tree, digest, freeze, thaw
 
 _oldest = itemgetter(0)
 
@@ -42,10 +43,15 @@ def put(state: State, value: Value) -> None:
 
 
 def _hashable(key: object) -> Hashable:
-    try:
-        hash(key)
-    except TypeError:
-        return "unhashable", encoder()(freeze(key))
+    """A stand-in that is equal wherever the keys are."""
+    if isinstance(key, Mapping):
+        return Mapping, frozenset((name, _hashable(item)) for name, item in key.items())
+    if isinstance(key, (list, tuple)):
+        return isinstance(key, list), tuple(map(_hashable, key))
+    if isinstance(key, set):
+        return frozenset(key)
+    if not isinstance(key, Hashable) or (key is not None and type(key).__hash__ is object.__hash__):
+        return digest(freeze(key))  # each slot's value is a copy, so identity would match nothing
     return key
 
 
@@ -111,12 +117,17 @@ def choose(state: State, node: Node) -> list[Value] | None:
     return None
 
 
+def origin_of(values: list[Value]) -> Origin:
+    if len(values) == 1:
+        return values[0].origin
+    return joined([value.origin for value in values], (value.origin for value in values if not value.taken))
+
+
 def _offer(state: State, node: Node, group: dict[str, deque[Value]]) -> list[Value] | None:
-    while True:
-        values = list(map(_oldest, group.values()))
+    while (queued := _one_round(node, group)) is not None:
         if not node.kept and node.spec.can_activate is None:
-            return values
-        values += node.kept.values()
+            return queued
+        values = [*queued, *node.kept.values()]
         if any(not (value.rejected or value.taken) for value in values):
             if node.spec.can_activate is None or _guard_agrees(state, node, values):
                 return values
@@ -124,10 +135,42 @@ def _offer(state: State, node: Node, group: dict[str, deque[Value]]) -> list[Val
                 value.rejected = not value.taken
                 state.dirty_work[value.id] = value
         # Replace one at a time, in order of arrival, as if each value had come just now.
-        waiting = [queue for queue in group.values() if len(queue) > 1]
-        if not waiting:
+        followed = {later.id: value for value in queued if (later := _first_after(group[value.slot], value.id))}
+        if not followed:
             return None
-        drop(state, min(waiting, key=lambda queue: queue[1].id)[0], "rejected by the guard, then replaced")
+        drop(state, followed[min(followed)], "rejected by the guard, then replaced")
+    return None
+
+
+def _first_after(queue: deque[Value], id: int) -> Value | None:
+    return next((value for value in queue if value.id > id), None)
+
+
+def _one_round(node: Node, group: dict[str, deque[Value]]) -> list[Value] | None:
+    """The oldest values, at most one from each slot, that are of one round and fill every required slot."""
+    oldest = list(map(_oldest, group.values()))
+    if len(oldest) < 2 or not node.spec.pairs_by_round or all(_fits(v, oldest[:i]) for i, v in enumerate(oldest)):
+        return oldest
+    while fresh := list(filter(None, (_first_after(queue, node.unmatched) for queue in group.values()))):
+        first = min(fresh, key=lambda value: value.id)
+        others = sorted(group.keys() - {first.slot}, key=lambda slot: (slot not in node.spec.required, slot))
+        if found := _completed([first], [group[slot] for slot in others]):
+            return found
+        node.unmatched = first.id
+    return None
+
+
+def _completed(chosen: list[Value], queues: list[deque[Value]]) -> list[Value] | None:
+    if not queues:
+        return chosen
+    for value in queues[0]:
+        if _fits(value, chosen) and (found := _completed([*chosen, value], queues[1:])):
+            return found
+    return None if queues[0][0].slot in chosen[0].node.spec.required else _completed(chosen, queues[1:])
+
+
+def _fits(value: Value, chosen: list[Value]) -> bool:
+    return all(same_round(value.origin, other.origin) for other in chosen)
 
 
 def _guard_agrees(state: State, node: Node, values: list[Value]) -> bool:

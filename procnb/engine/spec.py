@@ -81,6 +81,14 @@ class StepSpec:
         """Changes when the guard's code does."""
         return hashlib.sha256(self.can_activate.source.encode()).hexdigest()[:8] if self.can_activate else None
 
+    @cached_property
+    def pairs_by_round(self) -> bool:
+        return (
+            self.join_on is None
+            and len(set(self.slots).difference(self.keep)) > 1
+            and not (self.child and not self.map)
+        )
+
     @property
     def main_slot(self) -> str | None:
         """The slot that a binding means when it names none."""
@@ -131,6 +139,16 @@ class Flow:
     def stateful(self) -> list[str]:
         """The paths of the steps that are given a first state."""
         return [path for path, step in self.walk() if step.init or step.state is not MISSING]
+
+    @cached_property
+    def has_joins(self) -> bool:
+        """Whether some step, at any depth, pairs values by round. If none does, nobody need remember the forks."""
+        return any(step.pairs_by_round for _, step in self.walk())
+
+    @cached_property
+    def can_leave_values(self) -> bool:
+        """Whether a run may end while a value still waits in a slot."""
+        return any(len(step.slots) > 1 or step.can_activate for _, step in self.walk())
 
     def fed_by(self, name: str) -> list[tuple[str, str]]:
         """The steps and slots that a step's success can lead to, at any distance, as far as its code shows."""

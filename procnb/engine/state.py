@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 from dataclasses import InitVar, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from procnb.engine.commands import Command, Ended, SetTimer, Warn
 from procnb.engine.context import Context
@@ -23,6 +23,14 @@ class Rules:
     max_concurrency: int | None = None
     breakpoints: frozenset[str] = frozenset()
     strict: bool = False
+
+
+class Ending(NamedTuple):
+    """What decides `result` and the status if the run ends with values left in slots."""
+
+    event: str | None = None  # the one that carries the result so far
+    value: Tree = None  # the last value that a step returned while nothing took any of its events
+    at: int = 0  # the last id that had been given out then
 
 
 def first_state(spec: StepSpec) -> Tree:
@@ -44,7 +52,9 @@ class State:
     nodes: dict[str, Node] = field(default_factory=dict)
     work: dict[int, Work] = field(default_factory=dict)
     last_id: int = 0
+    epoch: str = ""  # starts the ids of its events and activations, and is the same along a branch
     result: Tree = None
+    ending: Ending = field(default_factory=Ending)
     error: Tree = None
     ended: str | None = None
     closed_by: str | None = None  # the step that returned Terminate
@@ -114,6 +124,10 @@ class State:
     def new_id(self) -> int:
         self.last_id += 1
         return self.last_id
+
+    def new_event_id(self) -> str:
+        self.last_id += 1
+        return f"{self.epoch}:{self.last_id}"
 
     def add(self, work: Work) -> None:
         if not (id := work.id):

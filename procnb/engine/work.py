@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
+from procnb.engine.origins import Origin
 from procnb.engine.spec import Flow, StepSpec
 from procnb.values import MISSING, Tree
-
-# Which delivery to each enclosing sub-process a piece of work descends from, outermost first.
-# `Terminate` in a sub-process uses it to spare later deliveries.
-Wave: TypeAlias = tuple[int, ...]
 
 
 @dataclass(eq=False, slots=True)
@@ -57,12 +54,13 @@ class Node:
     groups: dict[Hashable, dict[str, deque[Value]]] = field(default_factory=dict)
     full: dict[Hashable, None] = field(default_factory=dict)
     kept: dict[str, Value] = field(default_factory=dict)
+    unmatched: int = 0  # the values up to this id are known to make no round among themselves
 
 
 @dataclass(eq=False, slots=True)
 class Work:
     node: Node
-    wave: Wave
+    origin: Origin
     id: int = field(default=0, kw_only=True)
     saved: bool = field(default=False, kw_only=True)  # the journal holds it
 

@@ -12,6 +12,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,7 @@ from procnb.engine.machine import Machine
 from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.routing import failure_spreads
 from procnb.engine.snapshot.public import Snapshot
+from procnb.errors import InvalidState, TimelineError
 from procnb.runtime import lifecycle, loops
 from procnb.runtime.abandoned import AbandonedAttempts
 from procnb.runtime.collector import Respite, sweep
@@ -45,7 +47,7 @@ class Driver:
         *("attempts", "subscribers", "draining", "eager_wakers", "handle", "lock", "loop", "machine", "options"),
         *("recorder", "state", "status", "unterminated", "wakers", "write_error", "_chores", "_context", "_gates"),
         *("_kicked", "_launches", "_line", "_relay", "_respite", "_settled_at", "_settling", "_strays", "_tasks"),
-        *("_timers", "_transitions", "_turn_booked"),
+        *("depth", "_timers", "_transitions", "_turn_booked"),
     )
 
     def __init__(
@@ -66,6 +68,7 @@ class Driver:
         self._timers = Timers(self._timer_fired, self._time_is_up, options.timeout)
         self._context = contextvars.copy_context()
         self._context.run(current.set, None)
+        self.depth = outer.depth + 1 if (outer := current.get()) else 0
         self._chores: deque[Callable[[], object]] = deque()
         self._launches: deque[Attempt] = deque()
         self._strays = AbandonedAttempts()
@@ -133,9 +136,30 @@ class Driver:
         if not self.state.ended:
             self.apply(self.machine.end(status, failure), None)
 
-    def warn_of_refs(self, who: str, parts: Mapping[str, Tree]) -> None:
+    def claim_answer(self) -> None:
+        """Store the answer that was just given, under the lock, so that no step starts if another was first."""
         if self.recorder.durable:
-            self._chores += [partial(self._warn, warning) for warning in self.recorder.unsaved(who, parts)]
+            with suppress(TimelineError):  # no step starts until it is stored, and the run's next wait says why
+                self.recorder.queue.flush(hurry=True)
+            if error := self._give_way():
+                raise error
+
+    def _give_way(self) -> InvalidState | None:
+        """End a run whose answer was refused. Nothing that it does from here on is recorded."""
+        if not self.recorder.writer.superseded or self.state.ended:
+            return None
+        error = InvalidState(
+            f"Another process has gone on from this pause on branch {self.recorder.writer.branch!r}, so this answer "
+            "was not taken. Restore the thread to see what happened. To give another answer, fork at the pause."
+        )
+        self.recorder.on, self.unterminated = False, iter(())
+        self.subscribers.notices.append(str(error))
+        self.end("stopped")
+        self.kick()
+        return error
+
+    def warn_of_refs(self, who: str, parts: Mapping[str, Tree]) -> None:
+        self._chores += [partial(self._warn, warning) for warning in self.recorder.unsaved(who, parts)]
 
     def kick(self) -> None:
         """Have the loop drain soon. From any thread."""
@@ -168,7 +192,7 @@ class Driver:
     def _prepare(self, command: Start) -> None:
         context = self.state.context
         attempt = Attempt(command.job, context.view(), context.reducers, self.options.resources, self.recorder.epoch)
-        attempt.trace.tell = self._text_written
+        attempt.trace.tell, attempt.trace.depth = self._text_written, self.depth
         self.attempts[command.job.id] = attempt
         self._launches.append(attempt)
 
@@ -246,10 +270,10 @@ class Driver:
         recorder = self.recorder
         if self._gates:
             return False
-        if recorder.unflushed and recorder.sync:
+        if recorder.unflushed and recorder.urgent:
             with self.lock:
                 recorder.unflushed = not recorder.queue.flush_if_quick(recorder.writer)
-        if recorder.unflushed and (recorder.sync or recorder.queue.behind):
+        if recorder.unflushed and (recorder.urgent or recorder.queue.behind):
             self._shut_gate(self._save_first())
             return False
         if recorder.large:
@@ -257,6 +281,11 @@ class Driver:
             return False
         capture_prints()
         with self.lock:
+            if recorder.writer.superseded:
+                self._give_way()
+            if recorder.unflushed and recorder.urgent:  # it came from another thread just now, which also kicks
+                return False
+            recorder.urgent = recorder.sync
             if self._relay and len(self.attempts) == len(self._launches) == 1 and not self.subscribers.listening:
                 self._relay.offer(self._launches)
             while self._launches:
@@ -345,7 +374,7 @@ class Driver:
         job, step = attempt.job, attempt.trace.step
         if self.attempts.get(job.id) is not attempt:
             return
-        if type(result) is Outcome and self.recorder.durable and Ref.made != attempt.refs:
+        if type(result) is Outcome and Ref.made != attempt.refs:
             result = self._checked_for_refs(attempt, result)
         if type(result) is Outcome:
             self.apply(self.machine.commit(job, result, clock.now()), "step_done", step)
@@ -372,6 +401,8 @@ class Driver:
             if self.state.ended or work is None or getattr(work, "due", None) != due:
                 return
             retry = getattr(work, "phase", None) == "backoff"
+            if getattr(work, "phase", None) == "paused":
+                self.recorder.exclusive = True
             self.apply(self.machine.timer(id), None if retry else "input", work.node.path)
         self._drain()
 
@@ -420,8 +451,8 @@ class Driver:
 
     async def _save_first(self) -> None:
         while True:
-            self.write_error = await lifecycle.flush(self.recorder, hurry=self.recorder.sync)
-            if not self.write_error or self.state.ended or not (self.recorder.sync or self.recorder.queue.behind):
+            self.write_error = await lifecycle.flush(self.recorder, hurry=self.recorder.urgent)
+            if not self.write_error or self.state.ended or not (self.recorder.urgent or self.recorder.queue.behind):
                 self.write_error = None
                 return
             self._wake()

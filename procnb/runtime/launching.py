@@ -5,27 +5,31 @@ from __future__ import annotations
 import asyncio
 import secrets
 import time
-import warnings
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from procnb.engine.machine import Machine
-from procnb.engine.snapshot import loading
+from procnb.engine.messages import freeze_event
+from procnb.engine.snapshot import loading, reading
 from procnb.engine.snapshot.loading import Edits
 from procnb.engine.snapshot.public import Snapshot
+from procnb.engine.snapshot.reading import RunInfo
 from procnb.engine.spec import Flow
 from procnb.engine.state import Rules, State
-from procnb.errors import FlowWarning, NotFound, RestoreError, check_name, hint
+from procnb.errors import NotFound, RestoreError, check_name, hint
 from procnb.runtime import lifecycle
+from procnb.runtime.continuing import Tip, branch_to_continue, last_snapshot
 from procnb.runtime.driver import Driver, live
 from procnb.runtime.options import Options
 from procnb.runtime.recorder import Recorder
+from procnb.timeline import access
 from procnb.timeline.branch_writer import BranchWriter
 from procnb.timeline.entry import Entry
+from procnb.timeline.index import BranchState
 from procnb.timeline.thread import Thread
 from procnb.timeline.timeline import Timeline
-from procnb.values import MISSING, Tree, child_path, freeze
+from procnb.values import MISSING, Tree, child_path, tree_of
 
 
 def breakpoint_steps(flow: Flow, names: list[str]) -> set[str]:
@@ -52,77 +56,95 @@ class Launch:
     def start(self, data: Any, edits: Edits, timeline: Any, name: Any, restore: bool) -> Driver:
         if restore and name is None:
             raise ValueError("restore=True needs thread=, the name of the thread to continue.")
-        thread, rules = self._thread(timeline, name), self._rules()  # a bad option must not stop the earlier run
-        if restore:
-            branch = thread.current_branch
-            for earlier in _writers(thread, branch):
-                earlier.handle.stop()
-            if latest := thread.latest():
-                _warn_if_mended_elsewhere(thread, latest)
-                return self._continue(latest, branch, None, Edits())
+        thread, rules = self._thread(timeline, name), self._rules()
         events = dict(self.flow.initial)
-        events["start"] = events.get("start") if data is MISSING else freeze(data)
-        state = loading.fresh(self.flow, rules, edits)
-        wanted = thread.current_branch if restore else "main"
-        driver = self._driver(state, thread, thread._queue.open_branch(thread.name, wanted, None, takes_over=True))
+        events["start"] = events.get("start") if data is MISSING else freeze_event(data)
+        if restore:
+            given = data is not MISSING or edits or self.flow.initial
+            reader = access.reader_of(thread)
+            if tip := reader.steadily(lambda: branch_to_continue(reader, (events, edits) if given else None)):
+                return self._take_over(thread, tip)
+        info = RunInfo(_new_epoch(), began=reading.beginning(events, edits.context, edits.states))
+        state = loading.fresh(self.flow, rules, edits, info.epoch)
+        wanted = thread.current_branch if restore and thread.latest() is None else "main"
+        writer = access.queue_of(thread).open_branch(thread.name, wanted, None, takes_over=True)
+        driver = self._driver(state, thread, writer, info)
         with driver.lock:
             _warn_of_refs(driver, "start()", edits, {child_path("events", key): tree for key, tree in events.items()})
             driver.begin(driver.machine.start(events), "started", "running")
         return driver
 
     def restore(self, source: object, branch: str | None, edits: Edits, timeline: Any, name: Any) -> Driver:
-        on = None
+        if isinstance(source, Snapshot):
+            thread = self._thread(timeline, name)
+            return self._branch_off(thread, tree_of(source), None, branch or "main", edits)
         if isinstance(source, Thread):
-            thread, on, source = source, source.current_branch, source.position
-            if source is None:
-                known = hint(thread.name, thread.timeline.threads(), "threads")
-                raise NotFound(f"Thread {thread.name!r} has no entries to restore. {known}")
-        if isinstance(source, Entry):
-            home: Thread = source._home
-            if name is None and timeline is None:
-                return self._continue(source, on or source.branch, branch, edits)
-            if home == self._thread(timeline or home.timeline, name or home.name):
-                return self._continue(source, on or source.branch, branch, edits, self._thread(timeline, name, home))
-            tree, name = _snapshot_tree(source), name or home.name
-            timeline = timeline or (None if isinstance(name, Thread) else home.timeline)
-        elif isinstance(source, Snapshot):
-            tree = source._tree
+            home, on, (at, tree) = source, source.current_branch, _position(source)
+        elif isinstance(source, Entry):
+            home, on, at, tree = access.thread_of_entry(source), source.branch, source.id, _snapshot_tree(source)
         else:
             raise TypeError(
                 f"restore takes a Thread, an Entry or a Snapshot, not {source!r}. Try timeline.thread(name)."
             )
-        return self.fork(self._thread(timeline, name), tree, None, branch or "main", edits, takes_over=True)
+        thread = self._thread(timeline, name, home)
+        if thread != home:
+            return self._branch_off(thread, tree, None, branch or "main", edits)
+        line = access.reader_of(thread).index().line(on)
+        if branch is not None or line.tip is None or line.tip.id != at or _writers(thread, on):
+            return self._branch_off(thread, tree, at, branch or on, edits)
+        return self._continue(thread, line, tree, edits, self._restored(tree, edits, _epoch_on(line, tree)))
 
-    def fork(
-        self, thread: Thread, tree: Tree, parent_id: str | None, branch: str, edits: Edits, *, takes_over: bool = False
+    def fork(self, thread: Thread, tree: Tree, at: str | None, branch: str, edits: Edits, mends: str | None) -> Driver:
+        """A fork is never held, and leaves the current branch as it is."""
+        info = reading.run_info(tree)._replace(epoch=_new_epoch(), forked=True, mends=mends)
+        state = loading.restored(self.flow, self._rules(), tree, edits, info.epoch)
+        return self._on_new_branch(thread, state, tree, at, branch, edits, info)
+
+    def _branch_off(self, thread: Thread, tree: Tree, at: str | None, branch: str, edits: Edits) -> Driver:
+        info = RunInfo(_new_epoch(), began=reading.run_info(tree).began)
+        return self._on_new_branch(thread, self._restored(tree, edits, info.epoch), tree, at, branch, edits, info)
+
+    def _on_new_branch(
+        self, thread: Thread, state: State, tree: Tree, at: str | None, branch: str, edits: Edits, info: RunInfo
     ) -> Driver:
-        state = loading.restored(self.flow, self._rules(), tree, edits)
         branch = check_name(branch, "A branch's name")
-        writer = thread._queue.open_branch(thread.name, branch, parent_id, takes_over=takes_over)
-        return self._take_up(self._driver(state, thread, writer), tree, edits, "edited" if edits else "started")
+        writer = access.queue_of(thread).open_branch(thread.name, branch, at, takes_over=not info.forked)
+        return self._take_up(self._driver(state, thread, writer, info), tree, edits, "edited" if edits else "started")
 
-    def _continue(
-        self, entry: Entry, on: str, branch: str | None, edits: Edits, thread: Thread | None = None
-    ) -> Driver:
-        """Go on from an entry: along branch `on` if the entry is its tip and it is free, else on a new branch."""
-        thread, tree = thread or entry._home, _snapshot_tree(entry)
-        assert thread
-        line = thread._reader().index().line(on)
-        if branch is not None or line.tip is None or line.tip.id != entry.id or _writers(thread, on):
-            return self.fork(thread, tree, entry.id, branch or on, edits, takes_over=True)
-        state = loading.restored(self.flow, self._rules(), tree, edits)
-        queue = thread._queue
+    def _take_over(self, thread: Thread, tip: Tip) -> Driver:
+        """Continue a branch. This kernel's run there is stopped only once its work is known to fit the flow."""
+        line, tree, state = tip.branch, tip.tree, None
+        for earlier in _writers(thread, line.name):
+            with earlier.lock:
+                state = self._restored(earlier.now()[0], Edits(), earlier.state.epoch)
+                earlier.end("stopped")
+            earlier.kick()
+        if state:
+            reader = access.reader_of(thread)
+            line = (index := reader.index()).line(line.name)
+            _, tree = last_snapshot(reader, index, line.tip) or (None, tree)
+        return self._continue(
+            thread, line, tree, Edits(), state or self._restored(tree, Edits(), _epoch_on(line, tree))
+        )
+
+    def _continue(self, thread: Thread, line: BranchState, tree: Tree, edits: Edits, state: State) -> Driver:
+        """Go on along a branch, whose last snapshot is `tree`."""
         if self.options.checkpoint != "off":
-            thread.switch_branch(on)
-        epoch = tree["$run"]["epoch"] if line.head else None
-        driver = self._driver(state, thread, BranchWriter(thread.name, queue.encode, queue.pins, on, entry.id), epoch)
+            thread.switch_branch(line.name)
+        writer = access.queue_of(thread).continue_branch(thread.name, line)
+        driver = self._driver(state, thread, writer, reading.run_info(tree)._replace(epoch=state.epoch))
         return self._take_up(driver, tree, edits, "edited" if edits else None if line.head else "started")
+
+    def _restored(self, tree: Tree, edits: Edits, epoch: str) -> State:
+        state = loading.restored(self.flow, self._rules(), tree, edits, epoch)
+        state.held = reading.was_held(tree) and reading.status_of(tree) not in ("completed", "failed")
+        return state
 
     def _take_up(self, driver: Driver, tree: Tree, edits: Edits, reason: str | None) -> Driver:
         with driver.lock:
             _warn_of_refs(driver, "The edit", edits, {"inputs": edits.inputs})
             commands = driver.machine.proceed()
-            status, was = driver.machine.status, tree["status"]
+            status, was = driver.machine.status, reading.status_of(tree)
             if reason is None and (status == "failed" or status == "running" != was):
                 reason = "started"
             if status == was == "completed":
@@ -140,13 +162,15 @@ class Launch:
         guard_ctx = partial(lifecycle.read_only_ctx, resources=options.resources)
         return Rules(guard_ctx, options.max_activations, options.max_concurrency, breakpoints, options.strict)
 
-    def _driver(self, state: State, thread: Thread, writer: BranchWriter, epoch: str | None = None) -> Driver:
-        recorder = Recorder(state, thread, writer, self.options.checkpoint, epoch)
+    def _driver(self, state: State, thread: Thread, writer: BranchWriter, info: RunInfo) -> Driver:
+        recorder = Recorder(state, thread, writer, self.options.checkpoint, info)
         return Driver(Machine(state), recorder, self.options, self.loop)
 
     def _thread(self, timeline: object, name: object, default: Thread | None = None) -> Thread:
         if isinstance(name, Thread):
-            if timeline is not None and getattr(timeline, "_queue", None) is not name._queue:
+            if timeline is not None and not (
+                isinstance(timeline, Timeline) and access.queue_of(timeline) is access.queue_of(name)
+            ):
                 raise ValueError(f"Thread {name.name!r} belongs to another timeline. Pass its name, or drop timeline=.")
             return name.timeline.thread(name.name)
         if timeline is None:
@@ -163,21 +187,30 @@ class Launch:
 def _snapshot_tree(entry: Entry) -> Tree:
     if not isinstance(entry.data, Snapshot):
         raise RestoreError(f"Entry {entry.id} of thread {entry.thread!r} holds saved data, not a run. Choose a run's.")
-    return entry._tree
+    return access.tree_of_entry(entry)
 
 
-def _warn_if_mended_elsewhere(thread: Thread, latest: Entry) -> None:
-    if _snapshot_tree(latest)["status"] != "failed":
-        return
-    index = thread._reader().index()
-    after = index.latest.seq if index.latest else 0
-    forks = [line for line in index.lines.values() if line.fork and line.fork.branch == index.current]
-    if later := [line.name for line in forks if line.head and line.head.seq > after]:
-        message = (
-            f"restore=True takes up the failure on branch {index.current!r}, though {later[-1]!r} went on since. "
-            f"To continue that one, call timeline.thread({thread.name!r}).switch_branch({later[-1]!r}) first."
-        )
-        warnings.warn_explicit(FlowWarning(message), FlowWarning, f"<thread {thread.name}>", 1)
+def _position(thread: Thread) -> tuple[str, Tree]:
+    """The id of the thread's position, and the last snapshot at or before it."""
+    reader = access.reader_of(thread)
+    index = reader.index()
+    if index.position is None:
+        known = hint(thread.name, thread.timeline.threads(), "threads")
+        raise NotFound(f"Thread {thread.name!r} has no entries to restore. {known}")
+    if found := last_snapshot(reader, index, index.position):
+        return index.position.id, found[1]
+    raise RestoreError(
+        f"Thread {thread.name!r} holds saved data, not a run, up to its position. Choose a run's thread."
+    )
+
+
+def _new_epoch() -> str:
+    return secrets.token_hex(6)
+
+
+def _epoch_on(line: BranchState, tree: Tree) -> str:
+    """Activation ids stay the same along a branch, so that a step can use them to avoid acting twice."""
+    return (line.head and reading.run_info(tree).epoch) or _new_epoch()
 
 
 def _writers(thread: Thread, branch: str) -> list[Driver]:
@@ -185,7 +218,7 @@ def _writers(thread: Thread, branch: str) -> list[Driver]:
     return [
         driver
         for driver in list(live)
-        if driver.recorder.on and not driver.state.ended and not driver.recorder.thread.timeline._closed
+        if driver.recorder.on and not driver.state.ended and not access.is_closed(driver.recorder.thread.timeline)
         if (driver.recorder.thread, driver.recorder.writer.branch) == (thread, branch)
     ]
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import json
 import re
-import secrets
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from procnb import clock
 from procnb.engine.commands import Dropped, Emitted
 from procnb.engine.snapshot.journal import Journal
+from procnb.engine.snapshot.reading import RunInfo, with_run_info
 from procnb.engine.snapshot.shape import shape_of
 from procnb.engine.state import State
 from procnb.errors import NotSaved
+from procnb.masking import masked
 from procnb.runtime.step.trace import Trace
 from procnb.timeline.branch_writer import BranchWriter, Label, PendingEntry
 from procnb.timeline.reader import Reader
@@ -21,18 +22,22 @@ from procnb.timeline.thread import Thread
 from procnb.timeline.unsaved import not_saved, refs_in
 from procnb.values import Ref, Tree
 
+SLOW_STEP_MS = 100  # a step that took longer is worth a write of its own
+
 
 class Recorder:
     """Called under the driver's lock."""
 
-    def __init__(self, state: State, thread: Thread, writer: BranchWriter, policy: str, epoch: str | None) -> None:
+    def __init__(self, state: State, thread: Thread, writer: BranchWriter, policy: str, info: RunInfo) -> None:
         self.thread, self.writer, self.policy = thread, writer, policy
         self.queue = thread._queue
-        self.epoch = epoch or secrets.token_hex(6)  # the same along a branch, so activation ids are too
+        self.info, self.epoch = info, info.epoch
         self.on = policy != "off"
         self.durable = self.on and self.queue.store.durable
         self.sync = self.durable and thread.timeline._sync
         self.unflushed = False
+        self.urgent = self.sync  # what is unflushed must be stored before the next step starts
+        self.exclusive = False  # the next entry answers a pause, which only one writer of the branch may do
         self.large: PendingEntry | None = (
             None  # steps wait until it is encoded, so that a run cannot outpace its store by far
         )
@@ -42,12 +47,16 @@ class Recorder:
         self._ended: dict[str | None, Trace] = {}  # since the last entry, each step's first
         self._changed: tuple[list[str], str] = [], "[]"  # the last entry's, with its JSON
         self._graph: str | None = None
+        self._sources: dict[str, str] = {}
         self._warned: dict[object, Ref] = {}
 
     def activation(self, trace: Trace) -> None:
         record = trace.record()
         if trace.source:
-            record["source"] = self.writer.attach(trace.source)
+            if trace.source not in self._sources:
+                self._sources[trace.source] = self.writer.attach(masked(trace.source))
+            record["source"] = self._sources[trace.source]
+        self.urgent |= self.durable and trace.duration_ms > SLOW_STEP_MS
         self._record.setdefault("activations", []).append(record)
         self._ended.setdefault(trace.step, trace)
 
@@ -61,6 +70,7 @@ class Recorder:
 
     def answered(self, step: str, answer: Tree) -> None:
         if self.on:
+            self.exclusive = True
             self._record.setdefault("answers", []).append({"step": step, "answer": answer})
 
     def whole(self, status: str, reason: str, step: str | None) -> Tree:
@@ -71,7 +81,8 @@ class Recorder:
     ) -> None:
         """Save what the policy asks for after a transition from status `was`. `quiet` marks a quiescent point."""
         settles = status != "running" and status != was
-        if reason and (self.policy == "step" or edited is not None):
+        self.urgent |= self.durable and reason == "input"
+        if reason and (self.policy == "step" or edited is not None or (self.durable and self.exclusive)):
             self._save("running" if settles else status, reason, step, edited)
         elif quiet and self.policy == "quiescent":
             self._save("running", "quiescent", step)
@@ -97,7 +108,8 @@ class Recorder:
         self._record, self._ended, self.unflushed = {}, {}, True
         if draft.is_large and not self.sync:
             self.large = draft
-        self.queue.submit(draft)
+        self.queue.submit(draft._replace(exclusive=True) if self.exclusive and self.durable else draft)
+        self.exclusive = False
 
     def reader(self) -> Reader:
         """A reader that sees every entry made so far."""
@@ -109,8 +121,10 @@ class Recorder:
         self.journal.changes("", {})
 
     def unsaved(self, who: str, parts: Mapping[str, Tree], *, again: bool = False) -> Iterator[NotSaved]:
-        """A warning for each place that holds an object by reference; once for each place and each object."""
+        """A warning for each object that is shared or cannot be stored; once for each place and each object."""
         for path, ref in refs_in(parts):
+            if not (self.durable or ref.shared):
+                continue
             place = who, re.sub(r"\[\d+\]", "", path)
             if again or (place not in self._warned and id(ref.target) not in self._warned):
                 self._warned[place] = self._warned[id(ref.target)] = ref
@@ -120,4 +134,4 @@ class Recorder:
         return {"reason": reason, "step": step, "at": clock.now(), "last_id": self._state.last_id}
 
     def _whole(self, status: str, about: dict[str, Any]) -> Tree:
-        return self.journal.whole(status, about) | {"$run": {"epoch": self.epoch, "graph": self._graph}}
+        return with_run_info(self.journal.whole(status, about), self.info._replace(graph=self._graph))

@@ -101,6 +101,8 @@ def _last_attempt(reader: Reader, spans: list[Span], step: str | None) -> tuple[
 
 def _parent(reader: Reader, row: Row) -> Row:
     parent = None if row.parent_id is None else reader.row(row.parent_id)
+    if parent and parent.reason is None and parent.version == row.version - 1 and not is_run(reader.tree(parent)):
+        return _parent(reader, parent._replace(step=row.step))  # `thread.save` put it there
     if parent is None or parent.version != row.version - 1:  # lineage steps over gaps
         raise InvalidState(
             f"The entries before {row.step!r} ran were pruned, so it cannot be run again from there. "

@@ -10,7 +10,7 @@ from procnb import clock
 from procnb.display import Displayable
 from procnb.engine import expects
 from procnb.engine.explain import explain
-from procnb.engine.messages import StepFailure
+from procnb.engine.messages import StepFailure, freeze_event
 from procnb.engine.snapshot.loading import Edits
 from procnb.engine.snapshot.public import OpenPause, Snapshot, StepState, open_pause, pause_id
 from procnb.engine.snapshot.shape import shape_of
@@ -25,7 +25,7 @@ from procnb.runtime.options import edits_of
 from procnb.timeline import tables
 from procnb.timeline.entry import Entry
 from procnb.timeline.thread import Thread, entry_id
-from procnb.values import Ref, Tree, child_path, freeze, thaw
+from procnb.values import Ref, Tree, child_path, thaw
 
 if TYPE_CHECKING:
     import graphviz
@@ -86,7 +86,7 @@ class Run(Displayable):
 
     @property
     def result(self) -> Any:
-        """`Terminate`'s value, else the last value other than None that a step returned."""
+        """`Terminate`'s value, else the last value other than None that a step returned and that waits in no slot."""
         if self.status != "completed":
             advice = {"running": "Wait for it with `await run`.", "failed": f"{self.error}\n{_RERUN}"}
             raise InvalidState(
@@ -207,7 +207,7 @@ class Run(Displayable):
                 f"{name!r} is not an external event. {hint(name, state.root.flow.externals, 'external events')} "
                 "Declare one with @flow.step(external=...) or flow.on_external_event."
             )
-        tree = freeze(data)
+        tree = freeze_event(data)
         with self._control():
             if state.ended or state.closed_by is not None:
                 return False
@@ -246,6 +246,7 @@ class Run(Displayable):
             driver.warn_of_refs("resume()", {"answer": tree})
             driver.recorder.answered(job.node.path, tree)
             driver.apply(driver.machine.resume(job, tree), "input", job.node.path)
+            driver.claim_answer()
 
     def stop(self) -> bool:
         """Cancel the run now. What was running stays pending in its last entry, for a fork or restore to take up."""
@@ -321,7 +322,7 @@ class Run(Displayable):
         """A new run on a new branch, with the flow's current code: from now, or from entry `at`. This one goes on."""
         flow, edits = self._current_code(), edits_of(context, states)
         tree, parent_id = rewinding.moment(self._driver, None if at is None else entry_id(at))
-        return self._fork(flow, tree, parent_id, branch or "fork", edits)
+        return self._fork(flow, tree, parent_id, branch or "fork", edits, None)
 
     def rerun(
         self,
@@ -339,12 +340,14 @@ class Run(Displayable):
         until = None if at is None else entry_id(at)
         name, tree, parent_id, earlier = rewinding.rewind(self._driver, flow, name, until, bool(inputs))
         edits = rewinding.edited_inputs(flow, name, inputs or {}, earlier)
-        return self._fork(flow, tree, parent_id, branch or f"rerun-{name}", edits)
+        return self._fork(
+            flow, tree, parent_id, branch or f"rerun-{name}", edits, self.branch if self.status == "failed" else None
+        )
 
-    def _fork(self, flow: Flow, tree: Tree, parent_id: str | None, branch: str, edits: Edits) -> Run:
+    def _fork(self, flow: Flow, tree: Tree, parent_id: str | None, branch: str, edits: Edits, mends: str | None) -> Run:
         loop = self._driver.loop
         launch = Launch(flow, self._driver.options, [], None if loop.is_closed() else loop)
-        return Run(launch.fork(self.thread, tree, parent_id, branch, edits), self._current_code)
+        return Run(launch.fork(self.thread, tree, parent_id, branch, edits, mends), self._current_code)
 
 
 def _name(step: Any) -> str:

@@ -37,6 +37,7 @@ class PendingEntry(NamedTuple):
     chain: NewChain
     link: int
     texts: dict[str, str]
+    exclusive: bool = False  # it is refused, where another would go to a new branch
 
     @property
     def is_large(self) -> bool:
@@ -67,6 +68,8 @@ class BranchWriter:
         self.thread, self.branch, self.last_id, self.encode = thread, branch, parent_id, encode
         self.opens = opens  # its branch is not stored yet
         self.takes_over = takes_over  # its first entry makes its branch the current one
+        self.superseded = False  # an exclusive entry was refused, and so is all that follows it
+        self._diverted = False  # it lost its branch to another writer, and has run no step since
         self.keep_last: int | None = None
         self.row: Row | None = None  # the last one stored
         self._pins = pins
@@ -105,18 +108,22 @@ class BranchWriter:
         return PendingEntry(self, id, parent_id, at, label, record, self._chain, link, texts)
 
     def stored(self, row: Row) -> None:
+        self._diverted = row.outcome is None and (self._diverted or (not self.opens and row.branch != self.branch))
         self.row, self.opens, self.takes_over = row, False, False
         if self.branch is not None:
             self.branch = row.branch
 
 
-def place(index: Index, drafts: list[PendingEntry], find: Callable[[str], EntryRef | None]) -> list[Row]:
+def place(index: Index, drafts: list[PendingEntry], find: Callable[[str], EntryRef | None]) -> dict[str, Row]:
     """Give each draft a seq and a branch, and move the index on. History is never overwritten or interleaved:
-    a draft whose parent is no longer its branch's head opens a new branch."""
+    a draft whose parent is no longer its branch's head opens a new branch, or is left out if it is exclusive."""
     rows: dict[str, Row] = {}
     lines: dict[BranchWriter, BranchState] = {}
+    refused: set[BranchWriter] = set()
     for draft in drafts:
         writer, first = draft.writer, draft.writer not in lines
+        if writer.superseded or writer in refused:
+            continue
         if writer.branch is None:
             name, parent_id = index.current, index.position and index.position.id
         else:
@@ -124,7 +131,13 @@ def place(index: Index, drafts: list[PendingEntry], find: Callable[[str], EntryR
         line = index.lines.get(name)
         if first and line and writer.branch and writer.row and (line.tip.seq if line.tip else 0) < writer.row.seq:
             parent_id = line.tip and line.tip.id  # its last entry was deleted, and nobody has written since
-        if line is None or (first and writer.opens) or (line.tip and line.tip.id) != parent_id:
+        if line and line.tip and writer.branch and parent_id and line.last_run_entry == parent_id:
+            parent_id = line.tip.id  # what `thread.save` added does not end a run's turn on its branch
+        is_taken = line is not None and not (first and writer.opens) and (line.tip and line.tip.id) != parent_id
+        if draft.exclusive and (is_taken or (first and writer._diverted)):
+            refused.add(writer)
+            continue
+        if line is None or (first and writer.opens) or is_taken:
             fork = None if parent_id is None else ref_of(rows[parent_id]) if parent_id in rows else find(parent_id)
             line = BranchState(free_name(name, index.lines), fork)
             index.lines[line.name] = line
@@ -141,6 +154,7 @@ def place(index: Index, drafts: list[PendingEntry], find: Callable[[str], EntryR
         rows[draft.id] = Row._make((*start, *draft.label, data, record))
         line.head = EntryRef(draft.id, line.name, index.seq, version)
         line.count += 1
+        line.last_run_entry = None if writer.branch else line.last_run_entry or (parent and parent.id)
         if line.name == index.current:
             index.position = line.head
-    return list(rows.values())
+    return rows

@@ -35,6 +35,7 @@ class BranchState:
     head: EntryRef | None = None
     base: int = 0  # the head's
     count: int = 0
+    last_run_entry: str | None = None  # its id, if `thread.save` has added to the branch since
 
     @property
     def tip(self) -> EntryRef | None:
@@ -56,7 +57,9 @@ class Index:
         try:
             saved = json.loads(head.state)
             each = [
-                BranchState(b["name"], _mark(b["fork"]), _mark(b["head"]), b["base"], b["count"])
+                BranchState(
+                    b["name"], _mark(b["fork"]), _mark(b["head"]), b["base"], b["count"], b.get("last_run_entry")
+                )
                 for b in saved["branches"]
             ]
             return cls(head.rev, saved["seq"], saved["current"], _mark(saved["position"]), {b.name: b for b in each})

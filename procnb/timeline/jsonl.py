@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from procnb.errors import TimelineError, check_name
+from procnb.masking import Masker
 from procnb.timeline.index import BranchState, EntryRef, Index, ref_of
 from procnb.timeline.reader import Reader, Removed
 from procnb.timeline.stores.base import FORMAT, Row, check_format
@@ -23,14 +25,25 @@ _KINDS: dict[str, Any] = {"seq": int, "id": str, "parent_id": _TEXT, "branch": s
 _KINDS |= {"created_at": (int, float), "duration_ms": (int, float, type(None)), "changed": list, "meta": dict}
 _KINDS |= dict.fromkeys(("reason", "step", "status", "outcome"), _TEXT) | {"record": (dict, type(None))}
 _encode = encoder()
+_log = logging.getLogger("procnb")
+
+MAX_HEADER = 16 * 2**20  # characters
+MAX_LINE = 512 * 2**20
+MAX_FILE = 4 * 2**30  # bytes
+MAX_NESTING = 320  # a value may be 100 deep, and a dict with odd keys takes three levels of JSON for each
 
 
 def export(reader: Reader, path: Path) -> None:
     scratch = path.parent / f"procnb-{secrets.token_hex(4)}.tmp"  # so a failure spares an earlier export
     try:
+        masker, lines = Masker(), _lines(reader)
+        header = masker.tree(next(lines))
+        rest = [_encode(masker.tree(line)) + "\n" for line in lines]
         with scratch.open("w", encoding="utf-8", newline="\n") as file:
-            file.writelines(_encode(line) + "\n" for line in _lines(reader))
+            file.writelines([_encode(header | {"masked": masker.count}) + "\n", *rest])
         os.replace(scratch, path)
+        if masker.count:
+            _log.warning("Masked %d occurrence(s) of a key or password in %s.", masker.count, path)
     except TimelineError:
         raise
     except OSError as error:
@@ -72,6 +85,14 @@ def _in_range(name: str, value: Any) -> bool:
     return type(value) is not bool and (not isinstance(value, (int, float)) or abs(value) < limit)
 
 
+def _check_nesting(tree: Tree, depth: int) -> None:
+    level = [tree]
+    while level := [part for part in level if type(part) in (list, dict)]:
+        if (depth := depth + 1) > MAX_NESTING:
+            raise RecursionError
+        level = [item for part in level for item in (part.values() if type(part) is dict else part)]
+
+
 class Import:
     """A file that was read whole and found sound. Nothing is stored until then."""
 
@@ -82,33 +103,47 @@ class Import:
         self.texts: dict[str, str] = {}
         self._header: dict[str, Any] = {}
         self._trees: dict[str, Tree] = {}  # each branch's head
+        self._number = 0  # of the line that is being read
         try:
-            text = path.read_text(encoding="utf-8-sig")
+            if path.stat().st_size > MAX_FILE:
+                raise TimelineError(f"{path} is over {MAX_FILE >> 30} GB. Prune the thread, and export it again.")
+            with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="\n") as file:
+                self._read(file, path)
+        except TimelineError:
+            raise
         except OSError as error:
             raise TimelineError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-        except UnicodeDecodeError as error:
-            number = error.object[: error.start].count(b"\n") + 1
-            raise TimelineError(
-                f"{path}, line {number}: not UTF-8 text. Save it as UTF-8, or export it again."
-            ) from None
-        lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-        if not lines:
-            raise TimelineError(f"{path} is empty. Make an export with thread.export_jsonl(path).")
-        number = 0
-        try:
-            for number, line in lines:  # noqa: B007
-                self._take(json.loads(line), path)
-            if len(lines) != self._header["lines"]:
-                raise ValueError(f"the file ends after {len(lines)} lines, but its header says {self._header['lines']}")
-            number = lines[0][0]
-            self._finish()
+        except UnicodeEncodeError:
+            where = f"{path}, line {self._number}"
+            raise TimelineError(f"{where}: not UTF-8 text. Save it as UTF-8, or export it again.") from None
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             why = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
             if isinstance(error, json.JSONDecodeError):
                 why = f"not JSON ({error.msg}, column {error.colno})"
-            raise TimelineError(f"{path}, line {number}: {why}. Nothing was imported; export it again.") from None
+            elif isinstance(error, RecursionError):
+                why = f"its JSON is nested over {MAX_NESTING} deep"
+            raise TimelineError(f"{path}, line {self._number}: {why}. Nothing was imported; export it again.") from None
+
+    def _read(self, file: TextIO, path: Path) -> None:
+        count, first, last = 0, 0, 0
+        while text := file.readline((limit := MAX_LINE if self._header else MAX_HEADER) + 1):
+            self._number += 1
+            if len(text) > limit:
+                raise ValueError(f"{'the line' if self._header else 'its header'} is over {limit >> 20} MB long")
+            if not text.isspace():
+                text.encode()  # raises for a byte that was not UTF-8
+                count, first, last = count + 1, first or self._number, self._number
+                self._take(json.loads(text), path)
+        if not count:
+            raise TimelineError(f"{path} is empty. Make an export with thread.export_jsonl(path).")
+        self._number = last
+        if count != self._header["lines"]:
+            raise ValueError(f"the file ends after {count} lines, but its header says {self._header['lines']}")
+        self._number = first
+        self._finish()
 
     def _take(self, line: Tree, path: Path) -> None:
+        _check_nesting(line, 0)
         if not self._header:
             if type(line) is not dict or "procnb" not in line:
                 raise ValueError("not the header that thread.export_jsonl writes")
@@ -133,6 +168,9 @@ class Import:
         row = Row._make(texts.get(name) if name in _AS_JSON else line[name] for name in Row._fields)
         for text in filter(None, (row.reason, row.step, row.status, row.outcome, *texts.values())):
             check_name(text, "each field")
+        if row.base != row.seq:
+            for change in line["data"]:
+                _check_nesting(change[2:], len(change[1]))
         if row.id in self.rows or row.seq <= self.index.seq or not (row.id.isascii() and row.id.isalnum()):
             raise ValueError(f"entry {row.id!r} is repeated, out of order or misnamed")
         branch = self.index.line(row.branch)

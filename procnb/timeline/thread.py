@@ -55,8 +55,8 @@ class Thread(Displayable):
             raise TypeError(f"meta must be a dict, not {meta!r}.")
         refs = Ref.made
         tree, meta_tree = freeze(data), freeze(dict(meta or {}))
-        if queue.store.durable and Ref.made != refs:
-            warn_of_refs({"data": tree, "meta": meta_tree})
+        if Ref.made != refs:
+            warn_of_refs({"data": tree, "meta": meta_tree}, queue.store.durable)
         with queue.write_lock:
             writer, last = self._saver or (BranchWriter(self.name, queue.encode, queue.pins), MISSING)
             writer.keep_last, self._saver = self.timeline._keep_last, (writer, tree)
@@ -176,7 +176,10 @@ class Thread(Displayable):
         self._queue.remove(self.name, lambda reader, _: [reader.row(entry_id(entry))])
 
     def export_jsonl(self, path: str | os.PathLike[str]) -> Path:
-        """Write the thread to a file that `timeline.import_jsonl` reads. This is the safe way to hand it on."""
+        """Write the thread to a file that `timeline.import_jsonl` reads. This is the safe way to hand it on.
+
+        Keys and passwords in it are masked, and a line in the log says how many.
+        """
         target = Path(path).expanduser()
         if os.path.realpath(target) == self._queue.store.name:
             raise InvalidState(f"{target} is the timeline itself. Export to another path, such as {self.name}.jsonl.")

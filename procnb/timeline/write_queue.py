@@ -16,7 +16,7 @@ from typing import Any
 from procnb.errors import NotFound, TimelineError
 from procnb.timeline import pruning, stores
 from procnb.timeline.branch_writer import BranchWriter, PendingEntry, place
-from procnb.timeline.index import Index, free_name
+from procnb.timeline.index import BranchState, Index, free_name
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Commit, Head, Row, Store, if_free
 from procnb.timeline.stores.duckdb_exit import gate
@@ -81,6 +81,9 @@ class WriteQueue:
             writer = BranchWriter(thread, self.encode, self.pins, name, parent_id, opens=True, takes_over=takes_over)
             self._opening.add(writer)
         return writer
+
+    def continue_branch(self, thread: str, line: BranchState) -> BranchWriter:
+        return BranchWriter(thread, self.encode, self.pins, line.name, line.tip and line.tip.id)
 
     def submit(self, draft: PendingEntry) -> None:
         with self._queue_lock:
@@ -193,15 +196,17 @@ class WriteQueue:
         reader = self.reader(thread)
         if thread in self._doubted:
             drafts = self._not_yet_stored(reader, drafts)
-        rows: list[Row] = []
+        placed: dict[str, Row] = {}
 
         def edit(index: Index) -> Edit | None:
-            rows[:] = place(index, drafts, reader.find)
-            return (rows, (), {key: text for draft in drafts for key, text in draft.texts.items()}) if rows else None
+            placed.clear()
+            placed.update(place(index, drafts, reader.find))
+            texts = {key: text for draft in drafts for key, text in draft.texts.items()}
+            return (list(placed.values()), (), texts) if placed else None
 
         self._doubted.add(thread)
         self.change(thread, edit, guess=True, hurry=hurry)
-        self._done(list(zip(drafts, rows, strict=True)))
+        self._done([(draft, placed.get(draft.id)) for draft in drafts])
         self._doubted.discard(thread)
         if hurry and drafts:
             self._hurried = weakref.ref(drafts[-1].writer)
@@ -218,8 +223,11 @@ class WriteQueue:
         self._done([(draft, stored[draft.id]) for draft in drafts if draft.id in stored])
         return [draft for draft in drafts if draft.id not in stored]
 
-    def _done(self, written: list[tuple[PendingEntry, Row]]) -> None:
+    def _done(self, written: list[tuple[PendingEntry, Row | None]]) -> None:
         for draft, row in written:
+            if row is None:
+                draft.writer.superseded = True
+                continue
             draft.writer.stored(row)
             if draft.writer.keep_last:
                 self._overgrown[draft.writer.thread, row.branch] = draft.writer.keep_last

@@ -6,17 +6,22 @@ step sees the same value in a live run as after a restart. docs/format.md lists 
 """
 
 from procnb.values.changes import Change, apply, changes, same, starts_with
+from procnb.values.digests import digest
 from procnb.values.freeze import appended, freeze, refreeze
+from procnb.values.merging import Clash, merged
+from procnb.values.objects import Ref
 from procnb.values.paths import child_path, children, differences, walk
 from procnb.values.pieces import encode_in_pieces, is_large
-from procnb.values.thaw import Copies, thaw, unrestorable
-from procnb.values.tree import MISSING, Document, Placeholder, Ref, Tree, encoder, loads, readable
+from procnb.values.thaw import Copies, thaw, thaw_for_step, unrestorable
+from procnb.values.tree import MISSING, Document, NotData, Placeholder, Tree, encoder, loads, readable, tree_of
 
 __all__ = [
     "MISSING",
     "Change",
+    "Clash",
     "Copies",
     "Document",
+    "NotData",
     "Placeholder",
     "Ref",
     "Tree",
@@ -26,16 +31,20 @@ __all__ = [
     "child_path",
     "children",
     "differences",
+    "digest",
     "encode_in_pieces",
     "encoder",
     "freeze",
     "is_large",
     "loads",
+    "merged",
     "readable",
     "refreeze",
     "same",
     "starts_with",
     "thaw",
+    "thaw_for_step",
+    "tree_of",
     "unrestorable",
     "walk",
 ]

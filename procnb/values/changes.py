@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from operator import is_
 from typing import Any, TypeAlias
 
-from procnb.values.tree import Ref, Tree
+from procnb.values.objects import Ref
+from procnb.values.tree import Tree
 
 # ["set", path, value], ["append", path, items or text] or ["del", path]. A path is a list of object keys.
 Change: TypeAlias = list[Any]
@@ -25,7 +26,7 @@ def same(a: Tree, b: Tree) -> bool:
     if kind is dict:
         return list(a) == list(b) and all(map(same, a.values(), b.values()))
     if kind is Ref:
-        return a.target is b.target
+        return bool(a.holds_the_same(b))
     return bool(a == b) and (kind is not float or math.copysign(1, a) == math.copysign(1, b))
 
 

@@ -8,8 +8,9 @@ from typing import Any
 
 from procnb.values import chats
 from procnb.values.changes import same
-from procnb.values.tree import MISSING, Document, Placeholder, Ref, Tree, encoder
-from procnb.values.types import classes, standard
+from procnb.values.objects import Ref
+from procnb.values.tree import MISSING, Document, NotData, Placeholder, Tree, encoder
+from procnb.values.types import classes, registry, standard
 
 MAX_DEPTH = 100
 MAX_BYTES = 256 * 2**20
@@ -77,11 +78,16 @@ def _message_size(value: dict[Any, Any]) -> int:
     return size if size < MAX_BYTES // 6 else 0
 
 
+class _TooDeep(ValueError):
+    pass
+
+
 class _Freezer:
-    __slots__ = ("deepest", "done", "size")
+    __slots__ = ("deepest", "done", "in_instance", "size")
 
     def __init__(self) -> None:
         self.size = self.deepest = 0
+        self.in_instance = False
         # A part that appears twice is frozen once, so a value that doubles at each level is refused at once.
         self.done: dict[int, tuple[Any, Tree, int, int]] = {}  # with its size and its height
 
@@ -120,7 +126,7 @@ class _Freezer:
             self.deepest = max(self.deepest, depth + known[3])
             return known[1]
         if depth > MAX_DEPTH or (depth == MAX_DEPTH and (kind in (list, dict) or classes.kind_of(kind))):
-            raise ValueError(
+            raise _TooDeep(
                 f"A value is nested over {MAX_DEPTH} deep, or holds itself. "
                 "Flatten it, or hand it to the run with resources=."
             )
@@ -148,13 +154,17 @@ class _Freezer:
         kind: Any = type(value)
         if isinstance(value, (Document, Placeholder)):
             return value._tree
-        if kind not in standard.TAKE_APART and (tag := classes.kind_of(kind)):
-            fields = classes.take_apart(value, tag)
-            head = {"$": tag, "$class": classes.name_of(kind)}
-            return head | {name: self.freeze(item, depth + 1) for name, item in fields.items()}
+        if isinstance(value, NotData):
+            raise TypeError(value.__misuse__)
+        if codec := registry.codec_of(kind):
+            data = self.freeze(codec.dump(value), depth + 1)
+            return {"$": "registered", "$class": classes.name_of(kind), "value": data}
+        if isinstance(value, type):
+            return {"$": "class", "$class": classes.name_of(value)}
         found = self.library_parts(value)
         if found is None:
-            return Ref(value)
+            tag = None if kind in standard.TAKE_APART else classes.kind_of(kind)
+            return Ref(value) if tag is None else self.instance(value, tag, depth)
         tag, parts = found
         # Parts are wrapping, not nesting, so they do not count towards the depth. Nor do a dict's pairs.
         inner = depth - 1 if isinstance(value, dict) else depth
@@ -162,6 +172,21 @@ class _Freezer:
         if tag in ("set", "frozenset"):  # equal sets make equal trees, whatever their history
             return tree | {"items": sorted(tree["items"], key=repr)}
         return tree
+
+    def instance(self, value: Any, tag: str, depth: int) -> Tree:
+        """Objects that point back at each other, as a parent and its child do, are no tree. They are copied whole."""
+        outermost = tag == "instance" and not self.in_instance
+        self.in_instance |= outermost
+        try:
+            fields = classes.take_apart(value, tag)
+            head = {"$": tag, "$class": classes.name_of(type(value))}
+            return head | {name: self.freeze(item, depth + 1) for name, item in fields.items()}
+        except _TooDeep:
+            if not outermost:
+                raise
+            return Ref(value)
+        finally:
+            self.in_instance ^= outermost
 
     def library_parts(self, value: Any) -> tuple[str, standard.Parts] | None:
         kind = type(value)

@@ -28,7 +28,9 @@ def children(tree: Tree) -> dict[str | int, Tree] | None:
         return dict(enumerate(tree["items"]))
     if tag in ("dict", "ordereddict", "counter", "defaultdict"):
         return dict(tree["items"]) if all(type(key) in (str, int) for key, _ in tree["items"]) else None
-    if tag in Document._by_tag or (tag in RECORD_TAGS and tag not in ("enum", "url")):
+    if tag == "subclass":
+        return children(tree["$value"])
+    if tag in Document._by_tag or (tag in RECORD_TAGS and tag not in ("enum", "url", "class", "exception")):
         return {name: item for name, item in tree.items() if name[:1] != "$"} | (children(tree.get("$extra")) or {})
     return None
 
@@ -43,7 +45,7 @@ def walk(tree: Tree, path: str) -> Iterator[tuple[str, Tree]]:
         yield from walk(item, child_path(path, key))
     if type(tree) is dict and "$" in tree:
         for key, item in tree.items():
-            if named is None or key == "$private":
+            if named is None or key == "$private" or (tree["$"] == "subclass" and key != "$value"):
                 yield from ((path, node) for _, node in walk(item, path))
 
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from procnb.errors import RestoreError
 from procnb.values import chats
+from procnb.values.objects import Ref
 from procnb.values.paths import walk
-from procnb.values.tree import ATOMS, Document, Placeholder, Ref, Tree
-from procnb.values.types import classes, standard
+from procnb.values.tree import ATOMS, Document, Placeholder, Tree
+from procnb.values.types import classes, registry, standard
 
 _CONTAINERS = ("tuple", "dict", "deque")  # as sound as their items
 
@@ -24,7 +26,17 @@ def thaw(tree: Tree) -> Any:
         if len(tree) > 8 and chats.flat_values(tree) is not None:
             return list(map(dict.copy, tree))
         return [item if type(item) in ATOMS else thaw(item) for item in tree]
-    return tree.target if kind is Ref else tree
+    return tree.value() if kind is Ref else tree
+
+
+def thaw_for_step(tree: Tree, path: str) -> Any:
+    """`thaw` for code that is about to use the value, and so must never get a `Placeholder`."""
+    made = Placeholder._made
+    value = thaw(tree)
+    if Placeholder._made != made:
+        for where, placeholder in unrestorable(tree, path):
+            raise RestoreError(f"Cannot rebuild {where}, a {placeholder.type}, because {placeholder.reason}.")
+    return value
 
 
 def _tagged(tree: dict[str, Tree]) -> Any:
@@ -38,7 +50,7 @@ def _tagged(tree: dict[str, Tree]) -> Any:
     try:
         if tag in classes.RECORD_TAGS:
             return classes.rebuild(tree["$class"], tag, parts)
-        return _builder(tag)(parts)
+        return registry.rebuild(tree["$class"], parts["value"]) if tag == "registered" else _builder(tag)(parts)
     except Exception as error:
         # One value that no longer fits must not make the rest of its entry unreadable.
         fields = {name: item for name, item in parts.items() if not name.startswith("$")}

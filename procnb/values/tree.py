@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias
 
+from procnb.values.objects import Ref
+
 Tree: TypeAlias = Any
 _LONG = 200_000  # characters, which take a few milliseconds to decode
 ATOMS = frozenset({str, int, float, bool, type(None)})
@@ -23,32 +25,6 @@ class _Missing:
 MISSING: Any = _Missing()
 
 
-class Ref:
-    """A leaf that holds an object of no known type, by reference."""
-
-    __slots__ = ("target",)
-    made = 0  # while this stands still, no new tree holds a Ref, and none need be searched
-
-    def __init__(self, target: object) -> None:
-        self.target = target
-        Ref.made += 1
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Ref, (self.target,)
-
-    def __repr__(self) -> str:
-        return f"<Ref {id(self.target):x}>"
-
-    def describe(self) -> dict[str, Any]:
-        """All that a durable store keeps of it."""
-        kind = type(self.target)
-        try:
-            text = repr(self.target)[:200].encode(errors="replace").decode()
-        except Exception:
-            text = object.__repr__(self.target)
-        return {"$": "object", "type": f"{kind.__module__}.{kind.__qualname__}", "repr": text}
-
-
 @dataclass(frozen=True)
 class Placeholder:
     """Stands for a stored value that cannot be rebuilt here. `reason` says why; `fields` holds what was kept."""
@@ -58,11 +34,22 @@ class Placeholder:
     reason: str
     _tree: Tree = field(repr=False, compare=False)
 
+    _made: ClassVar[int] = 0  # while this stands still, no thawed value holds one
+
+    def __post_init__(self) -> None:
+        Placeholder._made += 1
+
     def __hash__(self) -> int:
         return hash(self.type)  # so that a set or a dict that holds one still loads
 
     def __repr__(self) -> str:
         return f"<placeholder for {self.type}: {self.fields!r}>"
+
+
+class NotData:
+    """A marker that means something only as the whole of what a step returns. `__misuse__` says what to write."""
+
+    __misuse__: ClassVar[str]
 
 
 class Document:
@@ -79,6 +66,10 @@ class Document:
 
     def _readable(self) -> Tree:
         return self._tree
+
+
+def tree_of(document: Document) -> Tree:
+    return document._tree
 
 
 def readable(tree: Tree) -> Tree:

@@ -30,7 +30,7 @@ def test_each_public_name_with_its_members_and_parameters_is_in_the_reference(na
         parameter.name
         for function in filter(inspect.isfunction, found.values())
         for parameter in inspect.signature(function).parameters.values()
-        if parameter.kind is not parameter.VAR_KEYWORD
+        if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
     }
     assert {*found, *parameters} - DOCUMENTED - {"self"} == set()
     assert inspect.getdoc(thing)

@@ -14,9 +14,11 @@ from hypothesis import strategies as st
 from procnb import Pause
 from procnb.engine import scheduling
 from procnb.engine.commands import Dropped, Emitted, Ended, SetTimer, Start
+from procnb.engine.context import Write
 from procnb.engine.explain import explain
 from procnb.engine.machine import Machine
-from procnb.engine.messages import Outcome, failure_of
+from procnb.engine.messages import Outcome, failure_of, frozen_pause
+from procnb.engine.origins import same_round
 from procnb.engine.snapshot import loading, saving
 from procnb.engine.snapshot.journal import Journal
 from procnb.engine.state import Rules, State
@@ -104,8 +106,8 @@ class Bench:
         writes = [("append", "log", [number]), ("set", "last", number), ("del", "last", None), ("set", "log", [])]
         kind, value = "terminated" if luck > 0.95 else "done", number
         if luck < 0.25:
-            kind, value = "paused", Pause("?", blocking=rng.random() < 0.5, timeout=rng.choice([None, 1]))._freeze()
-        outcome = Outcome(kind, value, events, rng.sample(writes, rng.randint(0, 2)))
+            kind, value = "paused", frozen_pause(Pause("?", blocking=rng.random() < 0.5, timeout=rng.choice([None, 1])))
+        outcome = Outcome(kind, value, events, [Write(*write) for write in rng.sample(writes, rng.randint(0, 2))])
         if not job.batch:
             outcome.state = [*(job.node.state or []), number]
         return self.machine.commit(job, outcome, 0)
@@ -230,8 +232,9 @@ class Bench:
         for node in state.nodes.values():
             spec, values = node.spec, [work for work in node.work.values() if type(work) is Value]
             if not (node.busy or spec.join_on or node.path == state.closed_by):
-                filled = {value.slot for value in values} >= set(spec.required)
-                assert not (filled and any(not (value.taken or value.rejected) for value in values))
+                for pair in itertools.product(*([v for v in values if v.slot == slot] for slot in spec.required)):
+                    one_round = not spec.pairs_by_round or same_round(pair[0].origin, pair[-1].origin)
+                    assert not (one_round and any(not (value.taken or value.rejected) for value in pair))
 
 
 @pytest.mark.parametrize("batch", range(2))

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from procnb import FlowWarning, InvalidState, Pause, Process, RestoreError, Terminate, Timeline, any_of
+from procnb import InvalidState, Pause, Process, RestoreError, Terminate, Timeline, any_of
 from tests.runtime.steps import add, boom, collect, single
 from tests.virtual_time import virtual
 
@@ -79,7 +79,7 @@ async def test_activation_ids_survive_only_a_restore_that_continues_its_branch()
 async def test_restore_true_is_safe_to_run_again():
     flow, timeline = asking(), Timeline()
     first = await flow.start(context={"extra": 1}, timeline=timeline, thread="t", restore=True)
-    second = await flow.start(context={"extra": 2}, timeline=timeline, thread="t", restore=True)
+    second = await flow.start(context={"extra": 1}, timeline=timeline, thread="t", restore=True)
     assert ((await first).status, second.status, second.branch) == ("stopped", "paused", "main")
     assert (await flow.restore(second.thread)).branch == "main-2"  # the second still writes to main
     second.thread.switch_branch("main")
@@ -277,16 +277,3 @@ async def test_a_rerun_does_not_step_over_pruned_entries():
     run.thread.prune(2)
     with pytest.raises(InvalidState, match="before 'd' ran were pruned"):
         run.rerun("d")
-
-
-@virtual
-async def test_restoring_a_failure_that_a_rerun_mended_warns_until_its_branch_is_chosen():
-    options, paid = {"timeline": Timeline(), "thread": "t", "restore": True}, []
-    flow = pipeline(paid, boom)
-    run = await flow.start("tides", **options)
-    add(flow, "draft", "research.done", lambda notes: paid.append("draft") or notes)
-    fixed = await run.rerun()
-    with pytest.warns(FlowWarning, match=r"switch_branch\('rerun-draft'\)"):
-        flow.start("tides", **options).stop()
-    fixed.thread.switch_branch(fixed.branch)
-    assert ((await flow.start("tides", **options)).result, paid) == ("NOTES ON TIDES", ["tides", "draft"])

@@ -123,8 +123,12 @@ async def test_a_handled_error_warns_only_of_a_join_that_it_starves():
     assert (await flow.start()).status == "idle"
     add(flow, "between", "only.done", lambda: 1)
     add(flow, "starved", {"a": "start", "b": "between.done"}, lambda a, b: None)
+    assert (await flow.start()).status == "idle"  # its next round cannot pair with this one
+    flow.step(on={"b": "between.done"}, external={"a": "sent"}, name="starved", inline=True)(lambda a, b: None)
+    run = flow.start()
+    run.send("sent")
     with pytest.warns(FlowWarning, match=r"'only' failed.*'starved'.*join_on"):
-        await flow.start()
+        await run
 
 
 @virtual

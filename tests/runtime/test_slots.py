@@ -103,8 +103,10 @@ async def test_a_join_that_can_never_fill_is_named():
     flow = single(lambda x, ctx: ctx.emit("left" if x else "right", x), emits=["left", "right"])
     add(flow, "both", {"a": "left", "b": "right"}, lambda a, b: None)
     run = await flow.start(1)
-    assert (run.status, run.unconsumed) == ("completed", {"both": {"a": [1]}})
-    assert "The join 'both' has 'a' but never got 'b' (from 'right')." in run.explain()
+    assert (run.status, run.unconsumed) == ("failed", {"both": {"a": [1]}})
+    assert "The join 'both' has 'a' but never got 'b' (from 'right')." in run.error.reason
+    collect(flow, "start")  # a last step, which does run
+    assert (await flow.start(1)).status == "completed"
     strict = await flow.start(1, strict=True)
     assert (strict.status, strict.error.step) == ("failed", None)
     assert "'both'" in strict.error.reason

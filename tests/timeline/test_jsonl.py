@@ -55,7 +55,7 @@ def edited(line, **fields):
         (lambda line: b"\xff" + line, "not UTF-8"),
         (lambda line: b"[1]", "not a JSON object"),
         (lambda line: b"{}", "'seq' is missing"),
-        (lambda line: b"[" * 100_000, "recursion"),
+        (lambda line: b"[" * 100_000, "nested over 320"),
         (lambda line: edited(line, version="2"), "version cannot be '2'"),
         (lambda line: edited(line, seq=2**70), "seq cannot be"),
         (lambda line: edited(line, created_at=float("nan")), "created_at cannot be nan"),

@@ -8,7 +8,7 @@ import time
 import duckdb
 import pytest
 
-from procnb import Timeline, TimelineError
+from procnb import Process, Timeline, TimelineError
 from procnb.timeline.stores import duckdb_file
 from tests.timeline.flows import counter, output, python, question, together
 
@@ -103,25 +103,64 @@ def test_three_processes_make_and_write_one_file(tmp_path):
         assert timeline.thread(name).latest().data.context["seen"] == list(range(1, 61))
 
 
-def test_two_processes_that_continue_one_head_end_on_two_branches(tmp_path):
+@pytest.mark.parametrize("left", ["paused", "stopped"])
+def test_of_two_processes_that_answer_one_pause_only_one_goes_on(tmp_path, left):
     source = """
-        run = question().restore(Timeline(args[0], durability=args[1]).thread("t")).wait()
+        flow = question()
+        flow.step(on="ask.done", name="refund")(lambda answer: print("refunded", answer))
+        run = flow.restore(Timeline(args[0], durability=args[1]).thread("t")).wait()
         input("ready\\n")
-        run.resume(args[1])
-        print(run.wait().branch)
+        try:
+            run.resume(args[1])
+        except InvalidState as error:
+            print("refused", run.wait().status)
+        run.wait()
     """
     path = tmp_path / "t.duckdb"
     timeline = Timeline(path)  # stays open and idle, and locks nobody out
-    question().run(timeline=timeline, thread="t")
-    thread = timeline.thread("t")
-    before = thread.entries()
-    branches = [text.strip() for text in together(python(source, path, "batch"), python(source, path, "sync"))]
-    assert sorted(branches) == ["main", "main-2"]
-    for branch, answer in zip(branches, ["batch", "sync"], strict=True):
-        line = thread.lineage(thread.entries(branch)[-1])
-        assert line[: len(before)] == before
-        assert {entry.branch for entry in line[len(before) :]} == {branch}
-        assert (line[-1].data.status, line[-1].data.context["answer"]) == ("completed", answer)
+    run = question().run(timeline=timeline, thread="t")
+    if left == "stopped":
+        run.stop()
+        run.wait()
+    said = sorted(text.split() for text in together(python(source, path, "batch"), python(source, path, "sync")))
+    assert (said[0][0], said[1]) == ("refunded", ["refused", "stopped"])
+    last = timeline.thread("t").entries("main")[-1].data
+    assert (last.status, last.context["answer"]) == ("completed", said[0][1])
+    assert len(timeline.sql("SELECT * FROM entries WHERE reason = 'input'")) == 1
+
+
+@pytest.mark.parametrize("cause", ["send", "answer", "slow step"])
+def test_what_is_dear_is_on_disk_before_the_next_step_starts(tmp_path, cause):
+    source = """
+        import time
+        flow = Process("dear")
+        flow.step(on="start", name="ask")(lambda: Pause("?") if args[1] == "answer" else time.sleep(0.15) or "dear")
+        on = {"external": "say"} if args[1] == "send" else {"on": "ask.done"}
+        flow.step(name="die", **on)(lambda value: os._exit(0))
+        run = flow.run(timeline=Timeline(args[0]), thread="t")
+        run.send("say", "dear") if args[1] == "send" else run.resume("dear")
+        run.wait()
+    """
+    output(python(source, tmp_path / "t.duckdb", cause))
+    flow, got = Process("dear"), []
+    flow.step(on="start", name="ask")(lambda: got.append("asked again"))
+    flow.step(on="ask.done", name="die")(lambda value: got.append(value))
+    flow.restore(Timeline(tmp_path / "t.duckdb").thread("t")).wait()
+    assert got == ["dear"]
+
+
+def test_a_forked_child_leaves_inherited_connections_alone():
+    source = """
+        import concurrent.futures, gc, multiprocessing
+        gc.disable()
+        for _ in range(3):
+            run = counter(2).run()
+            run.history(), run.thread.timeline.sql("FROM entries")
+        del run
+        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+            print(pool.submit(gc.collect).result() > 0)
+    """
+    assert output(python(source)) == "True\n"
 
 
 def test_reading_while_another_process_prunes(tmp_path):

@@ -180,11 +180,12 @@ def test_a_copy_shares_nothing_with_its_frame():
     assert thaw(tree).to_dict("list") == {"n": [1], "cells": [[1]]}
 
 
-def test_a_dtype_that_cannot_be_rebuilt_travels_by_reference():
+def test_a_dtype_that_cannot_be_rebuilt_is_copied():
     import pyarrow as pa
 
     frame = pd.DataFrame({"a": pd.array([[1]], dtype=pd.ArrowDtype(pa.list_(pa.int64())))})
-    assert thaw(freeze(frame)) is frame
+    assert thaw(freeze(frame)) is not frame
+    pd.testing.assert_frame_equal(thaw(freeze(frame)), frame)
 
 
 def test_an_enum_needs_only_its_name():
@@ -213,11 +214,12 @@ def test_a_class_whose_cell_ran_again(cell, head):
     for tree in (live, loads(encoder()(live))):
         Note = cell(f"{head}\n text: str\n stars: int = 3").Note
         assert thaw(tree) == Note(text="a")
-        cell(f"{head}\n text: str\n author: str")
-        [(path, placeholder)] = unrestorable({"note": tree}, "context")
-        assert (path, placeholder.fields) == ("context.note", {"text": "a"})
-        assert "'author'" in placeholder.reason
-        assert same(freeze(placeholder), tree)
+    cell(f"{head}\n text: str\n author: str")
+    [(path, placeholder)] = unrestorable({"note": tree}, "context")
+    assert (path, placeholder.fields) == ("context.note", {"text": "a"})
+    assert "'author'" in placeholder.reason
+    assert same(freeze(placeholder), tree)
+    assert vars(thaw(live)) == {"text": "a"}  # a live value keeps the class that fits it
 
 
 def test_a_model_that_gained_a_private_attribute(cell):

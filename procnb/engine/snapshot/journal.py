@@ -7,7 +7,7 @@ from typing import Any
 
 from procnb.engine.context import Log, tree_of
 from procnb.engine.snapshot.saving import is_listed, work_tree
-from procnb.engine.state import State
+from procnb.engine.state import Ending, State
 from procnb.engine.work import Batch, Node, Work
 from procnb.values import MISSING, Change, Tree, changes
 
@@ -29,6 +29,7 @@ class Journal:
         self._context: dict[str, Tree | Log] = {}
         self._rest: dict[str, Tree] = {}
         self._edges = 0
+        self._ending: Ending | None = None
         # Since then, by step path or work id: what it was (None if it was not), and the changes from that.
         self._before: dict[str | int, Tree] = {}
         self._changes: dict[str | int | None, list[Change]] = {None: []}  # None: the rest, which comes first
@@ -60,6 +61,8 @@ class Journal:
             "error": state.error,
             "$about": about,
             "$closed_by": state.closed_by,
+            "$held": state.held,
+            "$ending": state.ending._asdict(),
             "$stateful": state.root.flow.stateful,
             "$edges": list(state.edges),
             "$visits": self._visits.copy(),
@@ -73,6 +76,10 @@ class Journal:
         found: list[Change] = [["set", ["$about"], about]]
         named = [*self._context_changes(found), *self._named.values()]
         rest = {"status": status, "result": state.result, "error": state.error, "$closed_by": state.closed_by}
+        rest["$held"] = state.held
+        if state.ending is not self._ending:
+            found += changes(self._ending and self._ending._asdict(), state.ending._asdict(), ["$ending"])
+            self._ending = state.ending
         for key, value in rest.items():
             if value is not self._rest.get(key, MISSING):
                 found.append(["set", [key], value])

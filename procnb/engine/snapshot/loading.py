@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from procnb.engine import maps, routing, slots
+from procnb.engine.snapshot.saving import origin_of
 from procnb.engine.spec import Binding, Flow
-from procnb.engine.state import Rules, State
+from procnb.engine.state import Ending, Rules, State
 from procnb.engine.work import Batch, Job, Node, Scope, Timer, Value
 from procnb.errors import RestoreError, hint
 from procnb.values import MISSING, Tree, child_path, same, unrestorable
@@ -34,26 +35,27 @@ def drawn_as(path: str) -> str:
     return _ITEM.sub("", path) if "/" in path else path
 
 
-def fresh(flow: Flow, rules: Rules, edits: Edits) -> State:
-    state = State(flow, rules)
-    state.context.commit([("set", key, value) for key, value in edits.context.items()], "")
+def fresh(flow: Flow, rules: Rules, edits: Edits, epoch: str = "") -> State:
+    state = State(flow, rules, epoch=epoch)
+    state.context.fill(edits.context)
     state.populate(state.root, edits.states)
     _check_edited_states(state, edits)
     return state
 
 
-def restored(flow: Flow, rules: Rules, tree: Tree, edits: Edits) -> State:
+def restored(flow: Flow, rules: Rules, tree: Tree, edits: Edits, epoch: str = "") -> State:
     """Raises RestoreError if the flow has no place for some pending work, or a value cannot be rebuilt."""
-    state = State(flow, rules)
+    state = State(flow, rules, epoch=epoch)
     # A step that had no state then, and has been given a state= or init since, starts from that.
     given = set(flow.stateful).difference(tree.get("$stateful", flow.stateful))
     states = {path: saved["state"] for path, saved in tree["step_states"].items()}
     states = {path: s for path, s in states.items() if s is not None or drawn_as(path) not in given} | edits.states
-    state.context.commit([("set", key, value) for key, value in (tree["context"] | edits.context).items()], "")
+    state.context.fill(tree["context"] | edits.context)
     state.populate(state.root, states)
     instances = _restore_nodes(state, tree, states)
     _check_edited_states(state, edits)
     state.result, state.last_id = tree["result"], tree["$about"]["last_id"]
+    state.ending = Ending(**tree.get("$ending", {}))
     if not (tree["status"] == "completed" and flow.externals):
         state.closed_by = tree["$closed_by"]
     state.edited_inputs = dict(edits.inputs)
@@ -145,7 +147,7 @@ def _inputs(state: State, node: Node, saved: Tree) -> Tree:
 
 def _edited_items(batch: Batch, saved: Tree) -> set[int]:
     """The items whose saved result or progress came from inputs that have been edited since."""
-    before = Batch(batch.node, batch.wave, saved["inputs"])
+    before = Batch(batch.node, batch.origin, saved["inputs"])
     before.items = maps.items_of(before) or []
     return {
         index
@@ -157,13 +159,13 @@ def _edited_items(batch: Batch, saved: Tree) -> set[int]:
 
 def _restore_work(state: State, id: int, saved: Tree, instances: dict[str, Scope], void: dict[int, set[int]]) -> None:
     """`void` collects, for each map, the items that must start afresh."""
-    node, wave = state.nodes[saved["step"]], tuple(saved.get("wave", ()))
+    node, origin = state.nodes[saved["step"]], origin_of(saved)
     if saved["kind"] == "timer":
-        state.add(Timer(node, wave, saved["event"], saved["data"], saved["type"], saved["due"], id=id))
+        state.add(Timer(node, origin, saved["event"], saved["data"], saved["type"], saved["due"], id=id))
         return
     if saved["kind"] == "batch":
         edited = node.path in state.edited_inputs
-        batch = node.busy = Batch(node, wave, _inputs(state, node, saved), id=id, abandoned=saved["abandoned"])
+        batch = node.busy = Batch(node, origin, _inputs(state, node, saved), id=id, abandoned=saved["abandoned"])
         batch.items = maps.items_of(batch) or []
         if edited:
             void[id] = _edited_items(batch, saved)
@@ -175,7 +177,7 @@ def _restore_work(state: State, id: int, saved: Tree, instances: dict[str, Scope
             return
         job = node.busy.jobs[id] = maps.item_job(node.busy, saved["index"])
     else:
-        job = node.busy = Job(node, wave, _inputs(state, node, saved))
+        job = node.busy = Job(node, origin, _inputs(state, node, saved))
     job.id, job.phase = id, "ready" if saved["phase"] == "running" else saved["phase"]
     job.attempt, job.due, job.resumes = saved.get("attempt", 1), saved.get("due"), saved.get("resumes", 0)
     job.pause, job.answer = saved.get("pause"), saved.get("answer", MISSING)
@@ -191,17 +193,17 @@ def _restore_work(state: State, id: int, saved: Tree, instances: dict[str, Scope
 
 
 def _restore_value(state: State, id: int, saved: Tree) -> None:
-    node, wave = state.nodes[saved["step"]], tuple(saved.get("wave", ()))
+    node, origin = state.nodes[saved["step"]], origin_of(saved)
     if saved["kind"] == "undelivered":
         plain = Binding(saved["event"], node.spec.name, saved["slot"])
         routes = node.scope.flow.routes.get(plain.event, ())
         fits = (
             b for b in routes if (b.step, b.slot) == (plain.step, plain.slot) and b.source in (None, saved["source"])
         )
-        routing.deliver(state, node.scope, next(fits, plain), saved["data"], saved["source"], wave, False, False)
+        routing.deliver(state, node.scope, next(fits, plain), saved["data"], saved["source"], origin, False, False)
         return
     flags = (saved.get(flag, False) for flag in ("sent", "rejected", "taken"))
-    value = Value(node, wave, saved["slot"], saved["data"], *flags, id=id)
+    value = Value(node, origin, saved["slot"], saved["data"], *flags, id=id)
     value.rejected &= node.spec.can_activate is not None and saved.get("guard") == node.spec.guard_version
     slots.put(state, value)
 

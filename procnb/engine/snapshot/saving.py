@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from procnb.engine.origins import Origin, Pass
 from procnb.engine.work import Batch, Job, Timer, Undelivered, Value, Work
 from procnb.values import MISSING, Tree
 
@@ -48,6 +49,17 @@ def work_tree(work: Work) -> Tree:
     elif isinstance(work, Undelivered):
         tree |= {"kind": "undelivered", "slot": work.slot, "event": work.event, "source": work.source}
         tree["data"] = work.data
-    if work.wave:
-        tree["wave"] = list(work.wave)
+    wave, forks, events = work.origin
+    if wave:
+        tree["wave"] = list(wave)
+    if not (isinstance(work, Job) and work.batch):  # an item has its map's
+        if forks:
+            tree["forks"] = [[fork, id, list(taken), list(offered)] for fork, (id, taken, offered) in forks.items()]
+        if events:
+            tree["events"] = list(events)
     return tree
+
+
+def origin_of(saved: Tree) -> Origin:
+    forks = {fork: Pass(id, tuple(taken), tuple(offered)) for fork, id, taken, offered in saved.get("forks", ())}
+    return Origin(tuple(saved.get("wave", ())), forks, tuple(saved.get("events", ())))

@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import functools
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
+from contextlib import aclosing, closing, contextmanager
 from typing import Any, TypeVar
 
 from procnb import clock
-from procnb.errors import InvalidState
-from procnb.runtime.step.trace import current, frozen_or_repr
+from procnb.runtime.calls.arguments import bind, name_of, recorded
+from procnb.runtime.step.trace import Trace, current, frozen_or_repr
 from procnb.tracebacks import reason_of
 from procnb.values import Tree, freeze
 
@@ -19,7 +19,7 @@ _R = TypeVar("_R")
 
 
 def tool(function: Callable[..., _R]) -> Callable[..., _R]:
-    """Record each call that a step makes to this function, sync or async, with its arguments, result and time.
+    """Record each call that a step makes to this function, with its arguments, result and time.
 
     A parameter named `ctx` gets the calling step's, unless the caller passes one. Outside a step it is a plain call.
     """
@@ -27,69 +27,95 @@ def tool(function: Callable[..., _R]) -> Callable[..., _R]:
         raise TypeError(f"@tool wraps a function, not {function!r}. Write it with no parentheses.")
     signature = inspect.signature(function)
 
-    @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        bound = _bind(function, signature, args, kwargs)
-        with _recording(function, bound) as keep:
-            return keep(function(*bound.args, **bound.kwargs))
-
-    @functools.wraps(function)
-    async def call_async(*args: Any, **kwargs: Any) -> Any:
-        bound, awaitable = _bind(function, signature, args, kwargs), function
-        with _recording(function, bound) as keep:
-            return keep(await awaitable(*bound.args, **bound.kwargs))  # type: ignore[misc]
-
-    wrapper: Any = call_async if inspect.iscoroutinefunction(function) else call
-    return wrapper  # type: ignore[no-any-return]
-
-
-def _bind(
-    function: Callable[..., Any], signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> inspect.BoundArguments:
-    trace, names = current.get(), list(signature.parameters)
-    if "ctx" in names and "ctx" not in kwargs:
-        place, wanted = names.index("ctx"), signature.parameters["ctx"]
-        by_position = wanted.kind is not wanted.KEYWORD_ONLY and place < len(args)
+        trace = current.get()
+        bound = bind(function, signature, args, kwargs, trace and trace.ctx)
         if trace is None:
-            if not by_position and wanted.default is wanted.empty:
-                raise InvalidState(f"The tool {_name(function)} takes ctx, so call it inside a step, or pass ctx=.")
-        elif not by_position:
-            kwargs = kwargs | {"ctx": trace.ctx}
-        elif args[place] is not trace.ctx:
-            args = (*args[:place], trace.ctx, *args[place:])
-    try:
-        return signature.bind(*args, **kwargs)
-    except TypeError as error:
-        raise TypeError(f"{_name(function)}(): {error}") from None
+            return function(*bound.args, **bound.kwargs)
+        return _ToolCall(trace, name_of(function), recorded(bound)).make(lambda: function(*bound.args, **bound.kwargs))
+
+    return functools.wraps(function)(_of_same_kind(function, call))
 
 
-def _name(function: Callable[..., Any]) -> str:
-    return getattr(function, "__name__", type(function).__name__)
+def _of_same_kind(function: Callable[..., Any], call: Callable[..., Any]) -> Callable[..., Any]:
+    """Agent libraries ask `inspect` what kind of function a tool is."""
+
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        return await call(*args, **kwargs)
+
+    def generator(*args: Any, **kwargs: Any) -> Any:
+        return (yield from call(*args, **kwargs))
+
+    async def async_generator(*args: Any, **kwargs: Any) -> Any:
+        async with aclosing(call(*args, **kwargs)) as items:
+            async for item in items:
+                yield item
+
+    if inspect.iscoroutinefunction(function):
+        return coroutine
+    if inspect.isasyncgenfunction(function):
+        return async_generator
+    return generator if inspect.isgeneratorfunction(function) else call
 
 
-@contextmanager
-def _recording(function: Callable[..., Any], bound: inspect.BoundArguments) -> Iterator[Callable[[Any], Any]]:
-    trace = current.get()
-    if trace is None:
-        yield lambda result: result
-        return
-    arguments = {name: frozen_or_repr(value) for name, value in bound.arguments.items() if name not in ("ctx", "self")}
-    began = clock.now()
-    # A call that is still going when its step ends is recorded as it stands here.
-    record: dict[str, Tree] = {"tool": _name(function), "arguments": arguments, "started_at": began}
-    record["status"] = "unfinished"
-    trace.tools.append(record)
+class _ToolCall:
+    """A call is over when its work is: for a coroutine or a generator, that is long after the function returned."""
 
-    def keep(result: Any) -> Any:
-        record.update(status="done", result=frozen_or_repr(result))
+    def __init__(self, trace: Trace, name: str, arguments: Tree) -> None:
+        # A call that is still going when its step ends is recorded as it stands here.
+        self._record = {"tool": name, "arguments": arguments, "started_at": clock.now(), "status": "unfinished"}
+        trace.tools.append(self._record)
+
+    def make(self, call: Callable[[], Any]) -> Any:
+        with self._watched():
+            returned = call()
+        if inspect.iscoroutine(returned):
+            return self._awaited(returned)
+        if inspect.isasyncgen(returned):
+            return self._streamed(returned)
+        if inspect.isgenerator(returned):
+            return self._generated(returned)
+        self._done(frozen_or_repr(returned))
+        return returned
+
+    async def _awaited(self, work: Awaitable[Any]) -> Any:
+        with self._watched():
+            result = await work
+        self._done(frozen_or_repr(result))
         return result
 
-    try:
-        yield keep
-    except asyncio.CancelledError:
-        raise
-    except BaseException as error:
-        record.update(status="failed", error=freeze(f"{type(error).__name__}: {reason_of(error)}"))
-        raise
-    finally:
-        record["duration_ms"] = clock.milliseconds(clock.now() - began)
+    async def _streamed(self, items: AsyncGenerator[Any, Any]) -> AsyncGenerator[Any, None]:
+        kept = []
+        with self._watched():
+            async with aclosing(items):
+                async for item in items:
+                    kept.append(frozen_or_repr(item))
+                    yield item
+        self._done(kept)
+
+    def _generated(self, items: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        kept, sent = list[Tree](), None
+        with self._watched(), closing(items):
+            while True:
+                try:
+                    item = items.send(sent)
+                except StopIteration as end:
+                    self._done(kept)
+                    return end.value
+                kept.append(frozen_or_repr(item))
+                sent = yield item
+
+    def _done(self, result: Tree) -> None:
+        self._record.update(status="done", result=result)
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        try:
+            yield
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:
+            self._record.update(status="failed", error=freeze(f"{type(error).__name__}: {reason_of(error)}"))
+            raise
+        finally:
+            self._record["duration_ms"] = clock.milliseconds(clock.now() - self._record["started_at"])

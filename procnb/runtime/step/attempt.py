@@ -108,7 +108,7 @@ class Attempt:
             except BaseException as error:  # a coroutine cannot pass StopIteration on
                 return None, error, clock.now()
 
-        future = self.future = _submit(spec.executor or step_threads, contextvars.copy_context().run, work)
+        future = self.future = _submit(spec.executor or step_threads(trace.depth), contextvars.copy_context().run, work)
         return await _result(future)
 
     async def _in_worker(self, executor: Executor, request: remote.Request) -> Any:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from procnb.engine.context import Log, Reducers
-from procnb.engine.messages import Outcome, Pause, Terminate
+from procnb.engine.messages import Outcome, Pause, Terminate, freeze_event, frozen_pause
 from procnb.engine.snapshot.public import OpenPause, open_pause
 from procnb.errors import InvalidState, check_name, check_number
-from procnb.runtime.step.context_view import SharedContext
+from procnb.runtime.step.context_view import ContextView
 from procnb.runtime.step.trace import Trace
-from procnb.values import MISSING, Tree, freeze, refreeze, thaw
+from procnb.values import MISSING, Tree, refreeze, thaw, thaw_for_step
 
 
 @dataclass(slots=True)
@@ -27,7 +27,7 @@ class Seed:
     pause: tuple[int, int, str, Tree] | None = None  # the arguments of `open_pause`
 
 
-class Ctx(SharedContext):
+class Ctx(ContextView):
     """A mapping over the shared context, as it was when the activation began, plus this activation's writes.
 
     Its events, state and context writes commit together when the step returns, and none of them if it raises.
@@ -37,7 +37,7 @@ class Ctx(SharedContext):
 
     def __init__(self, seed: Seed, resources: Any, trace: Trace | None) -> None:
         """With no trace it is read-only."""
-        SharedContext.__init__(self, seed.view, seed.reducers)
+        ContextView.__init__(self, seed.view, seed.reducers)
         self.resources = resources
         self._seed, self._trace = seed, trace
         self._state = self._config = self._inputs = MISSING
@@ -51,7 +51,7 @@ class Ctx(SharedContext):
         """The step's private state, to change in place or assign."""
         if self._state is MISSING:
             self._check_has_state()
-            self._state = thaw(self._seed.state)
+            self._state = thaw_for_step(self._seed.state, "ctx.state")
         return self._state
 
     @state.setter
@@ -71,7 +71,7 @@ class Ctx(SharedContext):
     def inputs(self) -> dict[str, Any]:
         """The slots' values."""
         if self._inputs is MISSING:
-            self._inputs = {slot: thaw(tree) for slot, tree in self._seed.inputs.items()}
+            self._inputs = {slot: thaw_for_step(tree, slot) for slot, tree in self._seed.inputs.items()}
         inputs: dict[str, Any] = self._inputs
         return inputs
 
@@ -97,7 +97,7 @@ class Ctx(SharedContext):
             check_number(delay, "delay")
         if type(name) is not str or not name.isidentifier():
             name = check_name(name, "An event's name")
-        self._events.append((name, freeze(data), "internal" if internal else "public", delay))
+        self._events.append((name, freeze_event(data), "internal" if internal else "public", delay))
 
     def stream(self, text: str) -> None:
         """Show text at once. If the step then fails or is cancelled, the text is kept and marked partial."""
@@ -117,11 +117,11 @@ class Ctx(SharedContext):
 
     def _outcome(self, returned: Any) -> Outcome:
         state = MISSING if self._state is MISSING else refreeze(self._seed.state, self._state)
-        writes = self._writes() if self._live or self._ops else []
+        writes = self._writes() if self._live or self._frozen or self._appended else []
         if isinstance(returned, Pause):
-            return Outcome("paused", returned._freeze(), self._events, writes, state)
+            return Outcome("paused", frozen_pause(returned), self._events, writes, state)
         if isinstance(returned, Terminate):
-            return Outcome("terminated", freeze(returned.value), self._events, writes, state)
+            return Outcome("terminated", freeze_event(returned.value), self._events, writes, state)
         if returned is Pause or returned is Terminate:
             raise TypeError(f"The step returned the class {returned.__name__}. Call it: {returned.__name__}(...).")
-        return Outcome("done", freeze(returned), self._events, writes, state)
+        return Outcome("done", freeze_event(returned), self._events, writes, state)

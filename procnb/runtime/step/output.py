@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import sys
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
 from procnb.runtime.step.trace import current
@@ -35,6 +35,25 @@ class _Proxy:
     def writelines(self, lines: Iterable[str]) -> None:
         for line in lines:
             self.write(line)
+
+    def __enter__(self) -> _Proxy:
+        self._stream.__enter__()
+        return self
+
+    def __exit__(self, *error: Any) -> Any:
+        return self._stream.__exit__(*error)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stream)
+
+    def __next__(self) -> str:
+        return next(self._stream)
+
+    def __bool__(self) -> bool:
+        return bool(self._stream)
+
+    def __dir__(self) -> list[str]:
+        return dir(self._stream)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

@@ -47,10 +47,14 @@ class _Homeward(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) is ClassName:
-            return name_of, (value.cls,)
+            return _named, (value.cls,)
         if isinstance(value, type) and value in _received:
             return _sent_class, (_received[value],)
         return super().reducer_override(value)
+
+
+def _named(cls: type) -> ClassName:
+    return name_of(cls)
 
 
 def _sent_class(token: int) -> type:

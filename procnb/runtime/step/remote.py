@@ -8,6 +8,7 @@ import pickle
 import sys
 import threading
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -24,6 +25,7 @@ from procnb.runtime.step.threads import step_threads
 from procnb.runtime.step.trace import Trace, current
 from procnb.tracebacks import name_cells, reason_of
 from procnb.values import Tree, encoder, loads
+from procnb.values.types import registry
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
@@ -44,6 +46,7 @@ class Request:
         }
         self.context = {key: tree(held, f"The context key {key!r}") for key, held in seed.view.items()}
         self.reducers = {key: shared(fold, f"The reducer for {key!r}") for key, fold in seed.reducers.items()}
+        self.codecs = {name: shared(codec, f"The registered type {name}") for name, codec in registry.codecs.items()}
         self.resources: dict[str, Parcel] | Parcel
         if isinstance(resources, dict):
             self.resources = {key: shared(value, f"The resource {key!r}") for key, value in resources.items()}
@@ -110,6 +113,9 @@ def run_step(request: Request) -> _Reply:
 def _attempt(request: Request, trace: Trace) -> Outcome:
     if request.python != _PYTHON:  # the step travels as bytecode, which would crash another version
         raise RuntimeError(f"The kernel has Python {request.python} and the worker {_PYTHON}. Give both the same.")
+    for name, parcel in request.codecs.items():
+        with suppress(TypeError):  # only a step that meets the type needs it
+            registry.codecs[name] = parcel.open()
     callback, own, timeout = request.callback.open(), Opened(request.own), request.timeout
     view, reducers, inputs = Opened(request.context), Opened(request.reducers), dict(Opened(request.inputs))
     seed = Seed(view, reducers, own["state"], own["config"], inputs, own["pause"] and tuple(own["pause"]))
@@ -119,7 +125,7 @@ def _attempt(request: Request, trace: Trace) -> Outcome:
     current.set(trace)
     if timeout is None:
         return ctx._outcome(work())
-    future = step_threads.submit(contextvars.copy_context().run, work)
+    future = step_threads(0).submit(contextvars.copy_context().run, work)
     in_time = concurrent.futures.wait([future], min(timeout, threading.TIMEOUT_MAX)).done
     if in_time and clock.now() - trace.started_at <= timeout:
         return ctx._outcome(future.result())

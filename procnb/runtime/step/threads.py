@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 STINT = 0.002  # seconds after which a thread takes no more jobs until it is called again
@@ -119,5 +119,10 @@ def _run(future: Future[Any], job: Callable[[], Any]) -> Callable[[], object]:
         return partial(future.set_exception, error)
 
 
-# Plain steps mostly wait on a network, so the pool is sized for a wide fan-out and not for the cores.
-step_threads = Threads(256, "procnb-step")
+@cache
+def step_threads(depth: int) -> Threads:
+    """Plain steps mostly wait on a network, so the pool is sized for a wide fan-out and not for the cores.
+
+    Runs that are started inside a step have a pool of their own, since the steps that wait for them may fill theirs.
+    """
+    return Threads(256, "procnb-step")

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from procnb.masking import masked
 from procnb.values import MISSING, Tree, freeze
 
 MAX_OUTPUT = 200_000  # characters of prints kept for one attempt
@@ -31,6 +32,7 @@ class Trace:
     stream: list[str] = field(default_factory=list)
     tools: list[Tree] = field(default_factory=list)
     printed: int = 0
+    depth: int = 0  # how many runs its own was started inside
     ctx: Any = None
     # Told of new text, on any thread. It returns whether a view shows the text.
     tell: Callable[[Trace, str, str], bool] | None = None
@@ -68,7 +70,7 @@ class Trace:
         if self.failure:
             record["error"] = {name: self.failure[name] for name in ("type", "reason", "traceback")}
         if self.output:
-            record["output"] = _text(self.output)
+            record["output"] = masked(_text(self.output))
         if self.stream:
             record["stream"] = _text(self.stream)
             record["partial"] = self.status not in ("done", "paused")
@@ -85,7 +87,7 @@ def frozen_or_repr(value: Any) -> Tree:
     """For a record, which must never make the thing that it records fail."""
     try:
         return freeze(value)
-    except ValueError as error:
+    except (ValueError, TypeError) as error:
         return f"<{type(value).__name__} not recorded: {error}>"
 
 

@@ -87,6 +87,7 @@ class MemoryStore(RelationalStore):
             import duckdb
 
             self._connection, self._has_views = duckdb.connect(config=_NO_EXTENSIONS), False
+            self._gate.opened(self, self._connection)
             self._prepare()
             self._run("SET enable_progress_bar = false; SET enable_external_access = false")
         return self._connection

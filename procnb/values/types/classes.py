@@ -10,9 +10,11 @@ import functools
 import sys
 import types
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from procnb.values.tree import ATOMS, MISSING
+from procnb.values.types import instances
 
 _seen: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
 
@@ -28,13 +30,15 @@ class ClassName(str):
         return ClassName, (str(self),), {"cls": self.cls, "travelled": True}
 
 
-@functools.lru_cache(maxsize=1024)
-def name_of(cls: Any) -> ClassName:
+def _name_of(cls: type) -> ClassName:
     """The stored name of a class. procnb's own go by their public name, so its files may move."""
     module = "procnb" if cls.__module__.startswith("procnb.") else cls.__module__
     name = ClassName(f"{module}:{cls.__qualname__}")
     name.cls = _seen[str(name)] = cls
     return name
+
+
+name_of: Callable[[type], ClassName] = functools.lru_cache(maxsize=1024)(_name_of)
 
 
 def find_class(name: str) -> type | None:
@@ -68,7 +72,10 @@ def kind_of(cls: type) -> str | None:
         return "model"
     if cls.__module__ in ("pydantic.networks", "pydantic_core") and hasattr(cls, "unicode_string"):
         return "url"
-    return None
+    old_pydantic = sys.modules.get("pydantic.v1.main")
+    if old_pydantic is not None and issubclass(cls, old_pydantic.BaseModel):
+        return "model.v1"
+    return instances.kind_of(cls)
 
 
 def take_apart(value: Any, kind: str) -> dict[str, Any]:
@@ -83,7 +90,12 @@ def take_apart(value: Any, kind: str) -> dict[str, Any]:
     if kind == "dataclass":
         declared = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if hasattr(value, f.name)}
         return declared | {k: v for k, v in getattr(value, "__dict__", {}).items() if k != "__orig_class__"}
+    if kind in ("instance", "subclass", "exception"):
+        return instances.take_apart(value, kind)
     fields = dict(value.__dict__)
+    if kind == "model.v1":
+        private = {name: getattr(value, name) for name in value.__private_attributes__ if hasattr(value, name)}
+        return fields | {"$unset": [name for name in fields if name not in value.__fields_set__], "$private": private}
     if unset := [name for name in fields if name not in value.__pydantic_fields_set__]:
         fields["$unset"] = unset
     if absent := [name for name in type(value).model_fields if name not in fields]:
@@ -97,10 +109,15 @@ def take_apart(value: Any, kind: str) -> dict[str, Any]:
 
 def rebuild(name: str, kind: str, fields: dict[str, Any]) -> Any:
     """An instance from its fields. Raises LookupError, with the reason, if the class is gone or no longer fits."""
-    cls: Any = find_class(name)
-    if cls is None or kind_of(cls) != kind:
-        raise LookupError("its class is not loaded: run the cell or import that defines it")
-    return _BUILDERS[kind](cls, fields)
+    cls = find_class(name)
+    try:
+        if cls is None or (kind != "class" and kind_of(cls) != kind):
+            raise LookupError("its class is not loaded: run the cell or import that defines it")
+        return _BUILDERS[kind](cls, fields)
+    except LookupError:
+        if not isinstance(name, ClassName) or name.cls is cls:
+            raise
+        return _BUILDERS[kind](name.cls, fields)  # a live value keeps its old class when the new one does not fit it
 
 
 def _enum(cls: Any, fields: dict[str, Any]) -> Any:
@@ -178,5 +195,29 @@ def _model(cls: Any, fields: dict[str, Any]) -> Any:
     return value
 
 
-_BUILDERS = {"enum": _enum, "namedtuple": _namedtuple, "dataclass": _dataclass, "model": _model, "url": _url}
+def _old_model(cls: Any, fields: dict[str, Any]) -> Any:
+    values = {name: item for name, item in fields.items() if not name.startswith("$")}
+    given = values.keys() - fields["$unset"]
+    for name, field in cls.__fields__.items():
+        if name not in values and field.required:
+            raise _lacks(name)
+        if name not in values:
+            values[name] = field.get_default()
+    value = object.__new__(cls)
+    private = {name: item for name, item in fields["$private"].items() if name in cls.__private_attributes__}
+    for name, item in ({"__dict__": values, "__fields_set__": given} | private).items():
+        object.__setattr__(value, name, item)
+    return value
+
+
+_BUILDERS: dict[str, Callable[[Any, dict[str, Any]], Any]] = {
+    "enum": _enum,
+    "namedtuple": _namedtuple,
+    "dataclass": _dataclass,
+    "model": _model,
+    "model.v1": _old_model,
+    "url": _url,
+    "class": lambda cls, _: cls,
+    **dict.fromkeys(("instance", "subclass", "exception"), instances.rebuild),
+}
 RECORD_TAGS = frozenset(_BUILDERS)

@@ -6,6 +6,7 @@ import contextlib
 import datetime as dt
 from collections.abc import Callable
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -13,19 +14,21 @@ import pandas as pd
 from procnb.values.types.standard import Parts
 
 
-class _NamelessDtype(Exception):
-    """pandas cannot make this dtype again from its name, as with Arrow's lists and structs."""
+class _Inexact(Exception):
+    """The value would not come back the same from its parts."""
 
 
 def take_apart(value: Any) -> tuple[str, Parts] | None:
-    """The tag and parts of a pandas value, or None for one that travels by reference."""
+    """The tag and parts of a pandas value, or None for one that would not come back the same."""
     try:
         return _take_apart(value)
-    except _NamelessDtype:
+    except _Inexact:
         return None
 
 
 def _take_apart(value: Any) -> tuple[str, Parts] | None:
+    if type(value) in (pd.DataFrame, pd.Series) and not value.flags.allows_duplicate_labels:
+        return None
     if type(value) is pd.DataFrame:
         data = [_column(column) for _, column in value.items()]
         return "dataframe", {"columns": value.columns, "index": value.index, "data": data, "attrs": value.attrs}
@@ -34,7 +37,9 @@ def _take_apart(value: Any) -> tuple[str, Parts] | None:
     if isinstance(value, pd.Index):
         return "pd.index", _index(value)
     if isinstance(value, pd.api.extensions.ExtensionArray):
-        return "pd.array", _column(pd.Series(value))
+        parts = _column(pd.Series(value))
+        exact = type(_values(parts)) is type(value) and getattr(value, "_freq", None) is None
+        return ("pd.array", parts) if exact else None
     if value is pd.NA or value is pd.NaT:
         return "pd.missing", {"value": str(value)}
     if isinstance(value, pd.Timestamp):
@@ -42,7 +47,8 @@ def _take_apart(value: Any) -> tuple[str, Parts] | None:
     if isinstance(value, pd.Timedelta):
         return "pd.timedelta", {"value": value.to_timedelta64()}
     if isinstance(value, pd.Period):
-        return "pd.period", {"ordinal": value.ordinal, "freq": value.freqstr}
+        parts = {"ordinal": value.ordinal, "freq": value.freqstr}
+        return ("pd.period", parts) if getattr(pd.Period(**parts), "freq", None) == value.freq else None
     if isinstance(value, pd.Interval):
         return "pd.interval", {"left": value.left, "right": value.right, "closed": value.closed}
     return None
@@ -51,7 +57,7 @@ def _take_apart(value: Any) -> tuple[str, Parts] | None:
 def _zone(zone: Any) -> Any:
     if zone is None or isinstance(zone, dt.timezone):
         return zone
-    return getattr(zone, "key", None) or getattr(zone, "zone", None) or zone
+    return (zone.key if isinstance(zone, ZoneInfo) else getattr(zone, "zone", None)) or zone  # pytz calls it `zone`
 
 
 def _column(column: Any) -> Parts:
@@ -67,19 +73,32 @@ def _column(column: Any) -> Parts:
     if isinstance(dtype, pd.IntervalDtype):
         return {"left": column.array.left, "right": column.array.right, "closed": dtype.closed}
     if isinstance(dtype, pd.SparseDtype):
-        return {"dense": column.array.to_dense(), "fill": dtype.fill_value}
-    return {"dtype": _name(dtype), "items": column.to_numpy(dtype=object, na_value=None).tolist()}
+        sparse: Any = column.array
+        return _checked({"dense": sparse.to_dense(), "fill": dtype.fill_value, "kind": sparse.kind}, sparse)
+    if isinstance(dtype, (pd.Float32Dtype, pd.Float64Dtype)):  # these tell NaN from a missing value
+        return {"floats": column.array.to_numpy(dtype.type, na_value=0), "missing": np.array(column.isna())}
+    parts = {"dtype": _name(dtype), "items": column.to_numpy(dtype=object, na_value=None).tolist()}
+    return parts if isinstance(dtype, pd.StringDtype) else _checked(parts, column.array)
+
+
+def _checked(parts: Parts, array: Any) -> Parts:
+    with contextlib.suppress(Exception):
+        again = _values(parts)
+        if again.dtype == array.dtype and again.equals(array) and np.array_equal(again.isna(), array.isna()):
+            return parts
+    raise _Inexact
 
 
 def _name(dtype: Any) -> str:
     name = str(dtype)
     if isinstance(dtype, pd.StringDtype):
-        return f"string[{dtype.storage}]" if name == "string" else name
-    name = "utf8[pyarrow]" if name == "string[pyarrow]" else name  # pandas reads the latter as its own string type
+        name = f"string[{dtype.storage}]" if name == "string" else name
+    elif name == "string[pyarrow]":  # pandas reads that name as its own string type
+        name = "utf8[pyarrow]"
     with contextlib.suppress(TypeError, ValueError, NotImplementedError):
         if pd.api.types.pandas_dtype(name) == dtype:
             return name
-    raise _NamelessDtype
+    raise _Inexact
 
 
 def _values(parts: Parts) -> Any:
@@ -94,7 +113,9 @@ def _values(parts: Parts) -> Any:
     if "left" in parts:
         return pd.arrays.IntervalArray.from_arrays(parts["left"], parts["right"], parts["closed"])
     if "dense" in parts:
-        return pd.arrays.SparseArray(parts["dense"], fill_value=parts["fill"])
+        return pd.arrays.SparseArray(parts["dense"], fill_value=parts["fill"], kind=parts.get("kind", "integer"))
+    if "floats" in parts:
+        return pd.arrays.FloatingArray(parts["floats"], parts["missing"])
     return pd.array(parts["items"], dtype=parts["dtype"])
 
 
@@ -103,8 +124,16 @@ def _index(index: Any) -> Parts:
         return {"name": index.name, "range": range(index.start, index.stop, index.step)}
     if isinstance(index, pd.MultiIndex):
         return {"names": list(index.names), "levels": list(index.levels), "codes": [np.array(c) for c in index.codes]}
-    timed = isinstance(index, (pd.DatetimeIndex, pd.TimedeltaIndex))
-    return {"name": index.name, "data": _column(index), "freq": index.freqstr if timed else None}
+    timed = isinstance(index, (pd.DatetimeIndex, pd.TimedeltaIndex)) and index.freq is not None
+    return {"name": index.name, "data": _column(index), "freq": _frequency(index.freq) if timed else None}
+
+
+def _frequency(offset: Any) -> str:
+    """A name does not hold a `DateOffset`'s fields, or a business calendar's holidays."""
+    with contextlib.suppress(ValueError):
+        if pd.tseries.frequencies.to_offset(offset.freqstr) == offset:
+            return str(offset.freqstr)
+    raise _Inexact
 
 
 def _build_index(parts: Parts) -> Any:
@@ -114,8 +143,9 @@ def _build_index(parts: Parts) -> Any:
         return pd.MultiIndex(parts["levels"], parts["codes"], names=parts["names"])
     values = _values(parts["data"])
     index: Any = pd.Index(values, dtype=values.dtype, name=parts["name"], tupleize_cols=False)
-    if parts["freq"] and "C" not in parts["freq"]:
-        index.freq = parts["freq"]  # a custom business calendar ("C") is not in its frequency's name
+    if parts["freq"]:
+        with contextlib.suppress(ValueError):  # format 1 also stored names that do not fit, and the dates matter more
+            index.freq = parts["freq"]
     return index
 
 

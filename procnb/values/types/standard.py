@@ -7,7 +7,10 @@ import collections
 import datetime as dt
 import decimal
 import fractions
+import ipaddress
 import pathlib
+import re
+import types
 import uuid
 import zoneinfo
 from collections.abc import Callable
@@ -15,6 +18,10 @@ from typing import Any
 
 Parts = dict[str, Any]
 _FACTORIES: dict[str, Any] = {kind.__name__: kind for kind in (list, dict, set, int, float, str)} | {"None": None}
+_ADDRESSES: dict[str, type] = {
+    name: getattr(ipaddress, name)
+    for name in (f"IPv{version}{kind}" for version in (4, 6) for kind in ("Address", "Network", "Interface"))
+}
 
 
 def to_base64(data: bytes | bytearray) -> str:
@@ -55,7 +62,7 @@ def _defaultdict(value: Any) -> Parts | None:
     return {"factory": names[0], **_pairs(value)} if names else None
 
 
-# A function that returns None declines, and the value travels by reference.
+# A function that returns None declines, and the value counts as one that cannot be stored.
 TAKE_APART: dict[type, tuple[str, Callable[[Any], Parts | None]]] = {
     bytes: ("bytes", lambda v: {"base64": to_base64(v)}),
     bytearray: ("bytearray", lambda v: {"base64": to_base64(v)}),
@@ -81,6 +88,10 @@ TAKE_APART: dict[type, tuple[str, Callable[[Any], Parts | None]]] = {
     type(pathlib.Path()): ("path", lambda v: {"value": str(v)}),
     pathlib.PurePosixPath: ("posixpath", lambda v: {"value": str(v)}),
     pathlib.PureWindowsPath: ("windowspath", lambda v: {"value": str(v)}),
+    re.Pattern: ("pattern", lambda v: {"value": v.pattern, "flags": v.flags}),
+    slice: ("slice", lambda v: {"start": v.start, "stop": v.stop, "step": v.step}),
+    types.SimpleNamespace: ("namespace", lambda v: {"value": dict(vars(v))}),
+    **dict.fromkeys(_ADDRESSES.values(), ("ip", lambda v: {"kind": type(v).__name__, "value": str(v)})),
 }
 
 PUT_TOGETHER: dict[str, Callable[[Parts], Any]] = {
@@ -111,4 +122,8 @@ PUT_TOGETHER: dict[str, Callable[[Parts], Any]] = {
     "path": lambda p: pathlib.Path(p["value"]),
     "posixpath": lambda p: pathlib.PurePosixPath(p["value"]),
     "windowspath": lambda p: pathlib.PureWindowsPath(p["value"]),
+    "pattern": lambda p: re.compile(p["value"], p["flags"] & ~re.DEBUG),
+    "slice": lambda p: slice(p["start"], p["stop"], p["step"]),
+    "namespace": lambda p: types.SimpleNamespace(**p["value"]),
+    "ip": lambda p: _ADDRESSES[p["kind"]](p["value"]),
 }

@@ -1,0 +1,79 @@
+"""Finding the branch and the entry that `restore=True` goes on from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+from procnb.engine.snapshot import reading
+from procnb.engine.snapshot.loading import Edits
+from procnb.engine.snapshot.public import is_run
+from procnb.timeline.index import BranchState, EntryRef, Index
+from procnb.timeline.reader import Reader
+from procnb.timeline.stores.base import Row
+from procnb.values import Tree
+
+
+@dataclass(frozen=True)
+class Tip:
+    """A branch, and the last snapshot in its lineage."""
+
+    branch: BranchState
+    row: Row
+    tree: Tree
+
+
+def last_snapshot(reader: Reader, index: Index, at: EntryRef | None) -> tuple[Row, Tree] | None:
+    """The nearest run's entry at or before `at`. What `thread.save` put in between is passed over."""
+    offset = 0
+    while rows := reader.rows(spans=index.lineage(at), newest_first=True, limit=20, offset=offset):
+        for row in rows:
+            if is_run(tree := reader.tree(row)):
+                return row, tree
+        offset += len(rows)
+    return None
+
+
+def branch_to_continue(reader: Reader, start: tuple[dict[str, Tree], Edits] | None) -> Tip | None:
+    """The current branch if it began with these events and edits, else the newest that did; then the rerun, if any,
+    that mended its failure. With no `start`, any beginning will do."""
+    index = reader.index()
+
+    @cache
+    def tip_of(name: str) -> Tip | None:
+        found = last_snapshot(reader, index, index.lines[name].tip)
+        return Tip(index.lines[name], *found) if found else None
+
+    for name in dict.fromkeys([index.current, *reversed(index.lines)]):
+        tip = tip_of(name) if name in index.lines else None
+        if tip is None or (name != index.current and reading.run_info(tip.tree).forked):
+            continue
+        if start is None or _began_with(reader, index, tip, *start):
+            if reading.status_of(tip.tree) != "failed":
+                return tip
+            names = list(index.lines)
+            return _mended(tip, list(filter(None, map(tip_of, names[names.index(name) + 1 :]))))
+    return None
+
+
+def _began_with(reader: Reader, index: Index, tip: Tip, events: dict[str, Tree], edits: Edits) -> bool:
+    if began := reading.run_info(tip.tree).began:
+        return began == reading.beginning(events, edits.context, edits.states)
+    # Format 1 kept no digest. Its first entry holds the same facts, unless that was pruned or never saved.
+    [first] = reader.rows(spans=index.lineage(tip.branch.tip), limit=1, heavy=True)
+    sent = {event["name"]: event["data"] for event in reader.record(first).get("events", ()) if not event["source"]}
+    if first.reason != "started" or "start" not in sent:
+        return True
+    context = reading.context_of(reader.tree(first))
+    return reading.beginning(sent, context, {}) == reading.beginning(events, edits.context, {})
+
+
+def _mended(failed: Tip, later: list[Tip]) -> Tip:
+    """The newest rerun of the failure, or of a rerun that failed too. One that has not failed comes first."""
+    tries = {failed.branch.name: failed}
+    for tip in later:
+        info, fork = reading.run_info(tip.tree), tip.branch.fork
+        old_rerun = info.began is None and tip.branch.name.startswith("rerun-")  # format 1 has only the name
+        if (fork.branch if old_rerun and fork else info.mends) in tries:
+            tries[tip.branch.name] = tip
+    return max(reversed(tries.values()), key=lambda tip: reading.status_of(tip.tree) != "failed")
