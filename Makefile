@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: lab test test-model lint bench
+.PHONY: lab test quick test-model lint bench
 
 lab: .venv/.lab
 	$(BIN)/jupyter lab $(LAB_ARGS) $(firstword $(sort $(wildcard notebooks/01*.ipynb)))
 
 test: .venv/.test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(TEST_ARGS)
+
+# Those that need no kernel, browser or server, and start no other process.
+quick: .venv/.test
+	$(MAKE) test TEST_ARGS="$(addprefix tests/,agent builder engine fixtures runtime timeline values views test_layers.py) \
+		--ignore tests/timeline/test_processes.py"
 
 test-model: .venv/.test .venv/.model
 	$(BIN)/python -m pytest tests/notebooks/local_model.py
@@ -16,6 +21,7 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict procnb
+	cat procnb/views/static/*.js | $(BIN)/deno lint --config deno.json --ext js -
 
 bench: .venv/.bench
 	$(BIN)/python -m tests.benchmarks $(BENCH_ARGS)

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import concurrent.futures
 import contextvars
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from procnb import clock
-from procnb.builder.step import Step
+from procnb.builder.step import alone
 from procnb.engine.context import Context, tree_of
 from procnb.engine.messages import Event
 from procnb.engine.state import first_state
 from procnb.errors import hint
 from procnb.runtime.options import edits_of
 from procnb.runtime.step.calling import call_to_the_end
-from procnb.runtime.step.ctx import Ctx, Seed
+from procnb.runtime.step.ctx import Ctx, Seed, outcome_of
 from procnb.runtime.step.trace import Trace, current
 from procnb.values import MISSING, freeze, thaw
 
@@ -34,7 +34,7 @@ class Called:
 
 
 def call(
-    step: Any,
+    step: Callable[..., Any],
     inputs: Mapping[str, Any],
     *,
     state: Any = MISSING,
@@ -45,14 +45,12 @@ def call(
 
     `state` defaults to the step's first state. A mapped step takes one item.
     """
-    if not isinstance(step, Step):
-        step = Step(getattr(step, "__name__", "step"), step, {}, {}, lambda: None, {})
-    spec = step._compile()[0]
+    spec, reducers = alone(step)
     if not isinstance(inputs, Mapping):
         raise TypeError(f"inputs is a dict from slot to value, such as {{{spec.slots[0]!r}: {inputs!r}}}.")
     for slot in inputs.keys() - set(spec.slots):
         raise TypeError(f"Step {spec.name!r} has no slot {slot!r}. {hint(slot, spec.slots, 'slots')}")
-    shared = Context(step._reducers)
+    shared = Context(reducers)
     shared.fill(edits_of(context, None).context)
     first = MISSING if spec.map else first_state(spec) if state is MISSING else freeze(state)
     frozen = {slot: freeze(value) for slot, value in inputs.items()}
@@ -62,11 +60,12 @@ def call(
 
     def work() -> Any:
         current.set(trace)
-        return call_to_the_end(step._on_activate, ctx, MISSING)
+        assert spec.on_activate
+        return call_to_the_end(spec.on_activate, ctx, MISSING)
 
     with concurrent.futures.ThreadPoolExecutor(1) as pool:  # the caller's thread may be running a loop
         returned = pool.submit(contextvars.copy_context().run, work).result()
-    outcome = ctx._outcome(returned)
+    outcome = outcome_of(ctx, returned)
     shared.commit(outcome.writes, spec.name, shared.tick)
     last = first if outcome.state is MISSING else outcome.state
     return Called(

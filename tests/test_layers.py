@@ -1,6 +1,8 @@
 """Imports point one way, and heavy libraries stay where they belong."""
 
 import ast
+import graphlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +11,7 @@ from typing import NamedTuple
 import procnb
 
 ROOT = Path(procnb.__file__).parent
-LAYERS = ["__init__", "testing", "views", "builder", "render", "runtime", "timeline", "engine", "values"]
+LAYERS = ["__init__", "testing", "views", "render", "inspect", "builder", "runtime", "timeline", "engine", "values"]
 
 
 class Import(NamedTuple):
@@ -88,3 +90,50 @@ def test_importing_procnb_loads_nothing_heavy():
     loaded = set(subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split())
     assert "procnb.runtime.run" in loaded
     assert not loaded & {"pandas", "numpy", "duckdb", "ipywidgets", "anywidget", "IPython", "graphviz", "nest_asyncio"}
+
+
+def package_of(file):
+    return file.partition("/")[0] if "/" in file else file
+
+
+def test_no_package_touches_anothers_private_names():
+    owned = {}
+    for file, tree in TREES.items():
+        names = owned.setdefault(package_of(file), {"_asdict", "_fields", "_make", "_replace"})
+        for node in ast.walk(tree):
+            if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+                names.add(node.name)
+            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                names.add(node.id)
+            elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and is_self(node.value):
+                names.add(node.attr)
+    ours = set().union(*owned.values())  # any other private name is some library's
+    touched = [
+        f"{file}:{node.lineno} {node.attr}"
+        for file, tree in TREES.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Attribute) and re.match("_[^_]", node.attr) and not is_self(node.value)
+        if node.attr in ours - owned[package_of(file)] and not node.attr.endswith("_")
+    ]
+    assert touched == []
+    assert [found for found in IMPORTS if re.search(r"^procnb\..*\._[^_]", found.module)] == []
+
+
+def is_self(node):
+    return isinstance(node, ast.Name) and node.id == "self"
+
+
+def test_only_the_engine_knows_a_snapshots_keys():
+    keys = {"$work", "$visits", "$about", "$run", "$edges", "$closed_by", "$held", "$ending", "activation_count"}
+    knowing = {file for file, tree in TREES.items() for n in ast.walk(tree) if str(getattr(n, "value", "")) in keys}
+    assert {file.rpartition("/")[0] for file in knowing} == {"engine/snapshot"}
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules = {f"procnb.{file[:-3].replace('/', '.')}": file for file in TREES}
+    needs = {file: set() for file in TREES}
+    for found in IMPORTS:
+        target = modules.get(found.module) or modules.get(found.module.rpartition(".")[0])
+        if target and not found.function and (found.file, target) != ("timeline/thread.py", "timeline/timeline.py"):
+            needs[found.file].add(target)  # a thread names its timeline only in an annotation
+    assert len(list(graphlib.TopologicalSorter(needs).static_order())) == len(TREES)

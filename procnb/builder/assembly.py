@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from procnb.builder.callbacks import is_async
-from procnb.builder.step import Step
+from procnb.builder.step import AnyStep, Step
+from procnb.builder.wiring import mismatches
 from procnb.engine.spec import Binding, Fault, Flow, StepSpec
 from procnb.engine.validation import faults_of
 from procnb.values import Tree
@@ -23,7 +24,7 @@ class SubProcess:
     max_concurrency: int | None
 
 
-def default_slot(part: Step | SubProcess | None) -> str:
+def default_slot(part: AnyStep | SubProcess | None) -> str:
     """The slot of a binding that names none, or "" if that is not clear."""
     if isinstance(part, Step):
         return part._compile()[0].main_slot or ""
@@ -32,7 +33,7 @@ def default_slot(part: Step | SubProcess | None) -> str:
 
 def assemble(
     name: str,
-    parts: Mapping[str, Step | SubProcess],
+    parts: Mapping[str, AnyStep | SubProcess],
     bindings: Iterable[Binding],
     initial: Mapping[str, Tree],
     handler: str | None,
@@ -54,7 +55,7 @@ def assemble(
         steps[key], found = part._compile() if isinstance(part, Step) else _sub_process(part, bound.get(key, {}))
         faults += [Fault(key, message) for message in found]
     flow = Flow(name, steps, tuple(resolved.values()), dict(initial), handler, dict(reducers))
-    return dataclasses.replace(flow, faults=(*faults, *faults_of(flow)))
+    return dataclasses.replace(flow, faults=(*faults, *faults_of(flow)), mismatches=tuple(mismatches(flow)))
 
 
 def _sub_process(part: SubProcess, bound: Iterable[str]) -> tuple[StepSpec, list[str]]:

@@ -6,6 +6,8 @@ import ast
 import functools
 import inspect
 import textwrap
+import types
+import typing
 from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
@@ -38,6 +40,19 @@ def callback(function: Callable[..., Any], what: str) -> Callback:
 
 def is_async(function: Callable[..., Any]) -> bool:
     return inspect.iscoroutinefunction(_inner(function))
+
+
+def annotation_of(function: Callable[..., Any], name: str) -> Any:
+    """That of a parameter, or of "return". `Any` if there is none, or it cannot be worked out."""
+    inner = inspect.unwrap(_inner(function))
+    given = getattr(inner, "__annotations__", {}) if inspect.isroutine(inner) else {}
+    if name not in given or (name == "return" and inner is not _inner(function)):  # a decorator may change it
+        return Any
+    try:
+        holder = types.SimpleNamespace(__annotations__={name: given[name]})
+        return typing.get_type_hints(holder, getattr(inner, "__globals__", {}))[name]
+    except Exception:
+        return Any
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Callable, Mapping
-from typing import Any, overload
+from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from procnb.builder.assembly import SubProcess, assemble, default_slot
 from procnb.builder.callbacks import check_callable
 from procnb.builder.redefinition import Birth
 from procnb.builder.runnable import Runnable
-from procnb.builder.step import Step, checked_options, plain
+from procnb.builder.step import AnyStep, Step, StepOptions, checked_options, plain
 from procnb.builder.triggers import On, Trigger, event_names, slots_and_events, step_name
 from procnb.engine.spec import Binding, Flow
 from procnb.errors import NotFound, check_name, hint
@@ -20,6 +20,12 @@ from procnb.values.types.instances import trust_module
 from procnb.watching import Watchers
 
 _Function = Callable[..., Any]
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+class _Decorator(Protocol):
+    def __call__(self, function: Callable[_P, _R]) -> Step[_P, _R]: ...
 
 
 class ProcessSpec(Runnable):
@@ -47,7 +53,7 @@ class Process(Runnable):
         self._reducers = dict(reducers or {})
         for key, fold in self._reducers.items():
             check_callable(fold, f"The reducer for {key!r}")
-        self._parts: dict[str, Step | SubProcess] = {}
+        self._parts: dict[str, AnyStep | SubProcess] = {}
         self._children: dict[str, Process] = {}
         # By target step. True marks those that came with the step's definition, and go with it.
         self._bindings: dict[str, list[tuple[Binding, bool]]] = {}
@@ -63,9 +69,11 @@ class Process(Runnable):
         return f"<Process {self.name!r}: {', '.join(self._parts) or 'no steps'}>"
 
     @overload
-    def step(self, on: On = None, external: On = None, name: str | None = None, **options: Any) -> _Decorator: ...  # type: ignore[overload-overlap]
+    def step(  # type: ignore[overload-overlap]
+        self, on: On = None, external: On = None, name: str | None = None, **options: Unpack[StepOptions]
+    ) -> _Decorator: ...
     @overload
-    def step(self, on: _Function, /) -> Step: ...
+    def step(self, function: Callable[_P, _R], /) -> Step[_P, _R]: ...
     def step(self, *given: Any, **options: Any) -> Any:
         """A decorator that adds a step and binds it. `external` events may also be sent with `run.send`.
 
@@ -81,7 +89,7 @@ class Process(Runnable):
         wanted = [(*pair, False) for pair in slots_and_events(on)]
         wanted += [(*pair, True) for pair in slots_and_events(external)]
 
-        def decorate(function: _Function) -> Step:
+        def decorate(function: Callable[_P, _R]) -> Step[_P, _R]:
             own = getattr(function, "__name__", "<")
             if name is None and own.startswith("<"):
                 raise TypeError(f"{function!r} has no name to give its step. Pass name=.")
@@ -91,7 +99,7 @@ class Process(Runnable):
 
         return decorate
 
-    def add_step(self, name: str, on_activate: _Function, **options: Any) -> Process:
+    def add_step(self, name: str, on_activate: _Function, **options: Unpack[StepOptions]) -> Process:
         """Add a step with no binding, or replace the one of that name."""
         return self._define(self._make_step(name, on_activate, checked_options(options)), [])
 
@@ -101,7 +109,7 @@ class Process(Runnable):
         child: Process | ProcessSpec,
         *,
         on: On = None,
-        output: str | Step | None = None,
+        output: str | AnyStep | None = None,
         map: bool | str = False,
         max_concurrency: int | None = None,
     ) -> Process:
@@ -124,11 +132,11 @@ class Process(Runnable):
     def on_event(
         self,
         event: Trigger,
-        step: str | Step,
+        step: str | AnyStep,
         slot: str | None = None,
         *,
         transform: Callable[[Any], Any] | None = None,
-        source: str | Step | None = None,
+        source: str | AnyStep | None = None,
     ) -> Process:
         """Bind an event to a slot, by default the step's only required one. `source` keeps one step's events."""
         return self._bind(event, step, slot, transform, None if source is None else step_name(source), False)
@@ -136,7 +144,7 @@ class Process(Runnable):
     def on_external_event(
         self,
         event: Trigger,
-        step: str | Step,
+        step: str | AnyStep,
         slot: str | None = None,
         *,
         transform: Callable[[Any], Any] | None = None,
@@ -149,12 +157,12 @@ class Process(Runnable):
         self._initial[check_name(name, "An event's name")] = freeze(data)
         return self._changed()
 
-    def set_error_handler(self, step: str | Step | None) -> Process:
+    def set_error_handler(self, step: str | AnyStep | None) -> Process:
         """Give this step the `StepFailure` of each error that no binding takes. None unsets it."""
         self._handler = None if step is None else step_name(step)
         return self._changed()
 
-    def remove_step(self, step: str | Step) -> Process:
+    def remove_step(self, step: str | AnyStep) -> Process:
         """Remove a step and the bindings into it."""
         name = step_name(step)
         if name not in self._parts:
@@ -166,7 +174,7 @@ class Process(Runnable):
             self._handler = None
         return self._changed()
 
-    def remove_binding(self, event: Trigger, step: str | Step, slot: str | None = None) -> Process:
+    def remove_binding(self, event: Trigger, step: str | AnyStep, slot: str | None = None) -> Process:
         """Remove the event's binding to that slot of the step; with no slot, to any of its slots."""
         name, events = step_name(step), event_names(event)
         held, default = self._bindings.get(name, []), default_slot(self._parts.get(name))
@@ -187,7 +195,7 @@ class Process(Runnable):
     def _holds(self, other: Process) -> bool:
         return self is other or any(child._holds(other) for child in self._children.values())
 
-    def _make_step(self, name: str, function: _Function, options: dict[str, Any]) -> Step:
+    def _make_step(self, name: str, function: Callable[_P, _R], options: dict[str, Any]) -> Step[_P, _R]:
         trust_module(getattr(function, "__module__", None) or "__main__")
         old = self._parts.get(check_name(name, "A step's name"))
         hooks = old._hooks if isinstance(old, Step) else {}
@@ -196,7 +204,7 @@ class Process(Runnable):
             del hooks[hook]
         return step
 
-    def _define(self, part: Step | SubProcess, wanted: list[tuple[str, str, bool]]) -> Process:
+    def _define(self, part: AnyStep | SubProcess, wanted: list[tuple[str, str, bool]]) -> Process:
         name = part.name
         self._parts[name] = part
         self._children.pop(name, None)
@@ -250,4 +258,10 @@ class Process(Runnable):
         return current
 
 
-_Decorator = Callable[[_Function], Step]
+def flow_of(runnable: Runnable) -> Flow:
+    """For procnb's other packages: the flow as it stands, which may have faults."""
+    return runnable._flow()
+
+
+def watchers_of(process: Process) -> Watchers:
+    return process._watchers

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypedDict, TypeVar, Unpack
 
-from procnb.builder.step import Step
+from procnb.builder.step import AnyStep, Step
 from procnb.builder.triggers import step_name
 from procnb.display import Displayable
 from procnb.engine.snapshot.public import Snapshot
@@ -15,7 +16,7 @@ from procnb.engine.spec import Flow
 from procnb.engine.validation import unreachable
 from procnb.errors import BuildError, FlowWarning, hint
 from procnb.runtime import launching
-from procnb.runtime.options import Options, edits_of
+from procnb.runtime.options import Checkpoint, Options, edits_of
 from procnb.runtime.run import Run
 from procnb.timeline.entry import Entry
 from procnb.timeline.thread import Thread
@@ -25,10 +26,40 @@ from procnb.values import MISSING
 if TYPE_CHECKING:
     import graphviz
 
-_START_OPTIONS = (
-    *("data", "context", "states", "resources", "timeline", "thread", "restore", "checkpoint", "on_quiescent"),
-    *("breakpoints", "timeout", "max_activations", "max_concurrency", "strict"),
-)
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+class RestoreOptions(TypedDict, total=False):
+    """docs/api.md says what each one does."""
+
+    context: Mapping[str, Any] | None
+    states: Mapping[Any, Any] | None
+    resources: Any
+    timeline: Timeline | None
+    thread: str | Thread | None
+    checkpoint: Checkpoint
+    on_quiescent: Callable[[Snapshot], Any] | None
+    breakpoints: Iterable[str | AnyStep]
+    timeout: float | None
+    max_activations: int | None
+    max_concurrency: int | None
+    strict: bool
+
+
+class StartOptions(RestoreOptions, total=False):
+    restore: bool
+
+
+def _with_hints(start: Callable[_P, _R]) -> Callable[_P, _R]:
+    """A misspelt option gets a hint, and the signature stays as it is for editors and type checkers."""
+
+    @functools.wraps(start)
+    def checked(*args: _P.args, **options: _P.kwargs) -> _R:
+        _refuse(options, "start", ["data", *StartOptions.__annotations__])
+        return start(*args, **options)
+
+    return checked
 
 
 class Runnable(Displayable):
@@ -38,11 +69,11 @@ class Runnable(Displayable):
         """The flow as it stands, which may have faults."""
         raise NotImplementedError
 
-    def _built(self) -> Flow:
+    def _built(self, strict: bool = False) -> Flow:
         flow = self._flow()
-        if flow.faults:
-            raise BuildError(flow.name, [fault.message for fault in flow.faults])
-        for message in unreachable(flow):
+        if faults := [*flow.faults, *(flow.mismatches if strict else ())]:
+            raise BuildError(flow.name, [fault.message for fault in faults])
+        for message in [*unreachable(flow), *(mismatch.message for mismatch in flow.mismatches)]:
             warnings.warn_explicit(FlowWarning(message), FlowWarning, f"<process {flow.name}>", 1)
         return flow
 
@@ -56,6 +87,7 @@ class Runnable(Displayable):
 
         return digraph(shape_of(self._flow()))
 
+    @_with_hints
     def start(
         self,
         data: Any = MISSING,
@@ -66,26 +98,24 @@ class Runnable(Displayable):
         timeline: Timeline | None = None,
         thread: str | Thread | None = None,
         restore: bool = False,
-        checkpoint: str = "step",
+        checkpoint: Checkpoint = "step",
         on_quiescent: Callable[[Snapshot], Any] | None = None,
-        breakpoints: Iterable[str | Step] = (),
+        breakpoints: Iterable[str | AnyStep] = (),
         timeout: float | None = None,
         max_activations: int | None = 10_000,
         max_concurrency: int | None = None,
         strict: bool = False,
-        **misspelt: Any,
     ) -> Run:
         """Send the initial events, and "start" with `data`. Returns the `Run` at once; `await run` waits for it.
 
         With `restore=True`, a run of `thread` that began the same way is continued, so the cell is safe under Run All.
         """
-        _refuse(misspelt, "start", _START_OPTIONS)
         options = Options(resources, checkpoint, on_quiescent, timeout, max_activations, max_concurrency, strict)
-        launch = launching.Launch(self._built(), options, _names(breakpoints))
+        launch = launching.Launch(self._built(strict), options, _names(breakpoints))
         driver = launch.start(data, edits_of(context, states), timeline, thread, restore)
         return Run(driver, self._current_code())
 
-    def run(self, data: Any = MISSING, **options: Any) -> Run:
+    def run(self, data: Any = MISSING, **options: Unpack[StartOptions]) -> Run:
         """`start(...).wait()`: blocks until the run settles, which it also does at a pause."""
         return self.start(data, **options).wait()
 
@@ -94,24 +124,21 @@ class Runnable(Displayable):
         source: Thread | Entry | Snapshot,
         *,
         branch: str | None = None,
-        context: Mapping[str, Any] | None = None,
-        states: Mapping[Any, Any] | None = None,
-        timeline: Timeline | None = None,
-        thread: str | Thread | None = None,
-        breakpoints: Iterable[str | Step] = (),
-        **start_options: Any,
+        **options: Unpack[RestoreOptions],
     ) -> Run:
         """Go on from a thread's position, an entry or a snapshot, with those context keys and states edited."""
-        known = tuple(name for name in (*_START_OPTIONS, "branch") if name not in ("data", "restore"))
-        _refuse([name for name in start_options if name not in known], "restore", known)
-        launch = launching.Launch(self._built(), Options(**start_options), _names(breakpoints))
-        return Run(launch.restore(source, branch, edits_of(context, states), timeline, thread), self._current_code())
+        _refuse(options, "restore", ["branch", *RestoreOptions.__annotations__])
+        rest: dict[str, Any] = dict(options)
+        edits = edits_of(rest.pop("context", None), rest.pop("states", None))
+        timeline, thread, breakpoints = (rest.pop(name, None) for name in ("timeline", "thread", "breakpoints"))
+        launch = launching.Launch(self._built(options.get("strict", False)), Options(**rest), _names(breakpoints))
+        return Run(launch.restore(source, branch, edits, timeline, thread), self._current_code())
 
 
-def _names(steps: Iterable[str | Step]) -> list[str]:
+def _names(steps: Iterable[str | AnyStep] | None) -> list[str]:
     return [step_name(step) for step in ([steps] if isinstance(steps, (str, Step)) else steps or ())]
 
 
-def _refuse(names: Iterable[str], call: str, known: Iterable[str]) -> None:
-    for name in names:
+def _refuse(names: Iterable[str], call: str, known: list[str]) -> None:
+    for name in set(names).difference(known):
         raise TypeError(f"{call}() has no option {name!r}. {hint(name, known, 'options')}")

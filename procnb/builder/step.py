@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import concurrent.futures
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, Generic, ParamSpec, TypedDict, TypeVar
 
 from procnb.builder.callbacks import callback, check_callable, emitted_by, is_async, shape_faults
 from procnb.engine.context import Reducers
@@ -17,10 +17,36 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 _HOOKS = ("init", "can_activate", "on_resume", "on_terminate")
 _NAME_LISTS = ("required_inputs", "emits", "keep")
 _SETTINGS = ("join_on", "max_concurrency", "retries", "backoff", "timeout", "inline", "executor")
-_OPTIONS = (*_HOOKS, *_NAME_LISTS, *_SETTINGS, "state", "config", "map")
+_P = ParamSpec("_P")
+_R_co = TypeVar("_R_co", covariant=True)
 
 
-def checked_options(options: dict[str, Any], also: tuple[str, ...] = ()) -> dict[str, Any]:
+class StepOptions(TypedDict, total=False):
+    """docs/api.md says what each one does."""
+
+    state: Any
+    config: Any
+    init: Callable[..., Any] | None
+    can_activate: Callable[..., Any] | None
+    on_resume: Callable[..., Any] | None
+    on_terminate: Callable[..., Any] | None
+    required_inputs: Collection[str] | None
+    emits: Collection[str] | None
+    keep: Collection[str] | None
+    join_on: Callable[[Any], Any] | None
+    map: bool | str | None
+    max_concurrency: int | None
+    retries: int
+    backoff: float
+    timeout: float | None
+    inline: bool
+    executor: concurrent.futures.Executor | None
+
+
+_OPTIONS = tuple(StepOptions.__annotations__)
+
+
+def checked_options(options: Mapping[str, Any], also: tuple[str, ...] = ()) -> dict[str, Any]:
     """The options as a step keeps them. Raises for one that is misspelt or of the wrong kind."""
     for name in options:
         if name not in _OPTIONS:
@@ -55,13 +81,13 @@ def plain(function: Any) -> Any:
     return function._on_activate.function if isinstance(function, Step) else function
 
 
-class Step:
+class Step(Generic[_P, _R_co]):
     """A function in a flow. Calling it calls the plain function; its decorators attach the other callbacks."""
 
     def __init__(
         self,
         name: str,
-        function: Callable[..., Any],
+        function: Callable[_P, _R_co],
         options: dict[str, Any],
         hooks: dict[str, Callback],
         changed: Callable[[], object],
@@ -72,8 +98,9 @@ class Step:
         self.name = name
         self._options, self._hooks, self._changed, self._reducers = options, hooks, changed, reducers
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._on_activate.function(*args, **kwargs)
+    def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R_co:
+        returned: _R_co = self._on_activate.function(*args, **kwargs)
+        return returned
 
     def __repr__(self) -> str:
         return f"<Step {self.name!r}>"
@@ -130,6 +157,15 @@ class Step:
             **{name: options[name] for name in (*_HOOKS, *_SETTINGS) if name in options},
         )
         return spec, [f"Step {self.name!r}: {fault}" for fault in _faults(spec, options)]
+
+
+AnyStep = Step[..., Any]
+
+
+def alone(step: Callable[..., Any]) -> tuple[StepSpec, Reducers]:
+    """A `Step`, or a plain function as if it were one, for running it outside its flow."""
+    made = step if isinstance(step, Step) else Step(getattr(step, "__name__", "step"), step, {}, {}, lambda: None, {})
+    return made._compile()[0], made._reducers
 
 
 def _faults(spec: StepSpec, options: dict[str, Any]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from procnb.builder.step import Step
+from procnb.builder.step import AnyStep, Step
 from procnb.errors import check_name
 
 
@@ -15,7 +15,7 @@ class AnyOf:
     events: tuple[str, ...]
 
 
-Trigger: TypeAlias = str | Step | AnyOf
+Trigger: TypeAlias = str | AnyStep | AnyOf
 On: TypeAlias = Trigger | Mapping[str, Trigger] | None
 
 

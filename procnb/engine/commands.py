@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from procnb.engine.work import Job, Node
 from procnb.values import Tree
@@ -39,7 +39,7 @@ class Emitted:
     name: str
     data: Tree
     source: str | None
-    type: str
+    type: Any
 
 
 @dataclass(slots=True)

@@ -16,7 +16,7 @@ from procnb.engine import commits, routing, scheduling
 from procnb.engine.commands import Command, Emitted
 from procnb.engine.messages import Outcome
 from procnb.engine.origins import Origin
-from procnb.engine.state import State
+from procnb.engine.state import State, Status
 from procnb.engine.work import Job, Timer
 from procnb.values import Tree
 
@@ -26,7 +26,7 @@ class Machine:
         self.state = state
 
     @property
-    def status(self) -> str:
+    def status(self) -> Status:
         return scheduling.status_of(self.state)
 
     def start(self, events: Mapping[str, Tree]) -> list[Command]:
@@ -84,7 +84,7 @@ class Machine:
         self.state.held, self.state.advances = False, 0
         return self.proceed()
 
-    def end(self, status: str, failure: Tree = None) -> list[Command]:
+    def end(self, status: Status, failure: Tree = None) -> list[Command]:
         self.state.end(status, failure)
         return self.proceed()
 

@@ -97,8 +97,6 @@ def end_item(state: State, job: Job, result: Tree) -> None:
     assert batch and job.index is not None
     routing.release(state, job)
     if result is MISSING:
-        if not batch.abandoned:
-            state.dirty_work.update(batch.jobs)  # the map no longer implies them
         batch.abandoned = True
         batch.todo.clear()
     else:

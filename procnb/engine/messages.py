@@ -12,6 +12,8 @@ from procnb.errors import check_number
 from procnb.tracebacks import format_error, reason_of
 from procnb.values import MISSING, NotData, Ref, Tree, child_path, freeze, walk
 
+EventType = Literal["public", "internal", "error"]
+
 
 @dataclass(frozen=True)
 class Event:
@@ -20,7 +22,7 @@ class Event:
     name: str
     data: Any = None
     source: str | None = None
-    type: str = "public"  # or "internal" or "error"
+    type: EventType = "public"
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ class Outcome:
 
     kind: Literal["done", "paused", "terminated"]
     value: Tree
-    events: list[tuple[str, Tree, str, float | None]]  # name, data, type, delay
+    events: list[tuple[str, Tree, EventType, float | None]]  # name, data, type, delay
     writes: list[Write]
     state: Tree = MISSING
 

@@ -156,14 +156,6 @@ def _up_to_catcher(node: Node) -> list[Node]:
     return chain
 
 
-def failure_spreads(job: Job) -> bool:
-    """Whether a failure of this attempt would end other work too: the rest of a map, or the run."""
-    if job.attempt <= job.node.spec.retries:
-        return False
-    chain = _up_to_catcher(job.node)
-    return not _catches(chain[-1]) or any(link.spec.map for link in chain)
-
-
 def fail(state: State, node: Node, failure: Tree, origin: Origin, lost: Work | None = None) -> bool:
     """Hand an error to the nearest binding or handler and discard `lost`; or fail the run and keep everything.
 

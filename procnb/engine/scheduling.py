@@ -5,17 +5,12 @@ from __future__ import annotations
 from procnb.engine import endings, maps, routing, slots
 from procnb.engine.commands import Ended, Start
 from procnb.engine.messages import failure_of
-from procnb.engine.state import State
+from procnb.engine.state import State, Status
 from procnb.engine.work import Batch, Job, Node
 from procnb.values import Tree
 
-# A big map starts over several transitions, so that none of them holds the event loop for long.
-STARTS_PER_TRANSITION = 20
-STARTS_FROM_BACKLOG = 8
-
 
 def schedule(state: State) -> None:
-    budget, state.backlog = STARTS_FROM_BACKLOG if state.backlog else STARTS_PER_TRANSITION, False
     ready, limit = state.ready, state.rules.max_concurrency
     while not state.ended:
         if state.drained:
@@ -41,11 +36,7 @@ def schedule(state: State) -> None:
             ready.popleft()
             if isinstance(head, Batch):
                 head.queued = False
-        elif not budget:
-            state.backlog = True
-            break
         elif _debugger_allows(state, head):
-            budget -= 1
             if isinstance(head, Batch):
                 _start(state, maps.next_item(state, head))
             else:
@@ -126,10 +117,10 @@ def blows_fuse(state: State, node: Node) -> bool:
     return True
 
 
-def status_of(state: State) -> str:
+def status_of(state: State) -> Status:
     if state.ended:
         return state.ended
-    if state.phases["running"] or state.backlog:
+    if state.phases["running"]:
         return "running"
     if state.held or (state.blockers and not state.blockers.isdisjoint(state.pauses)):
         return "paused"

@@ -113,6 +113,7 @@ class Flow:
     handler: str | None = None
     reducers: Mapping[str, Callable[[Any, Any], Any]] = field(default_factory=dict)
     faults: tuple[Fault, ...] = ()
+    mismatches: tuple[Fault, ...] = ()  # bindings whose annotations disagree; they are faults only under `strict`
 
     @cached_property
     def routes(self) -> dict[str, list[Binding]]:

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 from dataclasses import InitVar, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from procnb.engine.commands import Command, Ended, SetTimer, Warn
 from procnb.engine.context import Context
 from procnb.engine.spec import Flow, StepSpec
 from procnb.engine.work import Batch, Job, Node, Scope, Timer, Value, Work
 from procnb.values import MISSING, Tree, freeze, thaw
+
+Status = Literal["running", "idle", "paused", "completed", "failed", "stopped"]
 
 
 @dataclass(frozen=True)
@@ -56,13 +58,12 @@ class State:
     result: Tree = None
     ending: Ending = field(default_factory=Ending)
     error: Tree = None
-    ended: str | None = None
+    ended: Status | None = None
     closed_by: str | None = None  # the step that returned Terminate
     now: float = 0.0
 
     ready: deque[Node | Job | Batch] = field(default_factory=deque)
     answered: deque[Job] = field(default_factory=deque)  # these start at once, whatever holds the rest
-    backlog: bool = False  # more is ready than one transition starts, so `Machine.proceed` is owed
     drained: list[Scope] = field(default_factory=list)
     phases: dict[str, int] = field(init=False)
     pauses: dict[int, Job] = field(default_factory=dict)
@@ -211,11 +212,11 @@ class State:
             batch.queued = True
             self.ready.append(batch)
 
-    def end(self, status: str, error: Tree = None) -> None:
+    def end(self, status: Status, error: Tree = None) -> None:
         """End the run. What was running is cancelled but stays as pending work, for a restore to take up."""
         if self.ended:
             return
-        self.ended, self.error, self.backlog = status, error, False
+        self.ended, self.error = status, error
         for work in self.work.values():
             if type(work) is Job and work.phase == "running":
                 self.commands.append(Ended(work.node, work, "cancelled"))

@@ -56,6 +56,11 @@ class Node:
     kept: dict[str, Value] = field(default_factory=dict)
     unmatched: int = 0  # the values up to this id are known to make no round among themselves
 
+    @property
+    def next_visit(self) -> str:
+        """Names the visit that is under way, or comes next. Items of one map share it."""
+        return f"{self.scope.key}{self.spec.name}.{self.visits + 1}"
+
 
 @dataclass(eq=False, slots=True)
 class Work:
@@ -92,11 +97,6 @@ class Job(Work):
     due: float | None = None
     since: int = 0  # the context's tick when it began
     cleared: bool = False  # it is past its breakpoint
-
-    @property
-    def visit(self) -> str:
-        """Names this visit to the step. Items of one map share it."""
-        return f"{self.node.scope.key}{self.node.spec.name}.{self.node.visits + 1}"
 
 
 @dataclass(eq=False, slots=True)

@@ -5,33 +5,31 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping, Sequence
 
-from procnb.engine.snapshot.public import asking_jobs, pause_id
+from procnb.engine.snapshot.reading import Question
 from procnb.render import forms
 from procnb.render.markup import Html, act, badge, counted, cut, h, join, problem
 from procnb.render.values import Folds, summary, value
-from procnb.values import Tree, thaw
 
 CARDS = 4
 
 
-def pause_cards(tree: Tree, run: str | None, folds: Folds, errors: Mapping[str, str]) -> Html:
+def pause_cards(asking: list[Question], run: str | None, folds: Folds, errors: Mapping[str, str]) -> Html:
     """`run` names the live run that can take an answer, if there is one."""
-    asking, room = list(asking_jobs(tree)), folds.room(("pauses",), CARDS)
+    room = folds.room(("pauses",), CARDS)
     cards = []
-    for id, job in asking[:room]:
-        pause, name = job["pause"], pause_id(id, job["resumes"])
-        key = f"{run}/{name}"
-        head = h("div.row", badge("paused", job["step"]), h("span.question", cut(thaw(pause["reason"]), 2000)))
-        data = pause["data"] is not None and h("div.quote", value(pause["data"], ("pause", name), folds))
+    for pause in asking[:room]:
+        name, key = pause.id, f"{run}/{pause.id}"
+        head = h("div.row", badge("paused", pause.step), h("span.question", cut(pause.reason, 2000)))
+        data = pause.data is not None and h("div.quote", value(pause.data, ("pause", name), folds))
         deadline = (
-            "due" in job
-            and f"At {time.strftime('%X', time.localtime(job['due']))}, the answer is {summary(pause['default'])}."
+            pause.due is not None
+            and f"At {time.strftime('%X', time.localtime(pause.due))}, the answer is {summary(pause.default)}."
         )
         if run is None:
             cards.append(h("div.card", head, data))
             continue
-        body = forms.fields(pause["expects"]), deadline and h("div.hint", deadline), problem(errors.get(key))
-        label = f"Pause at {job['step']}"
+        body = forms.fields(pause.form), deadline and h("div.hint", deadline), problem(errors.get(key))
+        label = f"Pause at {pause.step}"
         cards.append(h("form.card", head, data, body, data_key=key, aria_label=label, **act("resume", [run, name])))
     rest = len(asking) > room and folds.more(("pauses",), counted(len(asking) - room, "more pause"))
     return join(cards, rest)

@@ -18,6 +18,7 @@ class Box:
     slots: tuple[tuple[str, str], ...] = ()  # name and label; only if it has several
     tags: str = ""
     faults: tuple[str, ...] = ()
+    warning: str = "⚠ fault"  # what it says in place of its state if it has any
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ class _Drawing:
             slots = tuple((slot, _slot_label(step, slot)) for slot in names) if len(names) > 1 else ()
             tags = ["map"] * bool(step["map"]) + ["guard"] * step["guard"] + ["retry"] * bool(step["retries"])
             kind, home, id = "process" if child else "step", path if child else inside, f"n{len(self.boxes)}"
-            self.boxes[path,] = Box(id, kind, step["name"], home, path, slots, " ".join(tags), tuple(step["faults"]))
+            faults, warning = (*step["faults"], *step.get("mismatches", ())), "⚠ fault" if step["faults"] else "⚠ types"
+            self.boxes[path,] = Box(id, kind, step["name"], home, path, slots, " ".join(tags), faults, warning)
             if child:
                 self.add_boxes(child, path)
 

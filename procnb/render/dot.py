@@ -7,13 +7,13 @@ from typing import Any
 
 import graphviz
 
+from procnb.engine.snapshot.reading import RunState
 from procnb.engine.snapshot.shape import Shape
 from procnb.render.diagram import Arrow, Box, Diagram, diagram
 from procnb.render.marks import marks_of
 from procnb.render.markup import join
-from procnb.values import Tree
 
-# BranchState and fill, for where no style sheet applies.
+# Line and fill, for where no style sheet applies.
 COLOURS = {
     "waiting": ("#9aa3ad", "#ffffff"),
     "running": ("#2f7de1", "#e6f0fc"),
@@ -53,16 +53,16 @@ def assemble(
     return graph
 
 
-def digraph(shape: Shape, tree: Tree = None) -> graphviz.Digraph:
-    """With a snapshot tree, each step shows its state."""
-    marks = marks_of(tree) if tree else {}
+def digraph(shape: Shape, state: RunState | None = None) -> graphviz.Digraph:
+    """With a run's state, each step shows how far it is."""
+    marks = marks_of(state) if state else {}
 
     def box(one: Box) -> Attributes:
         line, fill = COLOURS["failed" if one.faults else marks[one.path].state if one.path in marks else "waiting"]
         if one.kind in PILLS:
             style = "rounded" if one.kind == "entry" else "rounded,dashed"
             return {"label": f"<{PILLS[one.kind]} {_text(one.label)}>", "style": style, "color": line, "height": "0.3"}
-        note = "⚠ fault" if one.faults else marks[one.path].text if one.path in marks else one.tags
+        note = one.warning if one.faults else marks[one.path].text if one.path in marks else one.tags
         rows = [f"<TD><B>{_text(one.label)}</B></TD>", *([f"<TD>{note}</TD>"] if note else [])]
         rows += [f'<TD ALIGN="LEFT" PORT="s{i}">• {_text(label)}</TD>' for i, (_, label) in enumerate(one.slots)]
         table = "".join(f"<TR>{row}</TR>" for row in rows)
@@ -75,7 +75,7 @@ def digraph(shape: Shape, tree: Tree = None) -> graphviz.Digraph:
 
     font = {"fontname": "Helvetica", "fontsize": "11"}
     graph = graphviz.Digraph("flow", graph_attr={"rankdir": "LR"}, node_attr=font | {"shape": "box"}, edge_attr=font)
-    drawing = diagram(shape, tree["$edges"] if tree else ())
+    drawing = diagram(shape, state.edges if state else ())
     return assemble(drawing, graph, box, arrow, {"style": "rounded", "color": COLOURS["waiting"][0]})
 
 

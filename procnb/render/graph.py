@@ -106,7 +106,13 @@ def _step(box: Box, corner: Point, marks: Mapping[str, NodeStatus] | None, click
     width, height = size_of(box)
     mark = (marks or {}).get(box.path) or NodeStatus("waiting", "○ waiting", [])
     text = (
-        mark.text if marks is not None else "⚠ fault" if box.faults else "sub-process" if box.kind == "process" else ""
+        mark.text
+        if marks is not None
+        else box.warning
+        if box.faults
+        else "sub-process"
+        if box.kind == "process"
+        else ""
     )
     line, fill = COLOURS["failed" if box.faults else mark.state]
     baseline = 19 if text else 26

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from procnb.engine.snapshot.loading import drawn_as
-from procnb.engine.snapshot.saving import implies_running
+from procnb.engine.snapshot.reading import RunState
 from procnb.render.markup import GLYPHS
-from procnb.values import Tree
 
 
 class NodeStatus(NamedTuple):
@@ -16,40 +14,22 @@ class NodeStatus(NamedTuple):
     filled: list[str]  # slots that hold a value
 
 
-def marks_of(tree: Tree) -> dict[str, NodeStatus]:
-    """By the path that each step is drawn as. A mapped sub-process may have tens of thousands of steps and jobs."""
-    drawn = {path: drawn_as(path) for path in tree["step_states"]}
-    counts = dict.fromkeys(drawn.values(), 0)
-    for path, saved in tree["step_states"].items():
-        counts[drawn[path]] += saved["activation_count"]
-    failed = {drawn[path] for path, visits in tree["$visits"].items() if visits[1]}
-    phases: dict[str, set[str]] = {}
-    progress: dict[str, str] = {}
-    filled: dict[str, dict[str, None]] = {}
-    jobs = set()
-    for work in tree["$work"].values():
-        path, kind = drawn[work["step"]], work["kind"]
-        if kind == "job":
-            jobs.add((path, work["phase"]))
-        elif kind == "value":
-            filled.setdefault(path, {})[work["slot"]] = None
-        elif kind == "batch":
-            progress[path] = f"{len(work['results'])}/{work['size']}"
-            phases.setdefault(path, set()).add("ready")
-            if implies_running(work) and tree["status"] == "running":
-                jobs.add((path, "running"))
-    for path, phase in jobs:
-        while path:  # a sub-process shows what its steps do
-            phases.setdefault(path, set()).add(phase)
+def marks_of(run: RunState) -> dict[str, NodeStatus]:
+    """By the path that each step is drawn as. A sub-process shows what its steps do."""
+    steps = run.progress()
+    phases, ran = {path: set(step.phases) for path, step in steps.items()}, set()
+    for path, step in steps.items():
+        while path:
+            phases[path] |= step.phases
+            ran |= {path} if step.count else set()
             path = path.rpartition("/")[0]
-    ran = {path[:end] for path, count in counts.items() if count for end, c in enumerate(f"{path}/") if c == "/"}
     marks = {}
-    for path, count in counts.items():
-        state, word = _state(phases.get(path, set()), tree["status"], path in failed, path in ran)
-        amount = progress.get(path) or (f"×{count}" if count else "")
-        if path in progress and word in ("failed", "stopped"):
+    for path, step in steps.items():
+        state, word = _state(phases[path], run.status, step.failed, path in ran)
+        amount = "{}/{}".format(*step.items) if step.items else f"×{step.count}" if step.count else ""
+        if step.items and word in ("failed", "stopped"):
             word += " at"
-        marks[path] = NodeStatus(state, f"{GLYPHS[state]} {word} {amount}".rstrip(), list(filled.get(path, ())))
+        marks[path] = NodeStatus(state, f"{GLYPHS[state]} {word} {amount}".rstrip(), list(step.filled))
     return marks
 
 

@@ -3,29 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from procnb.engine.snapshot.loading import drawn_as
 from procnb.render.markup import Html, act, duration, h, join
-from procnb.values import Tree
 
 MAX_TRACKS = 6  # overlapping bars of one step, as in a map, stack up to this many
 
 
-def chart(records: Sequence[tuple[str, Tree]], selected: str | None) -> Html:
-    """Each record comes with its entry's id. A long wait, as for a person, is shortened and marked."""
-    bars = sorted(((r["started_at"], r["duration_ms"] / 1000, id, r) for id, r in records), key=lambda bar: bar[0])
+class Bar(NamedTuple):
+    started_at: float
+    duration_ms: float
+    step: str
+    status: str
+    entry: str
+
+
+def chart(given: Sequence[Bar], selected: str | None) -> Html:
+    """A long wait, as for a person, is shortened and marked."""
+    bars = [(bar.started_at, bar.duration_ms / 1000, bar.entry, bar) for bar in sorted(given)]
     origin, busy, reached = bars[0][0], 0.0, bars[0][0]
     for start, length, _, _ in bars:
         busy += max(0, start + length - max(start, reached))
         reached = max(reached, start + length)
     longest_gap = max(busy * 0.1, 0.002)
     reached, skipped, gaps = origin, 0.0, []
-    lanes: dict[str, list[tuple[float, float, str, Tree]]] = {}
+    lanes: dict[str, list[tuple[float, float, str, Bar]]] = {}
     for start, length, id, record in bars:
         if start - reached > 2 * longest_gap:
             gaps.append((reached - origin - skipped, start - reached))
             skipped += start - reached - longest_gap
-        lanes.setdefault(drawn_as(record["step"]), []).append((start - origin - skipped, length, id, record))
+        lanes.setdefault(drawn_as(record.step), []).append((start - origin - skipped, length, id, record))
         reached = max(reached, start + length)
     scale = 100 / max(reached - origin - skipped, 1e-6)
     waits = [
@@ -50,7 +58,7 @@ def _span(left: float, width: float) -> str:
     return f"left:min({left:.2f}%,100% - 4px);width:{width:.2f}%"
 
 
-def _track(bars: list[tuple[float, float, str, Tree]], scale: float, waits: list[Html], selected: str | None) -> Html:
+def _track(bars: list[tuple[float, float, str, Bar]], scale: float, waits: list[Html], selected: str | None) -> Html:
     ends: list[float] = []
     placed = []
     for start, length, id, record in bars:
@@ -66,10 +74,10 @@ def _track(bars: list[tuple[float, float, str, Tree]], scale: float, waits: list
             "button.bar",
             type="button",
             tabindex=-1,  # the history table reaches the same entries by keyboard
-            title=(label := f"{record['step']}: {record['status']}, {duration(record['duration_ms'])}"),
+            title=(label := f"{record.step}: {record.status}, {duration(record.duration_ms)}"),
             aria_label=label,
             aria_current=id == selected and "true",
-            data_tone=record["status"],
+            data_tone=record.status,
             style=f"{_span(start * scale, length * scale)};top:{3 + track * pitch}px;height:{pitch - 2}px",
             **act("entry", id),
         )

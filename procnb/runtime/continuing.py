@@ -8,6 +8,7 @@ from functools import cache
 from procnb.engine.snapshot import reading
 from procnb.engine.snapshot.loading import Edits
 from procnb.engine.snapshot.public import is_run
+from procnb.engine.snapshot.reading import RunState
 from procnb.timeline.index import BranchState, EntryRef, Index
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Row
@@ -46,10 +47,10 @@ def branch_to_continue(reader: Reader, start: tuple[dict[str, Tree], Edits] | No
 
     for name in dict.fromkeys([index.current, *reversed(index.lines)]):
         tip = tip_of(name) if name in index.lines else None
-        if tip is None or (name != index.current and reading.run_info(tip.tree).forked):
+        if tip is None or (name != index.current and RunState(tip.tree).info.forked):
             continue
         if start is None or _began_with(reader, index, tip, *start):
-            if reading.status_of(tip.tree) != "failed":
+            if RunState(tip.tree).status != "failed":
                 return tip
             names = list(index.lines)
             return _mended(tip, list(filter(None, map(tip_of, names[names.index(name) + 1 :]))))
@@ -57,14 +58,14 @@ def branch_to_continue(reader: Reader, start: tuple[dict[str, Tree], Edits] | No
 
 
 def _began_with(reader: Reader, index: Index, tip: Tip, events: dict[str, Tree], edits: Edits) -> bool:
-    if began := reading.run_info(tip.tree).began:
+    if began := RunState(tip.tree).info.began:
         return began == reading.beginning(events, edits.context, edits.states)
     # Format 1 kept no digest. Its first entry holds the same facts, unless that was pruned or never saved.
     [first] = reader.rows(spans=index.lineage(tip.branch.tip), limit=1, heavy=True)
     sent = {event["name"]: event["data"] for event in reader.record(first).get("events", ()) if not event["source"]}
     if first.reason != "started" or "start" not in sent:
         return True
-    context = reading.context_of(reader.tree(first))
+    context = RunState(reader.tree(first)).context
     return reading.beginning(sent, context, {}) == reading.beginning(events, edits.context, {})
 
 
@@ -72,8 +73,8 @@ def _mended(failed: Tip, later: list[Tip]) -> Tip:
     """The newest rerun of the failure, or of a rerun that failed too. One that has not failed comes first."""
     tries = {failed.branch.name: failed}
     for tip in later:
-        info, fork = reading.run_info(tip.tree), tip.branch.fork
+        info, fork = RunState(tip.tree).info, tip.branch.fork
         old_rerun = info.began is None and tip.branch.name.startswith("rerun-")  # format 1 has only the name
         if (fork.branch if old_rerun and fork else info.mends) in tries:
             tries[tip.branch.name] = tip
-    return max(reversed(tries.values()), key=lambda tip: reading.status_of(tip.tree) != "failed")
+    return max(reversed(tries.values()), key=lambda tip: RunState(tip.tree).status != "failed")

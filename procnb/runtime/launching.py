@@ -14,15 +14,15 @@ from procnb.engine.messages import freeze_event
 from procnb.engine.snapshot import loading, reading
 from procnb.engine.snapshot.loading import Edits
 from procnb.engine.snapshot.public import Snapshot
-from procnb.engine.snapshot.reading import RunInfo
+from procnb.engine.snapshot.reading import RunInfo, RunState
 from procnb.engine.spec import Flow
 from procnb.engine.state import Rules, State
 from procnb.errors import NotFound, RestoreError, check_name, hint
-from procnb.runtime import lifecycle
 from procnb.runtime.continuing import Tip, branch_to_continue, last_snapshot
 from procnb.runtime.driver import Driver, live
 from procnb.runtime.options import Options
 from procnb.runtime.recorder import Recorder
+from procnb.runtime.step.ctx import read_only_ctx
 from procnb.timeline import access
 from procnb.timeline.branch_writer import BranchWriter
 from procnb.timeline.entry import Entry
@@ -96,12 +96,12 @@ class Launch:
 
     def fork(self, thread: Thread, tree: Tree, at: str | None, branch: str, edits: Edits, mends: str | None) -> Driver:
         """A fork is never held, and leaves the current branch as it is."""
-        info = reading.run_info(tree)._replace(epoch=_new_epoch(), forked=True, mends=mends)
+        info = RunState(tree).info._replace(epoch=_new_epoch(), forked=True, mends=mends)
         state = loading.restored(self.flow, self._rules(), tree, edits, info.epoch)
         return self._on_new_branch(thread, state, tree, at, branch, edits, info)
 
     def _branch_off(self, thread: Thread, tree: Tree, at: str | None, branch: str, edits: Edits) -> Driver:
-        info = RunInfo(_new_epoch(), began=reading.run_info(tree).began)
+        info = RunInfo(_new_epoch(), began=RunState(tree).info.began)
         return self._on_new_branch(thread, self._restored(tree, edits, info.epoch), tree, at, branch, edits, info)
 
     def _on_new_branch(
@@ -132,23 +132,23 @@ class Launch:
         if self.options.checkpoint != "off":
             thread.switch_branch(line.name)
         writer = access.queue_of(thread).continue_branch(thread.name, line)
-        driver = self._driver(state, thread, writer, reading.run_info(tree)._replace(epoch=state.epoch))
+        driver = self._driver(state, thread, writer, RunState(tree).info._replace(epoch=state.epoch))
         return self._take_up(driver, tree, edits, "edited" if edits else None if line.head else "started")
 
     def _restored(self, tree: Tree, edits: Edits, epoch: str) -> State:
         state = loading.restored(self.flow, self._rules(), tree, edits, epoch)
-        state.held = reading.was_held(tree) and reading.status_of(tree) not in ("completed", "failed")
+        state.held = RunState(tree).held and RunState(tree).status not in ("completed", "failed")
         return state
 
     def _take_up(self, driver: Driver, tree: Tree, edits: Edits, reason: str | None) -> Driver:
         with driver.lock:
             _warn_of_refs(driver, "The edit", edits, {"inputs": edits.inputs})
             commands = driver.machine.proceed()
-            status, was = driver.machine.status, reading.status_of(tree)
+            status, was = driver.machine.status, RunState(tree).status
             if reason is None and (status == "failed" or status == "running" != was):
                 reason = "started"
             if status == was == "completed":
-                driver.unterminated = iter(())
+                driver.lifecycle.skip_on_terminate()
             edited = [f"context.{key}" for key in edits.context] + [f"{path}.state" for path in edits.states]
             edited += [f"{path}.inputs" for path in edits.inputs]
             if reason is None:
@@ -159,7 +159,7 @@ class Launch:
 
     def _rules(self) -> Rules:
         options, breakpoints = self.options, frozenset(breakpoint_steps(self.flow, self.breakpoints))
-        guard_ctx = partial(lifecycle.read_only_ctx, resources=options.resources)
+        guard_ctx = partial(read_only_ctx, resources=options.resources)
         return Rules(guard_ctx, options.max_activations, options.max_concurrency, breakpoints, options.strict)
 
     def _driver(self, state: State, thread: Thread, writer: BranchWriter, info: RunInfo) -> Driver:
@@ -210,7 +210,7 @@ def _new_epoch() -> str:
 
 def _epoch_on(line: BranchState, tree: Tree) -> str:
     """Activation ids stay the same along a branch, so that a step can use them to avoid acting twice."""
-    return (line.head and reading.run_info(tree).epoch) or _new_epoch()
+    return (line.head and RunState(tree).info.epoch) or _new_epoch()
 
 
 def _writers(thread: Thread, branch: str) -> list[Driver]:

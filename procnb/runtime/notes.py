@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import datetime as dt
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
+
+NoteKind = Literal["started", "finished", "failed", "event", "stream", "output", "status"]
 
 
 @dataclass(frozen=True)
@@ -15,7 +17,7 @@ class Note:
     event: an `Event`. stream and output: the new text. status: the new status.
     """
 
-    kind: str
+    kind: NoteKind
     step: str | None
     data: Any
     at: dt.datetime

@@ -4,20 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, Protocol, get_args
 
 from procnb.engine.snapshot.loading import Edits
 from procnb.engine.snapshot.public import Snapshot
 from procnb.errors import check_name, check_number, hint
 from procnb.values import freeze
 
-_POLICIES = ("step", "quiescent", "settled", "off")
+Checkpoint = Literal["step", "quiescent", "settled", "off"]
+_POLICIES = get_args(Checkpoint)
+
+
+class Named(Protocol):
+    """A `Step`, which this package knows only by its name."""
+
+    name: str
 
 
 @dataclass
 class Options:
     resources: Any = None
-    checkpoint: str = "step"
+    checkpoint: Checkpoint = "step"
     on_quiescent: Callable[[Snapshot], Any] | None = None
     timeout: float | None = None
     max_activations: int | None = 10_000

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from procnb import clock
@@ -13,10 +14,11 @@ from procnb.engine.snapshot.journal import Journal
 from procnb.engine.snapshot.reading import RunInfo, with_run_info
 from procnb.engine.snapshot.shape import shape_of
 from procnb.engine.state import State
-from procnb.errors import NotSaved
+from procnb.errors import NotSaved, TimelineError
 from procnb.masking import masked
 from procnb.runtime.step.trace import Trace
-from procnb.timeline.branch_writer import BranchWriter, Label, PendingEntry
+from procnb.timeline import access
+from procnb.timeline.branch_writer import BranchWriter, Label
 from procnb.timeline.reader import Reader
 from procnb.timeline.thread import Thread
 from procnb.timeline.unsaved import not_saved, refs_in
@@ -30,18 +32,15 @@ class Recorder:
 
     def __init__(self, state: State, thread: Thread, writer: BranchWriter, policy: str, info: RunInfo) -> None:
         self.thread, self.writer, self.policy = thread, writer, policy
-        self.queue = thread._queue
-        self.info, self.epoch = info, info.epoch
+        self.queue = access.queue_of(thread)
+        self.info = info
         self.on = policy != "off"
         self.durable = self.on and self.queue.store.durable
-        self.sync = self.durable and thread.timeline._sync
+        self.sync = self.durable and access.is_sync(thread.timeline)
         self.unflushed = False
         self.urgent = self.sync  # what is unflushed must be stored before the next step starts
         self.exclusive = False  # the next entry answers a pause, which only one writer of the branch may do
-        self.large: PendingEntry | None = (
-            None  # steps wait until it is encoded, so that a run cannot outpace its store by far
-        )
-        writer.keep_last = thread.timeline._keep_last
+        writer.keep_last = access.keep_last_of(thread.timeline)
         self._state, self.journal = state, Journal(state)
         self._record: dict[str, list[Tree]] = {}
         self._ended: dict[str | None, Trace] = {}  # since the last entry, each step's first
@@ -62,11 +61,13 @@ class Recorder:
 
     def event(self, event: Emitted) -> None:
         saved = {"name": event.name, "data": event.data, "source": event.source, "type": event.type}
-        self._record.setdefault("events", []).append(saved)
+        if self.on:
+            self._record.setdefault("events", []).append(saved)
 
     def dropped(self, value: Dropped) -> None:
         saved = {"step": value.step, "slot": value.slot, "data": value.data, "why": value.why}
-        self._record.setdefault("dropped", []).append(saved)
+        if self.on:
+            self._record.setdefault("dropped", []).append(saved)
 
     def answered(self, step: str, answer: Tree) -> None:
         if self.on:
@@ -106,10 +107,15 @@ class Recorder:
             self._graph = self.writer.attach(json.dumps(shape_of(self._state.root.flow)))
         draft = self.writer.draft(changes, lambda: self._whole(status, about), about["at"], label, self._record or None)
         self._record, self._ended, self.unflushed = {}, {}, True
-        if draft.is_large and not self.sync:
-            self.large = draft
         self.queue.submit(draft._replace(exclusive=True) if self.exclusive and self.durable else draft)
         self.exclusive = False
+
+    def answer_was_refused(self) -> bool:
+        """Store an answer that was just given, and tell whether another process had gone on from its pause."""
+        if self.durable:
+            with suppress(TimelineError):  # no step starts until it is stored, and the run's next wait says why
+                self.queue.flush(hurry=True)
+        return self.writer.superseded
 
     def reader(self) -> Reader:
         """A reader that sees every entry made so far."""

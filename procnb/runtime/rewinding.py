@@ -7,7 +7,7 @@ from typing import Any
 
 from procnb.engine.snapshot.loading import Edits, drawn_as
 from procnb.engine.snapshot.public import is_run
-from procnb.engine.snapshot.saving import implies_running
+from procnb.engine.snapshot.reading import RunState
 from procnb.engine.spec import Flow
 from procnb.errors import InvalidState, RestoreError, hint
 from procnb.runtime.driver import Driver
@@ -41,12 +41,10 @@ def rewind(
         raise ValueError(f"{step!r} is a sub-process. Name a step inside it, such as {inner!r}.")
     tree, last_id = moment(driver, at)
     edited: Tree = {}
-    failed = tree["error"] and tree["error"]["step"]
-    at_work = [job["step"] for job in tree["$work"].values() if job.get("phase") in ("ready", "running")]
-    if tree["status"] == "running":
-        at_work += [work["step"] for work in tree["$work"].values() if implies_running(work)]
+    now = RunState(tree)
+    failed, at_work = now.error and now.error.step, now.steps_at_work
     if failed and step in (None, failed) and not _is_failed_attempt(driver, last_id):
-        step = failed  # a failed run's last snapshot still holds the work that failed
+        step = str(failed)  # a failed run's last snapshot still holds the work that failed
     elif step is None or step == failed or at or step not in at_work:
         if last_id is None:
             raise InvalidState("This run has no entries to go back to. Start it with checkpoint='step'.")
@@ -61,14 +59,11 @@ def rewind(
         )
         row, latest = _parent(reader, first), _parent(reader, last)
         tree, last_id = reader.tree(row), row.id
-        if latest.id != row.id and not same(inputs := _inputs_of(reader.tree(latest), step), _inputs_of(tree, step)):
-            edited = inputs
+        if latest.id != row.id:
+            inputs = RunState(reader.tree(latest)).inputs_of(step)
+            edited = {} if same(inputs, RunState(tree).inputs_of(step)) else inputs
     assert step
-    return step, _with_fresh_attempts(tree, step), last_id, edited
-
-
-def _inputs_of(tree: Tree, step: str) -> Tree:
-    return next((work["inputs"] for work in tree["$work"].values() if work["step"] == step and "inputs" in work), {})
+    return step, RunState(tree).with_fresh_attempts(step), last_id, edited
 
 
 def edited_inputs(flow: Flow, step: str, inputs: Mapping[str, Any], earlier: Tree) -> Edits:
@@ -137,13 +132,3 @@ def _first_of_visit(reader: Reader, spans: list[Span], last: Row) -> Row:
                     first = row
         offset, size = offset + size, size * 4
     return first
-
-
-def _with_fresh_attempts(tree: Tree, step: str) -> Tree:
-    """The snapshot, with the step's retries given back and its backoff waived."""
-    work = dict(tree["$work"])
-    for id, job in work.items():
-        if job["step"] == step and "attempt" in job:
-            kept = {key: item for key, item in job.items() if key not in ("attempt", "due")}
-            work[id] = kept | {"phase": "ready"}
-    return tree | {"$work": work}

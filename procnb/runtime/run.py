@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from procnb import clock
 from procnb.display import Displayable
@@ -13,16 +13,18 @@ from procnb.engine.explain import explain
 from procnb.engine.messages import StepFailure, freeze_event
 from procnb.engine.snapshot.loading import Edits
 from procnb.engine.snapshot.public import OpenPause, Snapshot, StepState, open_pause, pause_id
+from procnb.engine.snapshot.reading import RunState
 from procnb.engine.snapshot.shape import shape_of
 from procnb.engine.spec import Flow
+from procnb.engine.state import Status
 from procnb.engine.work import Job
 from procnb.errors import InboxFull, InvalidState, NotFound, RunFailed, TimelineError, hint
 from procnb.runtime import rewinding, waiting
 from procnb.runtime.driver import Driver, live
 from procnb.runtime.launching import Launch, breakpoint_steps
 from procnb.runtime.notes import Note
-from procnb.runtime.options import edits_of
-from procnb.timeline import tables
+from procnb.runtime.options import Named, edits_of
+from procnb.timeline import access, tables
 from procnb.timeline.entry import Entry
 from procnb.timeline.thread import Thread, entry_id
 from procnb.values import Ref, Tree, child_path, thaw
@@ -54,7 +56,7 @@ class Run(Displayable):
     # What it is doing
 
     @property
-    def status(self) -> str:
+    def status(self) -> Status:
         """idle, running, paused, completed, failed or stopped."""
         return self._driver.status
 
@@ -79,7 +81,7 @@ class Run(Displayable):
         return self.snapshot().step_states
 
     @property
-    def error(self) -> StepFailure | None:
+    def error(self) -> StepFailure | Any:  # not `| None`, which would make a type checker flag `error.reason`
         """Why the run failed, if it did."""
         error: StepFailure | None = thaw(self._driver.state.error)
         return error
@@ -139,13 +141,13 @@ class Run(Displayable):
     def history(self) -> pd.DataFrame:
         """This run's lineage, oldest first, with the columns of `Thread.history`."""
         last_id = self._driver.recorder.writer.last_id
-        return tables.history([] if last_id is None else Thread._lineage(self._driver.recorder.reader(), last_id))
+        return tables.history([] if last_id is None else access.lineage_rows(self._driver.recorder.reader(), last_id))
 
     def graph(self) -> graphviz.Digraph:
         """The steps and bindings, marked with their states now, as a `graphviz.Digraph`."""
         from procnb.render.dot import digraph
 
-        return digraph(shape_of(self._driver.state.root.flow), self.snapshot()._tree)
+        return digraph(shape_of(self._driver.state.root.flow), RunState(self._driver.now()[0]))
 
     def subscribe(self, callback: Callable[[Note], object]) -> Callable[[], None]:
         """Call `callback(note)` on the run's loop as things happen. Returns a function that unsubscribes."""
@@ -169,7 +171,7 @@ class Run(Displayable):
         """Wait through pauses and idleness, until the run has completed, failed or been stopped."""
         return await self._wait("finished", timeout)
 
-    def wait(self, timeout: float | None = None, *, until: str = "settled") -> Self:
+    def wait(self, timeout: float | None = None, *, until: Literal["settled", "finished"] = "settled") -> Self:
         """Block until the run settles: any status but running, with its clean-up done and its entries saved."""
         if until not in ("settled", "finished"):
             raise ValueError(f"until must be 'settled' or 'finished', not {until!r}.")
@@ -190,12 +192,12 @@ class Run(Displayable):
 
     def _reached(self, until: str) -> bool:
         driver = self._driver
-        if driver.write_error and (trouble := driver.recorder.queue.trouble):
+        if driver.lifecycle.saver.error and (trouble := driver.recorder.queue.trouble):
             error = TimelineError(f"The run is {self.status}, but not saved. {trouble}")
             error.run = self
             raise error
         with driver.lock:
-            return driver.settled and (until == "settled" or driver.state.ended is not None)
+            return driver.lifecycle.settled and (until == "settled" or driver.state.ended is not None)
 
     # Controls
 
@@ -234,7 +236,7 @@ class Run(Displayable):
             return False
         return sent[0]
 
-    def resume(self, answer: Any = None, *, pause: Any = None) -> None:
+    def resume(self, answer: Any = None, *, pause: OpenPause | Named | str | None = None) -> None:
         """Answer a pause. If several are open, name one by `pause`: an `OpenPause`, its id, or its step."""
         driver = self._driver
         with self._control():
@@ -246,7 +248,12 @@ class Run(Displayable):
             driver.warn_of_refs("resume()", {"answer": tree})
             driver.recorder.answered(job.node.path, tree)
             driver.apply(driver.machine.resume(job, tree), "input", job.node.path)
-            driver.claim_answer()
+            if driver.recorder.answer_was_refused():
+                driver.give_way()
+                raise InvalidState(
+                    f"Another process has gone on from this pause on branch {self.branch!r}, so this answer was not "
+                    "taken. Restore the thread to see what happened. To give another answer, fork at the pause."
+                )
 
     def stop(self) -> bool:
         """Cancel the run now. What was running stays pending in its last entry, for a fork or restore to take up."""
@@ -270,7 +277,7 @@ class Run(Displayable):
             if self.held:
                 self._driver.apply(self._driver.machine.release(), "input")
 
-    def set_breakpoint(self, step: Any, on: bool = True) -> None:
+    def set_breakpoint(self, step: Named | str, on: bool = True) -> None:
         """Hold before each later activation of a step; or, with `on=False`, no longer."""
         state = self._driver.state
         with self._control():
@@ -326,7 +333,7 @@ class Run(Displayable):
 
     def rerun(
         self,
-        step: Any = None,
+        step: Named | str | None = None,
         *,
         branch: str | None = None,
         inputs: Mapping[str, Any] | None = None,
@@ -345,9 +352,14 @@ class Run(Displayable):
         )
 
     def _fork(self, flow: Flow, tree: Tree, parent_id: str | None, branch: str, edits: Edits, mends: str | None) -> Run:
-        loop = self._driver.loop
+        loop = self._driver.pump.loop
         launch = Launch(flow, self._driver.options, [], None if loop.is_closed() else loop)
         return Run(launch.fork(self.thread, tree, parent_id, branch, edits, mends), self._current_code)
+
+
+def driver_of(run: Run) -> Driver:
+    """For procnb's other packages."""
+    return run._driver
 
 
 def _name(step: Any) -> str:

@@ -15,7 +15,7 @@ from procnb import clock
 from procnb.engine.commands import Emitted, Ended
 from procnb.engine.messages import Event
 from procnb.engine.snapshot.public import open_pause
-from procnb.runtime.notes import Note
+from procnb.runtime.notes import Note, NoteKind
 from procnb.runtime.step.trace import Trace
 from procnb.tracebacks import format_error
 from procnb.values import Tree, thaw
@@ -33,13 +33,17 @@ class Subscribers:
         self.notices: deque[str] = deque(maxlen=20)
         self.recent: deque[Trace] = deque(maxlen=50)  # ended attempts that printed, streamed or failed
         self._name, self._spawn = name, spawn
-        self._notes: deque[tuple[str, str | None, Any, float]] = deque()
+        self._notes: deque[tuple[NoteKind, str | None, Any, float]] = deque()
 
-    def note(self, kind: str, step: str | None, data: Tree | Emitted | Callable[[], Any]) -> None:
+    def note(self, kind: Any, step: str | None, data: Tree | Emitted | Callable[[], Any]) -> None:
         if self.listening:
             self._notes.append((kind, step, data, clock.now()))
 
-    def note_end(self, ended: Ended) -> None:
+    def attempt_ended(self, trace: Trace, ended: Ended) -> None:
+        if trace.output or trace.stream or trace.failure:
+            self.recent.append(trace)
+        if not self.listening:
+            return
         step = ended.node.path
         if ended.failure:
             self.note("failed", step, ended.failure)

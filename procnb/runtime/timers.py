@@ -13,9 +13,9 @@ class Timers:
     """Call its methods on the loop."""
 
     def __init__(
-        self, fired: Callable[[int, float], None], time_is_up: Callable[[], None], limit: float | None
+        self, fired: Callable[[int, float], None], fail: Callable[[Exception], None], limit: float | None
     ) -> None:
-        self._fired, self._time_is_up, self._left = fired, time_is_up, limit
+        self._fired, self._fail, self._allowed, self._left = fired, fail, limit, limit
         self._due: dict[int, float] = {}
         # One handle serves them all, since the loop keeps no order among timers that are overdue or due together.
         self._queue: list[tuple[float, int]] = []
@@ -47,6 +47,9 @@ class Timers:
         due, id = self._queue[0]
         self.set(id, None)
         self._fired(id, due)
+
+    def _time_is_up(self) -> None:
+        self._fail(TimeoutError(f"The run worked for longer than timeout={self._allowed:g} s. Give it more time."))
 
     def count_time(self, working: bool) -> None:
         if self._left is None or working == (self._limit is not None):

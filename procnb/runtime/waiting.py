@@ -19,7 +19,7 @@ _GOES_ON = "The run goes on. To end it, call run.stop(); procnb.runs() lists the
 def _check(driver: Driver, timeout: float | None, for_room: bool = False) -> None:
     check_number(timeout, "timeout", optional=True)
     trace = current.get()
-    if trace and not for_room and any(attempt.trace is trace for attempt in list(driver.attempts.values())):
+    if trace and not for_room and any(attempt.trace is trace for attempt in list(driver.attempts.active.values())):
         raise InvalidState("A step cannot wait for its own run, which waits for the step. Return a Pause instead.")
     driver.kick()
 
@@ -31,7 +31,7 @@ def _timed_out(timeout: float | None) -> TimeoutError:
 async def until(driver: Driver, ready: Callable[[], bool], timeout: float | None, *, for_room: bool = False) -> None:
     """`ready` is asked when the run settles; with `for_room`, after every transition."""
     _check(driver, timeout, for_room)
-    wakers = driver.eager_wakers if for_room else driver.wakers
+    wakers = driver.eager_wakers if for_room else driver.lifecycle.wakers
     loop, woken = asyncio.get_running_loop(), asyncio.Event()
 
     def wake() -> None:
@@ -64,14 +64,14 @@ def block_until(driver: Driver, ready: Callable[[], bool], timeout: float | None
     try:
         if ready():
             return
-        if loops.running() is None and loops.unattended(driver.loop):
-            driver.loop.run_until_complete(until(driver, ready, timeout))
-        elif loops.running() is not driver.loop:
+        if loops.running() is None and loops.unattended(driver.pump.loop):
+            driver.pump.loop.run_until_complete(until(driver, ready, timeout))
+        elif loops.running() is not driver.pump.loop:
             _on_another_thread(driver, ready, timeout)
-        elif driver.draining:
+        elif driver.pump.draining:
             raise InvalidState("A subscriber or on_quiescent hook cannot wait for the run that is calling it.")
         else:
-            loops.nested_wait(driver.loop, until(driver, ready, timeout))
+            loops.nested_wait(driver.pump.loop, until(driver, ready, timeout))
     except KeyboardInterrupt:
         raise KeyboardInterrupt(f"The wait was interrupted. {_GOES_ON}") from None
 
@@ -79,11 +79,11 @@ def block_until(driver: Driver, ready: Callable[[], bool], timeout: float | None
 def _on_another_thread(driver: Driver, ready: Callable[[], bool], timeout: float | None) -> None:
     woken = threading.Event()
     deadline = None if timeout is None else time.monotonic() + timeout
-    driver.wakers.add(woken.set)
+    driver.lifecycle.wakers.add(woken.set)
     try:
         while not ready():
             if not woken.wait(None if deadline is None else min(deadline - time.monotonic(), threading.TIMEOUT_MAX)):
                 raise _timed_out(timeout)
             woken.clear()
     finally:
-        driver.wakers.discard(woken.set)
+        driver.lifecycle.wakers.discard(woken.set)

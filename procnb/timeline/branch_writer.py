@@ -1,18 +1,17 @@
-"""One writer's line of entries, and how its drafts find their place among everyone else's."""
+"""One writer's entries, and how they find their place on a thread that others write to as well."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 import random
-from collections.abc import Callable, Collection
-from functools import cache, partial
+from collections.abc import Callable
 from typing import NamedTuple
 
 from procnb.timeline.chain import NewChain
 from procnb.timeline.index import BranchState, EntryRef, Index, free_name, ref_of
 from procnb.timeline.stores.base import Row
-from procnb.values import Change, Ref, Tree, encode_in_pieces, is_large
+from procnb.values import Change, Ref, Tree
 
 
 class Label(NamedTuple):
@@ -33,22 +32,11 @@ class PendingEntry(NamedTuple):
     parent_id: str | None
     created_at: float
     label: Label
-    record: str | Callable[[], str] | None  # a large one is encoded when it is first asked for
+    record: str | None
     chain: NewChain
     link: int
     texts: dict[str, str]
     exclusive: bool = False  # it is refused, where another would go to a new branch
-
-    @property
-    def is_large(self) -> bool:
-        """Whether `encoded` may take long."""
-        return bool(self.chain.unencoded) or callable(self.record)
-
-    def encoded(self) -> tuple[str, str | None]:
-        """Its link and its record. From any thread."""
-        if self.chain.unencoded:
-            self.chain.finish()
-        return self.chain.texts[self.link], self.record() if callable(self.record) else self.record
 
 
 class BranchWriter:
@@ -92,20 +80,18 @@ class BranchWriter:
         return key
 
     def draft(
-        self, changes: Collection[list[Change]], whole: Callable[[], Tree], at: float, label: Label, record: Tree
+        self, changes: list[Change], whole: Callable[[], Tree], at: float, label: Label, record: Tree
     ) -> PendingEntry:
         if self._chain is None or self._chain.is_full:
-            self._chain = NewChain(whole(), self.encode, self._pins)
+            self._chain = NewChain(self.encode(whole()), self._pins)
         else:
-            self._chain.add(changes)
+            self._chain.add(self.encode(changes))
         if self._pid != os.getpid():  # a forked process would repeat its parent's ids
             self._ids, self._pid = random.Random(), os.getpid()
         id, parent_id = f"{self._ids.getrandbits(64):016x}", self.last_id
         texts, self._new_texts, self.last_id = self._new_texts, {}, id
         link = len(self._chain.texts) - 1
-        if record:
-            record = cache(partial(encode_in_pieces, record, self.encode)) if is_large(record) else self.encode(record)
-        return PendingEntry(self, id, parent_id, at, label, record, self._chain, link, texts)
+        return PendingEntry(self, id, parent_id, at, label, record and self.encode(record), self._chain, link, texts)
 
     def stored(self, row: Row) -> None:
         self._diverted = row.outcome is None and (self._diverted or (not self.opens and row.branch != self.branch))
@@ -145,13 +131,13 @@ def place(index: Index, drafts: list[PendingEntry], find: Callable[[str], EntryR
             index.current = line.name
         lines[writer], parent = line, line.tip
         index.seq += 1
-        data, record = draft.encoded()
+        data = draft.chain.texts[draft.link]
         if not draft.link or line.head is None or line.head.id != draft.parent_id:
             line.base = index.seq
-            data = encode_in_pieces(draft.chain.tree(draft.link), writer.encode) if draft.link else data
+            data = writer.encode(draft.chain.tree(draft.link)) if draft.link else data
         version = parent.version + 1 if parent else 1
         start = index.seq, draft.id, parent and parent.id, line.name, version, draft.created_at, line.base
-        rows[draft.id] = Row._make((*start, *draft.label, data, record))
+        rows[draft.id] = Row._make((*start, *draft.label, data, draft.record))
         line.head = EntryRef(draft.id, line.name, index.seq, version)
         line.count += 1
         line.last_run_entry = None if writer.branch else line.last_run_entry or (parent and parent.id)

@@ -61,7 +61,7 @@ class Thread(Displayable):
             writer, last = self._saver or (BranchWriter(self.name, queue.encode, queue.pins), MISSING)
             writer.keep_last, self._saver = self.timeline._keep_last, (writer, tree)
             label = Label(meta=queue.encode(meta_tree))
-            queue.submit(writer.draft([changes(last, tree, [])], lambda: tree, clock.now(), label, None))
+            queue.submit(writer.draft(changes(last, tree, []), lambda: tree, clock.now(), label, None))
             queue.flush()
             assert writer.row
             return self._entry(writer.row, lambda: tree)
@@ -70,12 +70,12 @@ class Thread(Displayable):
         """The entry with its data. It moves no cursor."""
         return self._entries(lambda reader: [reader.row(entry_id(entry))])[0]
 
-    def latest(self) -> Entry | None:
+    def latest(self) -> Entry | Any:  # not `| None`, which would make a type checker flag `latest().data`
         """The current branch's head, or its fork point while it is empty. None in an empty thread."""
         return self._at(lambda index: index.latest)
 
     @property
-    def position(self) -> Entry | None:
+    def position(self) -> Entry | Any:
         """Where the next `save` or `flow.restore(thread)` goes on from."""
         return self._at(lambda index: index.position)
 

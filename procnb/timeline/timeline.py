@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from procnb.display import Displayable
 from procnb.errors import InvalidState, check_name, check_number, hint
@@ -26,7 +26,11 @@ class Timeline(Displayable):
     """
 
     def __init__(
-        self, location: str | os.PathLike[str] | None = None, *, durability: str = "batch", keep_last: int | None = None
+        self,
+        location: str | os.PathLike[str] | None = None,
+        *,
+        durability: Literal["batch", "sync"] = "batch",
+        keep_last: int | None = None,
     ) -> None:
         if durability not in ("batch", "sync"):
             raise ValueError(f"There is no durability {durability!r}. {hint(durability, ('batch', 'sync'), 'choices')}")

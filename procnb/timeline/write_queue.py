@@ -20,13 +20,11 @@ from procnb.timeline.index import BranchState, Index, free_name
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Commit, Head, Row, Store, if_free
 from procnb.timeline.stores.duckdb_exit import gate
-from procnb.turns import turn
 from procnb.values import Ref, Tree, encoder
 from procnb.watching import Watchers
 
 BATCH_DELAY = 0.25  # seconds that an entry waits for others
 RETRY_DELAY = 1.0
-TURN_PATIENCE = 0.2  # short, since an entry is to be on disk within a second
 # Past either of these, runs wait for the store. A busy event loop would otherwise starve the writing thread.
 MAX_PENDING = 5000
 MAX_AGE = 0.6
@@ -59,7 +57,9 @@ class WriteQueue:
         self._doubted: set[str] = set()  # threads whose last commit raised, and so may or may not be stored
         self._heads: dict[str, Head | None] = {}  # as last seen: a guess, which the store checks
         self._opening: weakref.WeakSet[BranchWriter] = weakref.WeakSet()
-        self._hurried: Callable[[], BranchWriter | None] = lambda: None  # who wrote last in a hurry
+        self._hurried: Callable[[], BranchWriter | None] = lambda: (
+            None
+        )  # the writer of the last entry that could not wait
         self._queue_lock = threading.Lock()
         self.write_lock = threading.RLock()
         self._writer: threading.Thread | None = None
@@ -133,20 +133,15 @@ class WriteQueue:
                 self.trouble = None
                 self.watchers.notify()
 
-    def flush_in_turn(self) -> None:
-        """For a background thread."""
-        with turn(TURN_PATIENCE):
-            self.flush()
-
     def flush_if_quick(self, writer: BranchWriter) -> bool:
-        """For an event loop: write the writer's next entry now, if it is small and waits for no lock, read or prune.
+        """For an event loop: write the writer's next entry now, if it waits for no lock, read or prune.
 
         Handing it to a thread and back would add a third to a step with durability="sync".
         """
         with if_free(self.write_lock) as free, self.store.at_hand() as at_hand:
             alone = [draft.writer for draft in self._pending[:3]] == [writer] and writer is self._hurried()
             plain = writer.thread not in self._doubted and self._unpruned < PRUNE_EVERY
-            if free and at_hand and alone and plain and not self._pending[0].is_large:
+            if free and at_hand and alone and plain:
                 with suppress(TimelineError):  # the caller's flush will try again, and report it
                     self._write(writer.thread, self._pending[:1], hurry=True)
                     return True
@@ -243,7 +238,7 @@ class WriteQueue:
             try:
                 # While a run with durability="sync" is busy, it writes for itself, and must keep its hold.
                 if seen == self._submitted or (self._pending and time.monotonic() - self._oldest > BATCH_DELAY / 2):
-                    self.flush_in_turn()
+                    self.flush()
             except TimelineError as error:
                 # DuckDB's own exit hook can fail a write that is under way. `_write_at_exit` repeats it, or says so.
                 if not trouble and threading.main_thread().is_alive():

@@ -11,7 +11,6 @@ from procnb.values.freeze import appended, freeze, refreeze
 from procnb.values.merging import Clash, merged
 from procnb.values.objects import Ref
 from procnb.values.paths import child_path, children, differences, walk
-from procnb.values.pieces import encode_in_pieces, is_large
 from procnb.values.thaw import Copies, thaw, thaw_for_step, unrestorable
 from procnb.values.tree import MISSING, Document, NotData, Placeholder, Tree, encoder, loads, readable, tree_of
 
@@ -32,10 +31,8 @@ __all__ = [
     "children",
     "differences",
     "digest",
-    "encode_in_pieces",
     "encoder",
     "freeze",
-    "is_large",
     "loads",
     "merged",
     "readable",

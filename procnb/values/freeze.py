@@ -33,6 +33,8 @@ def refreeze(old: Tree, value: Any, depth: int = 0) -> Tree:
     kind = type(value)
     if kind is int and -_INT64 <= value < _INT64:
         return old if type(old) is int and old == value else value
+    if type(old) is Ref and value is old.target:
+        return old
     if kind is type(old):
         if (more := appended(old, value, depth)) is not None:
             return old + more if more else old

@@ -29,8 +29,12 @@ class Ref:
         self._fingerprint: str | None = None
         Ref.made += 1
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Ref, (self.target,)
+    def __getstate__(self) -> tuple[object, bool, bool]:
+        return self.target, self.copied, self.shared
+
+    def __setstate__(self, state: tuple[object, bool, bool]) -> None:
+        (self.target, self.copied, self.shared), self._fingerprint = state, None
+        Ref.made += 1
 
     def __repr__(self) -> str:
         return f"<Ref {id(self.target):x}>"

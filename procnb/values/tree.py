@@ -10,7 +10,6 @@ from typing import Any, ClassVar, TypeAlias
 from procnb.values.objects import Ref
 
 Tree: TypeAlias = Any
-_LONG = 200_000  # characters, which take a few milliseconds to decode
 ATOMS = frozenset({str, int, float, bool, type(None)})
 
 
@@ -88,7 +87,6 @@ def encoder(on_ref: Callable[[Ref], Tree] = Ref.describe) -> Callable[[Tree], st
 def loads(text: str, pinned: Mapping[str, Ref] | None = None) -> Tree:
     """JSON text as a tree. `pinned` gives back the objects that an in-memory timeline holds by reference."""
     if not pinned:
-        # Other threads get the GIL only while Python code runs, such as a hook.
-        return json.loads(text, object_hook=(lambda o: o) if len(text) > _LONG else None)
+        return json.loads(text)
     refs = pinned
     return json.loads(text, object_hook=lambda o: refs.get(str(o.get("pin")), o) if o.get("$") == "object" else o)

@@ -6,14 +6,14 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from procnb.engine.snapshot.public import asking_jobs, pause_id
 from procnb.errors import InvalidState, NotFound
+from procnb.inspect.live import LiveRun
 from procnb.render import forms
 from procnb.runtime.run import Run
 from procnb.timeline.stores.base import Row
 from procnb.values import Tree, freeze, thaw
 from procnb.views.focus import Focus, breaks_at, key_of
-from procnb.views.reading import Reading
+from procnb.views.frames import StoredFrame
 from procnb.views.script import literal, variable
 
 # Looking
@@ -22,8 +22,8 @@ from procnb.views.script import literal, variable
 def choose(focus: Focus, row: Row | None) -> None:
     """Select an entry. The branch in view stays, if the entry is on the way to its head."""
     if row is not None:
-        reading = Reading(focus)
-        if not any(span.branch == row.branch and row.seq <= span.last for span in reading.lineage):
+        frame = StoredFrame(focus)
+        if not any(span.branch == row.branch and row.seq <= span.last for span in frame.lineage):
             focus.branch = row.branch
     focus.entry, focus.editing = row, None
     focus.offsets = {name: offset for name, offset in focus.offsets.items() if name == "threads"}
@@ -39,20 +39,20 @@ def look(focus: Focus, named: str | None, chosen: str | None) -> None:
 
 
 def scrub(focus: Focus, _: Any, at: str) -> None:
-    for row in focus.reader().rows(spans=Reading(focus).lineage, limit=1, offset=max(0, int(at) - 1)):
+    for row in focus.reader().rows(spans=StoredFrame(focus).lineage, limit=1, offset=max(0, int(at) - 1)):
         choose(focus, row)
 
 
 def nudge(focus: Focus, by: int, _: Any) -> None:
-    reading = Reading(focus)
-    if reading.selected is None:
+    frame = StoredFrame(focus)
+    if frame.selected is None:
         return
     if by < 0:
-        spans = reading.index.lineage(reading.selected)
-        choose(focus, reading.reader.rows(spans=spans, newest_first=True, limit=2)[-1])
+        spans = frame.index.lineage(frame.selected)
+        choose(focus, frame.thread.reader.rows(spans=spans, newest_first=True, limit=2)[-1])
     else:
-        ahead = [span._replace(first=reading.selected.seq + 1) for span in reading.lineage]
-        choose(focus, next(iter(reading.reader.rows(spans=ahead, limit=1)), None))
+        ahead = [span._replace(first=frame.selected.seq + 1) for span in frame.lineage]
+        choose(focus, next(iter(frame.thread.reader.rows(spans=ahead, limit=1)), None))
 
 
 def step(focus: Focus, path: str | None, _: Any) -> None:
@@ -84,15 +84,15 @@ def fold(focus: Focus, change: tuple[list[Any], int], _: Any) -> None:
 
 
 def edit(focus: Focus, address: list[Any] | None, _: Any) -> None:
-    if address and focus.scene:
-        focus.entry = focus.scene.row  # the head may move on while they type
+    if address and focus.loaded:
+        focus.entry = focus.loaded.row  # the head may move on while they type
     focus.editing = tuple(address) if address else None
 
 
 def compare(focus: Focus, _: Any, id: str | None) -> None:
     focus.compared = focus.reader().row(str(id)) if id else None
-    if focus.compared and focus.scene and focus.thread and focus.compared.id != focus.scene.row.id:
-        focus.script.lines.append(f"{_thread_name(focus)}.diff({focus.compared.id!r}, {focus.scene.row.id!r})")
+    if focus.compared and focus.loaded and focus.thread and focus.compared.id != focus.loaded.row.id:
+        focus.script.lines.append(f"{_thread_name(focus)}.diff({focus.compared.id!r}, {focus.loaded.row.id!r})")
 
 
 def open_thread(focus: Focus, name: str | None, _: Any) -> None:
@@ -144,17 +144,17 @@ def rerun_failed(focus: Focus, key: str, _: Any) -> None:
 
 
 def fork_edited(focus: Focus, address: list[Any], filled: dict[str, str]) -> None:
-    scene, (root, key, *path) = focus.scene, address
-    assert scene
+    loaded, (root, key, *path) = focus.loaded, address
+    assert loaded and loaded.state
     if root == "inputs":
-        old = next(one for one in scene.record["activations"][::-1] if one["step"] == scene.row.step)["inputs"][key]
+        old = next(one for one in loaded.record.activations[::-1] if one.step == loaded.row.step).inputs[key]
     else:
-        old = scene.tree["context"][key] if root == "context" else scene.tree["step_states"][key]["state"]
+        old = (loaded.state.context if root == "context" else loaded.state.states)[key]
     edited: Any = {key: thaw(_replaced(old, path, filled["text"]))}
     if root == "inputs":
-        _branch_off(focus, "rerun", scene.row.step, at=scene.row.id, inputs=edited)
+        _branch_off(focus, "rerun", loaded.row.step, at=loaded.row.id, inputs=edited)
         return
-    _branch_off(focus, "fork", "edited", at=scene.row.id, **{"context" if root == "context" else "states": edited})
+    _branch_off(focus, "fork", "edited", at=loaded.row.id, **{"context" if root == "context" else "states": edited})
     lines, whole = focus.script.lines, literal(edited[key])
     if path and len(whole) > 200:  # say what changed, not all that did not
         source = f"context[{key!r}]" if root == "context" else f"step_states[{key!r}].state"
@@ -163,7 +163,7 @@ def fork_edited(focus: Focus, address: list[Any], filled: dict[str, str]) -> Non
             target += f".{part}" if type(leaf) is dict and "$" in leaf else f"[{part!r}]"
             leaf = leaf[part]
         forked = lines.pop().replace(whole, "value")
-        lines.append(f"value = {_thread_name(focus)}.load({scene.row.id!r}).data.{source}")
+        lines.append(f"value = {_thread_name(focus)}.load({loaded.row.id!r}).data.{source}")
         lines.extend([f"{target} = {literal(thaw(_replaced(leaf, [], filled['text'])))}", forked])
 
 
@@ -197,16 +197,16 @@ def _control(method: str) -> Callable[[Focus, str, Any], None]:
 
 def resume(focus: Focus, names: tuple[str, str], filled: dict[str, str]) -> None:
     run = _run(focus, names[0])
-    asking = {pause_id(id, job["resumes"]): job for id, job in asking_jobs(run._driver.now()[0])}
-    if job := asking.get(names[1]):  # else it is the second of a double click
+    asking = {question.id: question for question in LiveRun(run).state().questions}
+    if question := asking.get(names[1]):  # else it is the second of a double click
         which = {"pause": names[1]} if len(asking) > 1 else {}
-        focus.script.call(run, "resume", forms.answer(job["pause"]["expects"], filled), **which)
+        focus.script.call(run, "resume", forms.answer(question.form, filled), **which)
         focus.entry = None
 
 
 def send(focus: Focus, key: str, filled: dict[str, str]) -> None:
     run = _run(focus, key)
-    event = run._driver.state.root.flow.externals[int(filled["event"])]
+    event = LiveRun(run).externals[int(filled["event"])]
     if not focus.script.call(run, "send", event, forms.json_or_text(filled["data"]) if filled["data"] else None):
         raise InvalidState("The run has ended, so nothing was sent.")
     focus.sent += 1
@@ -214,7 +214,7 @@ def send(focus: Focus, key: str, filled: dict[str, str]) -> None:
 
 def toggle_breakpoint(focus: Focus, path: str, _: Any) -> None:
     run = focus.run
-    if run is None or run._driver.state.ended:
+    if run is None or not LiveRun(run).alive:
         raise InvalidState("No run is alive on this branch. Fork first, or start with breakpoints=.")
     focus.script.call(run, "set_breakpoint", path, **({"on": False} if breaks_at(run, path) else {}))
 

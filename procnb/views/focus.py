@@ -5,26 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from procnb.builder.runnable import Runnable
-from procnb.engine.snapshot.shape import Shape, shape_of
+from procnb.engine.snapshot.shape import Shape
+from procnb.inspect.live import LiveRun
+from procnb.inspect.records import LoadedEntry
+from procnb.inspect.stored import StoredThread
+from procnb.render.timing import Bar
 from procnb.render.values import Address, Folds
 from procnb.runtime.run import Run, runs
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Row
 from procnb.timeline.thread import Thread
 from procnb.timeline.timeline import Timeline
-from procnb.values import Tree
 from procnb.views.script import Script
-
-
-@dataclass(frozen=True)
-class Scene:
-    """A stored entry, loaded."""
-
-    row: Row
-    tree: Tree
-    before: Tree  # its parent's tree, or MISSING
-    record: Tree
-    shape: Shape | None  # None for an entry that no run made
 
 
 @dataclass
@@ -38,7 +30,7 @@ class Focus:
     entry: Row | None = None  # None follows the branch's head
     step: str | None = None
     compared: Row | None = None
-    scene: Scene | None = None  # of `entry`, else of the head
+    loaded: LoadedEntry | None = None  # of `entry`, else of the head
 
     filters: dict[str, str] = field(default_factory=dict)
     offsets: dict[str, int] = field(default_factory=dict)  # of each paged list; one that is absent finds the selection
@@ -49,7 +41,7 @@ class Focus:
     branch_names: list[str] = field(default_factory=list)
     current_branch: str = "main"
     sent: int = 0
-    timings: dict[str, list[Tree]] = field(default_factory=dict)  # of the entries in the chart, by id
+    bars: dict[str, list[Bar]] = field(default_factory=dict)  # of the entries in the chart, by id
     script: Script = field(default_factory=Script)
 
     @property
@@ -63,29 +55,27 @@ class Focus:
     @property
     def run(self) -> Run | None:
         """The run on the branch in view."""
-        if self.branch is None and self.runs and not self.runs[0]._driver.state.ended:
+        if self.branch is None and self.runs and LiveRun(self.runs[0]).alive:
             return self.runs[0]
         found = [run for run in self.family() if run.branch == self.viewed_branch]
-        return next((run for run in found if not run._driver.state.ended), found[-1] if found else None)
+        return next((run for run in found if LiveRun(run).alive), found[-1] if found else None)
 
     @property
     def forker(self) -> Run | None:
         """A run whose code a fork can use."""
         return self.run or next(iter(self.family()), None)
 
+    @property
+    def shape(self) -> Shape | None:
+        run = self.run
+        return self.loaded.shape if self.loaded else LiveRun(run).shape if run else None
+
     def reader(self) -> Reader:
         assert self.thread
-        return self.thread._queue.reader(self.thread.name)
+        return StoredThread(self.thread).reader
 
     def folds(self, *, can_edit: bool = False) -> Folds:
         return Folds(self.levels, can_edit, self.editing, self.errors.get("editor"))
-
-
-def shape_of_run(run: Run) -> Shape:
-    known: dict[str, Shape] = vars(run)
-    if "_shape" not in known:
-        known["_shape"] = shape_of(run._driver.state.root.flow)
-    return known["_shape"]
 
 
 def key_of(run: Run) -> str:

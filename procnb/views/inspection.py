@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from procnb.engine.snapshot.loading import drawn_as
 from procnb.engine.snapshot.public import is_run
+from procnb.engine.snapshot.reading import RunState
+from procnb.inspect.live import LiveRun
+from procnb.inspect.records import Activation, LoadedEntry
+from procnb.inspect.stored import step_filter
 from procnb.render import activations, comparison
 from procnb.render.activations import part
 from procnb.render.history import clock_time, reason, tone
@@ -26,37 +30,36 @@ from procnb.render.values import Folds, items, summary, value
 from procnb.timeline.index import ref_of
 from procnb.timeline.stores.base import Row, Span
 from procnb.values import MISSING, Tree, child_path, differences, loads, readable
-from procnb.views.focus import Scene, breaks_at
-from procnb.views.reading import Reading, shape_in_view, step_filter
+from procnb.views.focus import breaks_at
+from procnb.views.frames import StoredFrame
 
 RECENT = 300  # entries of each side that a comparison searches for results and code
 
 
-def inspector(reading: Reading) -> Html:
-    focus, scene, run = reading.focus, reading.focus.scene, reading.focus.run
-    if focus.thread is None or not (scene or run):
+def inspector(frame: StoredFrame) -> Html:
+    focus, loaded, run = frame.focus, frame.focus.loaded, frame.focus.run
+    if focus.thread is None or not (loaded or run):
         return Html()
-    folds, of_step = focus.folds(can_edit=bool(scene and scene.shape and focus.forker)), _step(reading)
-    if scene is None:
+    folds, of_step = focus.folds(can_edit=bool(loaded and loaded.shape and focus.forker)), _step(frame)
+    if loaded is None:
         assert run
         return section(
             "Inspector",
             of_step,
-            h("div.parts", _state(run._driver.now()[0], MISSING, folds)),
+            h("div.parts", _state(LiveRun(run).state(), None, folds)),
             tools=h("span.hint", "live"),
         )
-    row, parts = scene.row, []
-    records = scene.record.get("activations", ())
-    for number, record in list(enumerate(records))[-3:]:
-        editable = record["step"] == row.step and row.outcome is not None
-        parts.append(activations.details(record, number, reading.reader.text(record.get("source")), folds, editable))
-    parts.append(activations.traffic(scene.record, folds))
+    row, parts = loaded.row, []
+    for number, record in list(enumerate(loaded.record.activations))[-3:]:
+        editable = record.step == row.step and row.outcome is not None
+        parts.append(activations.details(record, number, frame.thread.reader.text(record.source), folds, editable))
+    parts.append(activations.traffic(loaded.record, folds))
     if meta := loads(row.meta):
         parts.append(part("Meta", value(meta, ("meta",), folds)))
     state = (
-        _state(scene.tree, scene.before, folds)
-        if is_run(scene.tree)
-        else part("Data", value(scene.tree, ("data",), folds, scene.before))
+        _state(loaded.state, RunState(loaded.before) if is_run(loaded.before) else None, folds)
+        if loaded.state
+        else part("Data", value(loaded.tree, ("data",), folds, loaded.before))
     )
     title = h(
         "span.row",
@@ -66,39 +69,35 @@ def inspector(reading: Reading) -> Html:
     )
     columns = h("div.halves", any(parts) and h("div.parts", parts), bool(state) and h("div.parts", state))
     return section(
-        "Inspector", of_step, _actions(reading, scene), problem(focus.errors.get("inspector")), columns, tools=title
+        "Inspector", of_step, _actions(frame, loaded), problem(focus.errors.get("inspector")), columns, tools=title
     )
 
 
-def _state(tree: Tree, before: Tree, folds: Folds) -> Html:
-    def states(snapshot: Tree) -> dict[str, Tree]:
-        return {path: saved["state"] for path, saved in snapshot["step_states"].items() if saved["state"] is not None}
+def _state(now: RunState, before: RunState | None, folds: Folds) -> Html:
+    def states(state: RunState) -> dict[str, Tree]:
+        return {path: tree for path, tree in state.states.items() if tree is not None}
 
-    compared, shown = is_run(before), readable(tree)
-    context = items(tree["context"], before["context"] if compared else None, ("context",), folds, True)
+    context = items(now.context, before and before.context, ("context",), folds, True)
+    asks = enumerate(now.questions[:5])
     return join(
-        part("Context", context if tree["context"] or (compared and before["context"]) else h("span.hint", "empty")),
-        bool(states(tree))
-        and part("States", items(states(tree), states(before) if compared else None, ("states",), folds, True)),
-        bool(shown["unconsumed"]) and part("Waiting", items(shown["unconsumed"], None, ("waiting",), folds)),
-        [
-            part("Asks", items({pause["step"]: pause["reason"]}, None, ("asks", i), folds))
-            for i, pause in enumerate(shown["pauses"][:5])
-        ],
-        tree["status"] == "completed" and part("Last result", value(tree["result"], ("outcome",), folds)),
+        part("Context", context if now.context or (before and before.context) else h("span.hint", "empty")),
+        bool(states(now)) and part("States", items(states(now), before and states(before), ("states",), folds, True)),
+        bool(now.unconsumed) and part("Waiting", items(now.unconsumed, None, ("waiting",), folds)),
+        [part("Asks", items({one.step: one.reason}, None, ("asks", i), folds)) for i, one in asks],
+        now.status == "completed" and part("Last result", value(now.result, ("outcome",), folds)),
     )
 
 
-def _actions(reading: Reading, scene: Scene) -> Html:
-    focus, row, index = reading.focus, scene.row, reading.index
-    can_fork = bool(scene.shape and focus.forker)
+def _actions(frame: StoredFrame, loaded: LoadedEntry) -> Html:
+    focus, row, index = frame.focus, loaded.row, frame.index
+    can_fork = bool(loaded.shape and focus.forker)
     why = None if can_fork else "Needs the flow's code: use flow.restore(entry)."
     heads = [(line.tip.id, cut(name, 30)) for name, line in index.lines.items() if line.tip and line.tip.id != row.id]
     others = [("", "Compare with…"), *([(row.parent_id, "its parent")] if row.parent_id else []), *heads[-200:]]
     branch = focus.viewed_branch
     return h(
         "div.row.actions",
-        scene.shape is not None
+        loaded.shape is not None
         and button("Fork here", "fork", row.id, kind="primary", disabled=not can_fork, title=why),
         row.outcome is not None and button("Rerun this step", "rerun", row.id, disabled=not can_fork, title=why),
         select("Compare with", "compare", [*others, (row.id, "the next entry I select")], ""),
@@ -119,27 +118,27 @@ def _actions(reading: Reading, scene: Scene) -> Html:
     )
 
 
-def _step(reading: Reading) -> Html | None:
+def _step(frame: StoredFrame) -> Html | None:
     """The chosen step's activations, along the branch in view."""
-    focus, run = reading.focus, reading.focus.run
+    focus, run = frame.focus, frame.focus.run
     if focus.step is None:
         return None
-    where = step_filter(focus.step, shape_in_view(focus))
+    where = step_filter(focus.step, focus.shape)
     room = focus.folds().room(("step",), 5)
-    rows = reading.reader.rows(spans=reading.lineage, newest_first=True, limit=4 * room, heavy=True, **where)
+    rows = frame.thread.records(spans=frame.lineage, newest_first=True, limit=4 * room, **where)
     found = [
         (row, record)
-        for row in rows
-        for record in reading.reader.record(row).get("activations", ())[::-1]
-        if f"{drawn_as(record['step'])}/".startswith(f"{focus.step}/")
+        for row, whole in rows
+        for record in whole.activations[::-1]
+        if f"{drawn_as(record.step)}/".startswith(f"{focus.step}/")
     ]
     listed = [
         h(
             "button.knot",
             h("span.hint", f"#{row.version}"),
-            badge(record["status"]),
-            h("span.words", ", ".join(map(summary, record["inputs"].values())), " → ", _ending(record)),
-            h("span.hint", duration(record["duration_ms"])),
+            badge(record.status),
+            h("span.words", ", ".join(map(summary, record.inputs.values())), " → ", _ending(record)),
+            h("span.hint", duration(record.duration_ms)),
             type="button",
             aria_current=bool(focus.entry and focus.entry.id == row.id) and "true",
             **act("entry", row.id),
@@ -147,7 +146,7 @@ def _step(reading: Reading) -> Html | None:
         for row, record in found[:room]
     ]
     toggle = None
-    if run and not run._driver.state.ended:
+    if run and LiveRun(run).alive:
         label = "Remove breakpoint" if breaks_at(run, focus.step) else "Set breakpoint"
         toggle = button(label, "toggle_breakpoint", focus.step, title="Or double-click its node")
     head = h(
@@ -159,30 +158,30 @@ def _step(reading: Reading) -> Html | None:
     return h("div.of-step", head, listed or h("div.hint", "None on this branch yet."), more)
 
 
-def _ending(record: Tree) -> str:
-    if "error" in record:
-        return str(record["error"]["type"])
-    return summary(record["result"]) if record["status"] == "done" else str(record["status"])
+def _ending(record: Activation) -> str:
+    if record.error:
+        return record.error.type
+    return summary(record.result) if record.status == "done" else record.status
 
 
-def compare(reading: Reading) -> Html:
-    focus, scene = reading.focus, reading.focus.scene
+def compare(frame: StoredFrame) -> Html:
+    focus, loaded = frame.focus, frame.focus.loaded
     if focus.compared is None:
         return Html()
     close, other = link("Close", "compare", None, aria_label="Close the comparison"), focus.compared
-    if scene is None or scene.row.id == other.id:
+    if loaded is None or loaded.row.id == other.id:
         return section(
             "Compare",
             h("div.empty", f"Select another entry to compare with {other.branch} #{other.version}."),
             tools=close,
         )
-    reader, folds = reading.reader, focus.folds()
-    sides = [reading.index.lineage(ref_of(row)) for row in (other, scene.row)]
+    reader, folds = frame.thread.reader, focus.folds()
+    sides = [frame.index.lineage(ref_of(row)) for row in (other, loaded.row)]
     reach = {span.branch: span.last for span in sides[1]}
     shared = next((min(span.last, reach[span.branch]) for span in sides[0] if span.branch in reach), 0)
-    parted = [_parted(row, other, scene.row) for row in reader.rows(seqs=[shared])] or "They share no entry."
-    (old_results, old_code), (new_results, new_code) = (_latest(reading, spans) for spans in sides)
-    rows = comparison.values(differences(_compared(reader.tree(other)), _compared(scene.tree)), "state", folds)
+    parted = [_parted(row, other, loaded.row) for row in reader.rows(seqs=[shared])] or "They share no entry."
+    (old_results, old_code), (new_results, new_code) = (_latest(frame, spans) for spans in sides)
+    rows = comparison.values(differences(_compared(reader.tree(other)), _compared(loaded.tree)), "state", folds)
     results = (
         found
         for step in old_results
@@ -193,7 +192,7 @@ def compare(reading: Reading) -> Html:
     for key in old_code:
         if new_code.get(key, old_code[key]) != old_code[key]:
             rows.append(comparison.code(key, reader.text(old_code[key]) or "", reader.text(new_code[key]) or ""))
-    names = [link(f"{row.branch} #{row.version}", "entry", row.id) for row in (other, scene.row)]
+    names = [link(f"{row.branch} #{row.version}", "entry", row.id) for row in (other, loaded.row)]
     head = h("div.pair.heads", h("div.path"), [h("div.side", name) for name in names])
     return section("Compare", h("div.pad", parted), head, rows or h("div.empty", "No value differs."), tools=close)
 
@@ -213,17 +212,16 @@ def _compared(tree: Tree) -> Tree:
         return tree
     shown = readable(tree)
     keys = "context", "result", "status", "error", "pauses", "unconsumed", "step_states"
-    return {key: shown[key] for key in keys if key != "result" or tree["status"] == "completed"}
+    return {key: shown[key] for key in keys if key != "result" or shown["status"] == "completed"}
 
 
-def _latest(reading: Reading, spans: list[Span]) -> tuple[dict[str, Tree], dict[str, str]]:
+def _latest(frame: StoredFrame, spans: list[Span]) -> tuple[dict[str, Tree], dict[str, str]]:
     """Each step's newest result, and the hash of its newest code."""
     results, code = {}, {}
-    for row in reading.reader.rows(spans=spans, newest_first=True, limit=RECENT, heavy=True)[::-1]:
-        for record in reading.reader.record(row).get("activations", ()):
-            item = record["id"].removesuffix("]").rpartition("[")[2] if record["id"].endswith("]") else ""
-            if record["status"] == "done":
-                results[child_path(record["step"], int(item)) if item else record["step"]] = record["result"]
-            if "source" in record:
-                code[drawn_as(record["step"]) + (" (on_resume)" if "answer" in record else "")] = record["source"]
+    for _, record in frame.thread.records(spans=spans, newest_first=True, limit=RECENT)[::-1]:
+        for one in record.activations:
+            if one.status == "done":
+                results[one.step if one.item is None else child_path(one.step, one.item)] = one.result
+            if one.source:
+                code[drawn_as(one.step) + ("" if one.answer is MISSING else " (on_resume)")] = one.source
     return results, code

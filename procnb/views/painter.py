@@ -8,11 +8,9 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from procnb.turns import turn
-
 _log = logging.getLogger("procnb")
-REST = 12  # after a job, the thread rests this many times as long as the job worked
-LONGEST_REST = 2.0  # seconds; also its longest wait for a turn
+REST = 12  # after a job, the thread rests this many times as long as the job worked, to leave the GIL to the run
+LONGEST_REST = 2.0  # seconds
 
 
 class Painter:
@@ -56,8 +54,7 @@ class Painter:
             with self._lock:
                 due, self._due = self._due, {}
             while due:
-                with turn(LONGEST_REST, self._hurried.is_set):
-                    self._do(due.popitem()[0])
+                self._do(due.popitem()[0])
             self._hurried.wait(min(LONGEST_REST, max(self._interval, REST * (time.thread_time() - began))))
 
     @staticmethod

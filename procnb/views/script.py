@@ -10,6 +10,7 @@ import sys
 from collections import deque
 from typing import Any
 
+from procnb.inspect.live import LiveRun
 from procnb.runtime.run import Run
 
 
@@ -40,7 +41,7 @@ class Script:
         if name := self._names.get(run) or variable(run):
             return name
         # No variable holds it, so the cell makes one like it from a run that has a name.
-        relative, entry = self.relative(run), run._driver.recorder.writer.last_id
+        relative, entry = self.relative(run), LiveRun(run).last_entry
         if relative is None or entry is None:
             return "run"
         return self.bind(run, f"await {relative}.fork({run.branch!r}, at={entry!r})")

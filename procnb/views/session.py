@@ -9,19 +9,20 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
 
-from procnb.builder.process import Process
+from procnb.builder.process import Process, watchers_of
 from procnb.builder.runnable import Runnable
 from procnb.errors import ProcnbError, TimelineError
+from procnb.inspect.live import LiveRun
 from procnb.runtime.run import Run
+from procnb.timeline.access import queue_of
 from procnb.timeline.thread import Thread
 from procnb.timeline.timeline import Timeline
 from procnb.views import actions, inspection, live_panels, painter, stored_panels
 from procnb.views.focus import Focus
-from procnb.views.live_panels import Moment
-from procnb.views.reading import Reading
+from procnb.views.frames import LiveFrame, StoredFrame
 from procnb.watching import Watchers
 
-STORED: dict[str, Callable[[Reading], str]] = {
+STORED: dict[str, Callable[[StoredFrame], str]] = {
     panel.__name__: panel
     for panel in (
         *(stored_panels.threads, stored_panels.slider, stored_panels.history, stored_panels.branches),
@@ -55,7 +56,7 @@ def _focus_on(subject: Runnable | Run | Thread | Timeline) -> Focus:
     return Focus(thread=subject) if isinstance(subject, Thread) else Focus(timeline=subject)
 
 
-class _Relay:
+class _Listener:
     def __init__(self, touched: Callable[[], None]) -> None:
         self.touched = touched
 
@@ -66,9 +67,9 @@ class Session:
         self.screens: list[Screen] = []  # those that may be on a page
         self.default: Any = None  # the widget that displaying the object shows
         self._live_lock, self.store_lock = threading.RLock(), threading.RLock()
-        self._on_run = _Relay(partial(painter.live.soon, partial(self._as_cell, self.paint_live)))
-        self._on_store = _Relay(partial(painter.stored.soon, partial(self._as_cell, self.paint_stored)))
-        self._heard: list[tuple[Watchers, _Relay]] = []
+        self._on_run = _Listener(partial(painter.live.soon, partial(self._as_cell, self.paint_live)))
+        self._on_store = _Listener(partial(painter.stored.soon, partial(self._as_cell, self.paint_stored)))
+        self._heard: list[tuple[Watchers, _Listener]] = []
         self._status: object = None
         self._cell = contextvars.copy_context()
 
@@ -92,9 +93,9 @@ class Session:
     def paint_live(self) -> None:
         with self._live_lock:
             self._listen()
-            moment = Moment(self.focus)
-            self._show({name: live_panels.PANELS[name](moment) for name in self._wanted(live_panels.PANELS)})
-            status = moment.run and (moment.run, moment.run.status)
+            frame = LiveFrame(self.focus)
+            self._show({name: live_panels.PANELS[name](frame) for name in self._wanted(live_panels.PANELS)})
+            status = frame.run and (frame.run, frame.run.status)
             if status != self._status:
                 self._status = status
                 self._on_store.touched()
@@ -104,10 +105,10 @@ class Session:
         if focus.process is not None or not self.screens:
             return
         with self.store_lock:
-            reading, panels = Reading(focus), {}
+            frame, panels = StoredFrame(focus), {}
             try:
-                self.catch_up(reading)
-                panels = {name: STORED[name](reading) for name in self._wanted(STORED)}
+                self.catch_up(frame)
+                panels = {name: STORED[name](frame) for name in self._wanted(STORED)}
                 focus.errors.pop("store", None)
             except ProcnbError as error:
                 focus.errors["store"] = str(error)
@@ -115,20 +116,20 @@ class Session:
             self._show(panels)
         self._on_run.touched()
 
-    def catch_up(self, reading: Reading) -> None:
+    def catch_up(self, frame: StoredFrame) -> None:
         focus, run = self.focus, self.focus.run
         if focus.thread is None:
             return
-        queue = focus.thread._queue
+        queue = queue_of(focus.thread)
         if queue.waiting and not queue.trouble and not (run and run.status == "running"):
             with suppress(TimelineError):  # it shows as the queue's trouble
                 queue.flush()
-        reading.load_scene()
+        frame.load_selected()
 
     def act(self, name: str, argument: Any, value: Any) -> None:
         """Take a click, on whichever thread the kernel delivers it."""
-        if name in actions.IMMEDIATE:
-            painter.live.now(partial(self._as_cell, self._do, actions.IMMEDIATE[name], name, argument, value))
+        if name in actions.IMMEDIATE:  # here and now, since a painter may be busy with a layout or a slow store
+            self._do(actions.IMMEDIATE[name], name, argument, value)
         elif name in actions.STORED:
             action = self._with_store(actions.STORED[name])
             painter.stored.now(partial(self._as_cell, self._do, action, name, argument, value))
@@ -147,10 +148,11 @@ class Session:
         except Exception as error:  # a step's init or a user's validator may raise anything
             known = isinstance(error, (ProcnbError, ValueError))
             self.focus.errors[actions.place_of_error(name, argument)] = str(error) if known else repr(error)
-        self._listen()
         self._on_store.touched()
         self._on_run.touched()
-        (painter.stored if name in actions.IMMEDIATE else painter.live).now(lambda: None)
+        painter.live.now(lambda: None)
+        if name in actions.IMMEDIATE:
+            painter.stored.now(lambda: None)
 
     def _wanted(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if any(name in screen._panels for screen in self.screens)]
@@ -163,19 +165,19 @@ class Session:
         """Hear from what is in view, and from nothing once no view is left."""
         focus, run, wanted = self.focus, self.focus.run, []
         if isinstance(focus.process, Process):
-            wanted.append((focus.process._watchers, self._on_run))
+            wanted.append((watchers_of(focus.process), self._on_run))
         if source := focus.thread or focus.timeline:
-            wanted.append((source._queue.watchers, self._on_store))
+            wanted.append((queue_of(source).watchers, self._on_store))
         if run:
-            wanted.append((run._driver.subscribers.watchers, self._on_run))
+            wanted.append((LiveRun(run).watchers, self._on_run))
             if self._wanted(["output"]):
-                wanted.append((run._driver.subscribers.shows_prints, self._on_run))
+                wanted.append((LiveRun(run).print_watchers, self._on_run))
         with self._live_lock:
             wanted = wanted if self.screens else []
             if wanted != self._heard:
-                for watchers, relay in self._heard:
-                    if (watchers, relay) not in wanted:
-                        watchers.discard(relay)
-                for watchers, relay in wanted:
-                    watchers.add(relay)
+                for watchers, listener in self._heard:
+                    if (watchers, listener) not in wanted:
+                        watchers.discard(listener)
+                for watchers, listener in wanted:
+                    watchers.add(listener)
                 self._heard = wanted

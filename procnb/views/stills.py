@@ -10,31 +10,32 @@ from procnb.render.layout import CannotDraw
 from procnb.render.markup import Html, h
 from procnb.views import live_panels
 from procnb.views.focus import Focus
-from procnb.views.live_panels import Moment
+from procnb.views.frames import LiveFrame
 
 STATIC = Path(__file__).with_name("static")
 _LEFT_OUT = ("marks", "sender", "slider", "script")
 
 
-def css() -> str:
-    return "\n".join(path.read_text(encoding="utf-8") for path in sorted(STATIC.glob("*.css")))
+def joined(kind: str) -> str:
+    """All the css or js files as one, in the order of their names."""
+    return "\n".join(path.read_text(encoding="utf-8") for path in sorted(STATIC.glob(f"*.{kind}")))
 
 
 def bundle(focus: Focus, panels: Mapping[str, str], text: str) -> dict[str, str]:
-    moment, shown = Moment(focus), {name: body for name, body in panels.items() if name not in _LEFT_OUT}
+    frame, shown = LiveFrame(focus), {name: body for name, body in panels.items() if name not in _LEFT_OUT}
     found = {"text/plain": text}
     if "pauses" in shown:
-        shown["pauses"] = live_panels.pauses(moment, static=True)
+        shown["pauses"] = live_panels.pauses(frame, static=True)
     if "canvas" in shown:
-        shown["canvas"] = live_panels.canvas(moment, static=True)
+        shown["canvas"] = live_panels.canvas(frame, static=True)
         try:
-            if moment.diagram:
-                found["image/svg+xml"] = graph.svg(moment.diagram, moment.marks)
+            if frame.diagram:
+                found["image/svg+xml"] = graph.svg(frame.diagram, frame.marks)
         except CannotDraw:
             pass  # the HTML says why
     body = h("div.panels", [h("div.panel", Html(part), data_panel=name) for name, part in shown.items() if part])
     # The last two classes keep MathJax away from a user's dollar signs.
     found["text/html"] = (
-        f'<style>{css()}</style><div class="pn-root pn-still tex2jax_ignore mathjax_ignore">{body}</div>'
+        f'<style>{joined("css")}</style><div class="pn-root pn-still tex2jax_ignore mathjax_ignore">{body}</div>'
     )
     return found

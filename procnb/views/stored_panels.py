@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
+from procnb.inspect.live import LiveRun
+from procnb.inspect.stored import step_filter, step_paths
 from procnb.render import branches as tree
 from procnb.render import history as table
 from procnb.render import timing as lanes
 from procnb.render.markup import Html, act, badge, counted, cut, h, join, link, section, select
+from procnb.timeline.access import queue_of
 from procnb.timeline.index import Index
 from procnb.timeline.stores.base import LAST, Row, Span
-from procnb.views.reading import Reading, shape_in_view, step_filter, step_paths
+from procnb.views.frames import StoredFrame
 
 PAGE, THREADS, KNOTS, BARS = 10, 12, 40, 150
 _STATUSES = ("running", "paused", "idle", "completed", "failed", "stopped", "retrying")
@@ -22,11 +25,11 @@ def _search(label: str, name: str, text: str) -> Html:
     )
 
 
-def threads(reading: Reading) -> Html:
-    focus = reading.focus
+def threads(frame: StoredFrame) -> Html:
+    focus = frame.focus
     if focus.timeline is None or focus.thread is not None:
         return Html()
-    queue, text = focus.timeline._queue, focus.filters.get("thread", "")
+    queue, text = queue_of(focus.timeline), focus.filters.get("thread", "")
     heads = queue.store.heads()
     names = sorted(name for name in heads if text.lower() in name.lower())
     offset = min(focus.offsets.get("threads", 0), max(0, len(names) - 1))
@@ -68,28 +71,28 @@ def threads(reading: Reading) -> Html:
     )
 
 
-def slider(reading: Reading) -> Html:
-    focus = reading.focus
-    if focus.thread is None or reading.tip is None:
+def slider(frame: StoredFrame) -> Html:
+    focus = frame.focus
+    if focus.thread is None or frame.tip is None:
         return Html()
-    total = reading.reader.count(spans=reading.lineage)
-    at = reading.reader.count(spans=reading.index.lineage(reading.selected)) if focus.entry else total
+    total = frame.thread.reader.count(spans=frame.lineage)
+    at = frame.thread.reader.count(spans=frame.index.lineage(frame.selected)) if focus.entry else total
     return table.slider(at, total, focus.entry)
 
 
-def history(reading: Reading) -> Html:
-    focus = reading.focus
+def history(frame: StoredFrame) -> Html:
+    focus = frame.focus
     if focus.thread is None:
         return Html()
-    reader, filters, shape = reading.reader, focus.filters, shape_in_view(focus)
+    reader, filters, shape = frame.thread.reader, focus.filters, focus.shape
     where: dict[str, Any] = {"status": filters.get("status") or None, "text": filters.get("text") or None}
     where |= step_filter(focus.step, shape) if focus.step else {}
     branch = filters.get("branch")
     spans = [Span(branch)] if branch else None
-    total = reader.count(spans=spans, **where) if reading.index.lines else 0
+    total = reader.count(spans=spans, **where) if frame.index.lines else 0
     offset = focus.offsets.get("history", 0)
     if "history" not in focus.offsets and focus.entry:
-        newer = [Span(name, focus.entry.seq + 1, LAST) for name in ([branch] if branch else reading.index.lines)]
+        newer = [Span(name, focus.entry.seq + 1, LAST) for name in ([branch] if branch else frame.index.lines)]
         offset = reader.count(spans=newer, **where) // PAGE * PAGE
     offset = min(offset, max(0, total - 1) // PAGE * PAGE)
     rows = reader.rows(spans=spans, newest_first=True, limit=PAGE, offset=offset, **where) if total else []
@@ -100,25 +103,25 @@ def history(reading: Reading) -> Html:
 
     tools = h(
         "div.filters",
-        choice("branch", "All branches", list(reading.index.lines), branch),
+        choice("branch", "All branches", list(frame.index.lines), branch),
         choice("step", "All steps", step_paths(shape), focus.step),
         choice("status", "Any status", list(_STATUSES), filters.get("status")),
         _search("Search the history", "text", filters.get("text", "")),
     )
-    off = bool(focus.runs) and not focus.runs[0]._driver.recorder.on
+    off = bool(focus.runs) and not LiveRun(focus.runs[0]).is_recorded
     nothing = (
-        "No entry matches." if reading.index.lines else "This run has checkpoint='off'." if off else "No entries yet."
+        "No entry matches." if frame.index.lines else "This run has checkpoint='off'." if off else "No entries yet."
     )
     body = table.table(rows, focus.entry and focus.entry.id) if rows else h("div.empty", nothing)
     return section("History", tools, body, tools=table.pager("page_history", offset, len(rows), total, PAGE, "entries"))
 
 
-def branches(reading: Reading) -> Html:
-    focus = reading.focus
-    if focus.thread is None or not reading.index.lines:
+def branches(frame: StoredFrame) -> Html:
+    focus = frame.focus
+    if focus.thread is None or not frame.index.lines:
         return Html()
-    index, mark = reading.index, reading.selected
-    knots = tree.knots(index, _landmarks(reading))
+    index, mark = frame.index, frame.selected
+    knots = tree.knots(index, _landmarks(frame))
     at = next((i for i, knot in enumerate(knots) if knot.row and mark and knot.row.id == mark.id), 0)
     offset = min(focus.offsets.get("branches", at // KNOTS * KNOTS), (len(knots) - 1) // KNOTS * KNOTS)
     window = range(offset, min(len(knots), offset + KNOTS))
@@ -131,18 +134,18 @@ def branches(reading: Reading) -> Html:
     )
 
 
-def _landmarks(reading: Reading) -> list[Row]:
+def _landmarks(frame: StoredFrame) -> list[Row]:
     """The entries that the tree shows; the stretches between them fold."""
-    reader, index, focus = reading.reader, reading.index, reading.focus
+    reader, index, focus = frame.thread.reader, frame.index, frame.focus
     if sum(line.count for line in index.lines.values()) <= 12:
         return reader.rows()
     marks = [
         index.position,
-        reading.selected,
+        frame.selected,
         *(mark for line in index.lines.values() for mark in (line.head, line.fork)),
     ]
     rows = reader.rows(seqs=sorted({mark.seq for mark in marks if mark}))
-    rows += reader.rows(spans=index.lineage(reading.selected), newest_first=True, limit=5)
+    rows += reader.rows(spans=index.lineage(frame.selected), newest_first=True, limit=5)
     notable = reader.rows(notable=True, newest_first=True, limit=200)
     rows += [row for row in notable if table.tone(row) in ("paused", "failed", "stopped")]
     for name, above in list(focus.unfolded)[-20:]:
@@ -156,19 +159,19 @@ def _landmarks(reading: Reading) -> list[Row]:
     return [*found.values(), *(reader.rows(spans=short[:100]) if short else ())]
 
 
-def timing(reading: Reading) -> Html:
-    focus = reading.focus
-    if focus.thread is None or reading.tip is None or shape_in_view(focus) is None:
+def timing(frame: StoredFrame) -> Html:
+    focus = frame.focus
+    if focus.thread is None or frame.tip is None or focus.shape is None:
         return Html()
     if not focus.levels.get(("timing",), 1):
         return section("Timing", tools=link("Show", "fold", [["timing"], 1], aria_label="Show the timing"))
     # The newest stretch, unless the selection lies before it.
-    near = reading.selected and reading.tip.version - reading.selected.version < BARS
-    spans = reading.lineage if near else reading.index.lineage(reading.selected)
-    rows = reading.reader.rows(spans=spans, newest_first=True, limit=BARS)
-    records = reading.timings(rows, BARS)
-    if not records:
+    near = frame.selected and frame.tip.version - frame.selected.version < BARS
+    spans = frame.lineage if near else frame.index.lineage(frame.selected)
+    rows = frame.thread.reader.rows(spans=spans, newest_first=True, limit=BARS)
+    bars = frame.bars(rows, BARS)
+    if not bars:
         return Html()
     hide = link("Hide", "fold", [["timing"], 0], aria_label="Hide the timing")
     partial = rows[-1].parent_id is not None and h("span.hint", f"#{rows[-1].version:,} to #{rows[0].version:,}")
-    return section("Timing", lanes.chart(records, focus.entry and focus.entry.id), tools=h("span.row", partial, hide))
+    return section("Timing", lanes.chart(bars, focus.entry and focus.entry.id), tools=h("span.row", partial, hide))

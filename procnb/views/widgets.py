@@ -10,11 +10,13 @@ import anywidget
 import traitlets
 
 from procnb.errors import InvalidState, hint
+from procnb.inspect.stored import step_paths
 from procnb.runtime.run import Run
+from procnb.timeline.access import reader_of
 from procnb.timeline.entry import Entry
 from procnb.timeline.thread import entry_id
 from procnb.views import actions, stills
-from procnb.views.reading import Reading, shape_in_view, step_paths
+from procnb.views.frames import StoredFrame
 from procnb.views.session import session_of
 
 
@@ -34,8 +36,8 @@ def _panel() -> Any:
 
 
 class View(anywidget.AnyWidget):
-    _esm = "\n".join((stills.STATIC / name).read_text(encoding="utf-8") for name in ("morph.js", "graph.js", "view.js"))
-    _css = stills.css()
+    _esm = stills.joined("js")
+    _css = stills.joined("css")
     _panels: tuple[str, ...] = ()
     _order = traitlets.List(traitlets.Unicode()).tag(sync=True)
     # One trait for each panel, so that a redraw sends only those that changed.
@@ -69,8 +71,8 @@ class View(anywidget.AnyWidget):
         """Select an entry and a step, as clicks would. With no entry, the views follow the newest."""
         focus, name = self._session.focus, getattr(step, "name", step)
         with self._session.store_lock:
-            row = None if entry is None else self._thread()._reader().row(entry_id(entry))
-            if name is not None and name not in (known := step_paths(shape_in_view(focus))):
+            row = None if entry is None else reader_of(self._thread()).row(entry_id(entry))
+            if name is not None and name not in (known := step_paths(focus.shape)):
                 raise ValueError(f"There is no step {name!r}. {hint(name, known, 'steps')}")
             actions.choose(focus, row)
             focus.step = name
@@ -79,9 +81,9 @@ class View(anywidget.AnyWidget):
 
     def compare(self, a: Entry | Run | str, b: Entry | Run | str) -> Self:
         """Show two entries side by side. A run or a branch's name stands for the head of that branch."""
-        focus, reader = self._session.focus, self._thread()._reader()
+        focus, reader = self._session.focus, reader_of(self._thread())
         with self._session.store_lock:
-            lines = Reading(focus).index.lines
+            lines = StoredFrame(focus).index.lines
             names = [one.branch if isinstance(one, Run) else entry_id(one) for one in (a, b)]
             tips = [lines[name].tip if name in lines else None for name in names]
             rows = [reader.row(tip.id if tip else name) for tip, name in zip(tips, names, strict=True)]

@@ -19,6 +19,7 @@ def compare(peer, theirs, ours, per=STEPS, rounds=9):
 def main():
     header("Workload", "procnb", "Peer", "Ratio", "Target")
     compare("Burr", rivals.burr_loop(STEPS), {"Loop, nothing saved": (flows.loop(STEPS), 1.0)}, rounds=21)
+    compare("`async def`", flows.loop(STEPS), {"Loop of plain `def` steps": (flows.loop(STEPS, plain=True), 4)})
     compare("LangGraph", rivals.langgraph_loop(STEPS), {"Loop, saved to a file": (flows.loop(STEPS, "batch"), 0.15)})
     compare(
         "Burr", rivals.burr_loop(STEPS, saved=True), {'Loop, `durability="sync"`': (flows.loop(STEPS, "sync"), 1.5)}

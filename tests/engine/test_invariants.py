@@ -5,14 +5,11 @@ import itertools
 import json
 import random
 from collections import Counter
-from unittest import mock
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from procnb import Pause
-from procnb.engine import scheduling
 from procnb.engine.commands import Dropped, Emitted, Ended, SetTimer, Start
 from procnb.engine.context import Write
 from procnb.engine.explain import explain
@@ -69,8 +66,6 @@ class Bench:
         moves += [lambda job=job: machine.resume(job, next(self.numbers)) for job in state.pauses.values()]
         if self.flow.externals and state.closed_by is None:
             moves.append(lambda: machine.send("outside", next(self.numbers)))
-        if state.backlog:
-            moves.append(machine.proceed)
         if state.held:
             moves += [machine.release, lambda: machine.hold(advance=True)]
         assert moves, "the run has not ended, yet nothing could make it go on"
@@ -115,7 +110,7 @@ class Bench:
     def whole(self):
         state = self.state
         whole = self.journal.whole(self.machine.status, {"last_id": state.last_id})
-        nodes, listed = state.nodes.items(), filter(saving.is_listed, state.work.values())
+        nodes, listed = state.nodes.items(), state.work.values()
         assert whole["step_states"] == {path: {"state": n.state, "activation_count": n.count} for path, n in nodes}
         assert whole["$visits"] == {path: [node.visits, node.failed] for path, node in nodes}
         assert whole["$work"] == {str(work.id): saving.work_tree(work) for work in listed}
@@ -132,14 +127,13 @@ class Bench:
         assert explain(self.state, self.machine.status, 0)
         if self.saved is None or self.rng.random() < 0.6:  # the other policies skip checkpoints
             whole = self.whole()
-            groups, _ = self.journal.changes(whole["status"], whole["$about"])
-            changes = [change for group in groups for change in group]
+            changes, _ = self.journal.changes(whole["status"], whole["$about"])
             self.saved = copy.deepcopy(whole) if self.saved is None else apply(self.saved, copy.deepcopy(changes))
             assert self.saved == whole
             assert self.handed_out[0] == self.handed_out[1], "a snapshot changed afterwards"
             self.handed_out = (whole, changes), copy.deepcopy((whole, changes))
         else:
-            self.rng.choice([self.whole, self.journal.catch_up, int])()  # a view, a wide map's turn, or neither
+            self.rng.choice([self.whole, int])()  # a view may look
 
     def carry_out(self, commands):
         state = self.state
@@ -226,8 +220,6 @@ class Bench:
             assert all(type(work) is Value for work in state.work.values())
         if state.ended in ("failed", "stopped") or state.held or state.blockers or self.rules.max_concurrency:
             return
-        if state.backlog:
-            return
         assert not state.phases["ready"]
         for node in state.nodes.values():
             spec, values = node.spec, [work for work in node.work.values() if type(work) is Value]
@@ -237,15 +229,10 @@ class Bench:
                     assert not (one_round and any(not (value.taken or value.rejected) for value in pair))
 
 
-@pytest.mark.parametrize("batch", range(2))
-@settings(max_examples=300)
+@settings(max_examples=400)
 @given(seed=st.integers(0, 2**32))
-def test_the_invariants_hold_after_every_transition(batch, seed):
-    with (  # in one batch, every map counts as wide
-        mock.patch.object(scheduling, "STARTS_PER_TRANSITION", 2 if batch else 20),
-        mock.patch.object(saving, "LISTED_ITEMS", 0 if batch else 500),
-    ):
-        bench = Bench(random.Random(seed * 2 + batch))
-        for _ in range(60):
-            if not bench.move():
-                break
+def test_the_invariants_hold_after_every_transition(seed):
+    bench = Bench(random.Random(seed))
+    for _ in range(60):
+        if not bench.move():
+            break

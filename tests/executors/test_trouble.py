@@ -166,7 +166,10 @@ def test_a_map_packs_what_its_items_share_once(nb):
         def add(n, ctx):
             return n + used.n + ctx.resources["r"].n + ctx["c"].n
 
-        run = await flow.start(list(range(30)), resources={"r": resource}, context={"c": held})
+        run = flow.start(list(range(30)), resources={"r": resource}, context={"c": held}, breakpoints=[add])
+        Counted.packed = 0  # the context tried to copy it
+        run.release()
+        await run
         assert run.raise_for_status().result == list(range(3, 33))
         assert Counted.packed == 3, Counted.packed
     """)

@@ -270,28 +270,11 @@ def test_a_run_never_hangs_wherever_its_loop_ends(script):
                 await asyncio.sleep(0)
             return run
 
-        usual = gc.get_threshold()
+        usual = gc.get_threshold()  # procnb leaves it alone
         for size, turns in itertools.product([1, 30, 400], [0, 1, 2, 3, 9, 15, 30]):
             assert asyncio.run(start(echo, size, turns)).wait(30).result == [*range(size)]
             run = asyncio.run(start(hang, size, turns))
             run.stop()
             assert run.wait(30).status == "stopped"
             assert gc.get_threshold() == usual
-    """)
-
-
-def test_a_process_forked_by_a_busy_run_collects_garbage_as_usual(script):
-    script("""
-        import gc, os, warnings
-        warnings.simplefilter("ignore", DeprecationWarning)  # about a fork beside threads
-        usual = gc.get_threshold()
-
-        async def work(item):
-            if item == 499:
-                if not (child := os.fork()):
-                    os._exit(gc.get_threshold() != usual)
-                return os.waitpid(child, 0)[1]
-
-        run = Process("map").add_step("work", work, map=True).on_event("start", "work").run([*range(500)])
-        assert run.result[-1] == 0
     """)

@@ -33,30 +33,6 @@ async def test_results_come_in_input_order(kind, items, limit, seconds):
 
 
 @both_kinds
-@pytest.mark.parametrize("together", [False, True], ids=["items end at once", "items wake together"])
-@virtual
-async def test_a_wide_map_leaves_the_loop_turns_for_its_other_work(kind, together):
-    items, all_begun, notes = list(range(600)), asyncio.Event(), []
-
-    async def item(n):
-        if n == items[-1]:
-            all_begun.set()
-        if together:
-            await all_begun.wait()
-        return n
-
-    run = mapping(item, kind).start(items)
-    run.subscribe(notes.append)
-    in_a_turn = []
-    while run.status == "running":
-        await asyncio.sleep(0)
-        in_a_turn.append(sum(note.kind in ("started", "finished") for note in notes))
-        notes.clear()
-    assert run.context["got"] == [items]
-    assert 0 < max(in_a_turn) <= 150
-
-
-@both_kinds
 @virtual
 async def test_a_wide_map_opens_every_pause_at_once(kind):
     run = await mapping(lambda n: Pause("?", data=n), kind).start(list(range(200)))
@@ -101,7 +77,7 @@ async def test_a_wide_map_keeps_every_item_that_returned_before_its_end(kind, en
 
 
 @virtual
-async def test_a_map_too_wide_to_list_its_running_items_is_drawn_forked_and_rerun_like_any():
+async def test_a_wide_map_is_drawn_forked_and_rerun_like_any():
     calls = []
     flow = mapping(lambda n: calls.append(n) or asyncio.sleep(1 if n < 100 else 3, n), "step")
     run = flow.start(list(range(600)))

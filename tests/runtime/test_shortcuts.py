@@ -9,7 +9,6 @@ from collections import OrderedDict
 import pytest
 
 from procnb import Process, Timeline, any_of
-from procnb.runtime import relay
 from procnb.timeline.stores import duckdb_file
 from tests.values.samples import assert_identical
 
@@ -21,27 +20,21 @@ def chain(*functions):
     return flow
 
 
-@pytest.fixture
-def endless_turn(monkeypatch):
-    monkeypatch.setattr(relay, "TURN", math.inf)
-
-
-def test_a_context_variable_set_in_one_step_is_not_seen_by_the_next(endless_turn):
+def test_a_context_variable_set_in_one_step_is_not_seen_by_the_next():
     variable, seen = contextvars.ContextVar("variable", default="clean"), []
 
     async def look():
-        seen.append((variable.get(), asyncio.current_task().get_name()))
+        seen.append(variable.get())
 
     async def soil():
         await look()
         variable.set("soiled")
 
     chain(look, look, soil, look).run().raise_for_status()
-    assert [value for value, _ in seen] == ["clean"] * 4
-    assert seen[1][1] == seen[2][1] != seen[3][1]
+    assert seen == ["clean"] * 4
 
 
-def test_a_step_that_swallows_its_own_cancellation_does_not_pass_it_on(endless_turn):
+def test_a_step_that_swallows_its_own_cancellation_does_not_pass_it_on():
     async def nothing(): ...
 
     async def cancel_itself():
@@ -55,7 +48,7 @@ def test_a_step_that_swallows_its_own_cancellation_does_not_pass_it_on(endless_t
     assert chain(nothing, cancel_itself, count).run().result == 0
 
 
-def test_a_step_cannot_cancel_the_next_through_its_task(endless_turn):
+def test_a_step_cannot_cancel_the_next_through_its_task():
     kept = []
 
     async def nothing(): ...

@@ -1,15 +1,13 @@
-"""The pool that plain steps run on, and how the loop hears of their ends."""
+"""The pool that plain steps run on."""
 
-import asyncio
 import random
 import threading
 import time
-from concurrent.futures import Future
 from contextlib import suppress
 
 import pytest
 
-from procnb.runtime.step import futures, threads
+from procnb.runtime.step import threads
 from procnb.runtime.step.threads import Threads
 
 
@@ -27,23 +25,6 @@ def test_the_pool_grows_to_its_limit_and_queues_the_rest():
 def test_jobs_in_a_row_share_one_thread():
     pool = Threads(4, "test")
     assert len({pool.submit(threading.current_thread).result(10) for _ in range(50)}) == 1
-
-
-def test_few_short_jobs_that_compute_are_under_way_at_once():
-    pool, under_way, waited = Threads(100, "test"), set(), threading.Barrier(100)
-
-    def compute():
-        under_way.add(thread := threading.get_ident())
-        until = time.thread_time() + 0.001
-        while time.thread_time() < until:
-            pass
-        others = len(under_way)
-        under_way.remove(thread)
-        return others
-
-    for job in [pool.submit(waited.wait, 10) for _ in range(100)]:  # so that all its threads are there
-        job.result(10)
-    assert max(job.result(30) for job in [pool.submit(compute) for _ in range(400)]) < 10
 
 
 @pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
@@ -70,26 +51,3 @@ def test_no_job_is_lost_while_idle_threads_leave(monkeypatch):
         thread.join(10)
     assert not any(thread.is_alive() for thread in used)
     assert pool.submit(sum, [1, 2]).result(10) == 3
-
-
-def test_futures_that_end_together_wake_their_waiters_in_order_and_a_few_in_each_turn():
-    async def main():
-        pending, woken = [Future() for _ in range(10 * futures.WAKES_PER_TURN + 1)], []
-
-        async def wait(future):
-            await futures.finished(future)
-            woken.append(future)
-
-        tasks = [asyncio.create_task(wait(future)) for future in pending]
-        await asyncio.sleep(0)
-        for future in pending:
-            future.set_result(None)
-        most = 0
-        for _ in range(20):
-            before = len(woken)
-            await asyncio.sleep(0)
-            most = max(most, len(woken) - before)
-        assert (woken, most) == (pending, futures.WAKES_PER_TURN)
-        await asyncio.gather(*tasks)
-
-    asyncio.run(main())

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from procnb import Pause, Process, Timeline
+from procnb import InvalidState, Pause, Process, Timeline
 
 STEPS = 12
 
@@ -39,7 +39,10 @@ def resume(location, name):
     with Timeline(location, durability="batch" if name == "0" else "sync") as timeline:
         run = counting(name).restore(timeline.thread("t")).wait()
         together()
-        run.resume(0)
+        try:
+            run.resume(0)
+        except InvalidState:
+            return "refused"
         run.wait().raise_for_status()
         return run.branch
 

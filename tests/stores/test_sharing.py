@@ -48,23 +48,16 @@ def test_kernels_create_one_store_at_once_and_lose_nothing(durable_location, ker
     assert {entry.id: entry.data for entry in entries} == expected
 
 
-def test_kernels_that_continue_one_head_get_a_branch_each(durable_location, kernels):
+def test_of_kernels_that_answer_one_pause_only_one_goes_on(durable_location, kernels):
     with Timeline(durable_location) as timeline:
         thread = counting("first").run(timeline=timeline, thread="t").thread
-        paused = thread.latest()
         assert len(timeline.sql("SELECT * FROM branches")) == 1
         branches = kernels("resume", durable_location)
-        assert sorted(branches) == ["main", "main-2", "main-3"]
-        heads = {branch.name: branch.head for branch in thread.branches()}
-        for name, branch in zip(NAMES, branches, strict=True):
-            lineage = thread.lineage(heads[branch])
-            later = lineage[lineage.index(paused) + 1 :]
-            assert {entry.branch for entry in later} == {branch}
-            assert {who for entry in later for who, _ in entry.data.context.get("log", [])} == {name}
-            assert later[-1].data.context["log"] == [[name, n] for n in range(STEPS)]
+        assert sorted(branches) == ["main", "refused", "refused"]
+        assert thread.latest().data.context["log"] == [[NAMES[branches.index("main")], n] for n in range(STEPS)]
         counted = timeline.sql("SELECT count(*) AS n FROM activations WHERE step = 'count' GROUP BY branch")
-        assert list(counted.n) == [STEPS] * len(NAMES)
-        assert kernels("list_branches", durable_location) == [heads] * len(NAMES)
+        assert list(counted.n) == [STEPS]
+        assert kernels("list_branches", durable_location) == [{branch.name: branch.head for branch in thread.branches()}] * len(NAMES)
 
 
 def test_of_rival_commits_exactly_one_is_stored(durable_location):
@@ -76,7 +69,7 @@ def test_of_rival_commits_exactly_one_is_stored(durable_location):
         barrier.wait()
         store.open()
         for seq in range(1, rounds + 1):
-            head = store.heads("t").get("t")
+            head = store.{branch.name: branch.head for branch in thread.branches()}("t").get("t")
             barrier.wait()
             mine = row(seq, id=f"e{seq}by{number}")
             if store.commit(Commit("t", head and head.rev, Head(mine.id, "{}"), [mine])):

@@ -6,6 +6,7 @@ import gc
 import re
 import sys
 import textwrap
+import threading
 import weakref
 
 import nbformat
@@ -13,7 +14,8 @@ import pytest
 from nbconvert import HTMLExporter
 
 from procnb import InvalidState, Pause, Process, Timeline, TimelineError, views
-from procnb.views import actions, reading, showing
+from procnb.views import actions, frames, painter, showing
+from procnb.views.focus import key_of
 from tests.notebooks.course import WIDGET
 from tests.stores.servers import eventually
 from tests.views.shown import html
@@ -157,9 +159,22 @@ def test_the_timing_chart_reads_large_entries_once_and_a_few_at_a_time(monkeypat
         return scan(query)
 
     monkeypatch.setattr(store, "scan", watched)
-    monkeypatch.setattr(reading, "READ_AT_ONCE", 2**20)
+    monkeypatch.setattr(frames, "READ_AT_ONCE", 2**20)
     view = views.Dashboard(run)
     view.select(run.thread.entries()[3])
     assert view._p_timing.count('title="grow: done') == 12
     assert sorted(seq for read in reads for seq in read) == list(range(1, 15))
     assert max(map(len, reads)) == 3
+
+
+def test_stop_does_not_wait_for_a_painter():
+    flow = Process("asks")
+    flow.step(on="start", name="ask")(lambda: Pause("?"))
+    run, busy = flow.run(), threading.Event()
+    view = views.Dashboard(run)
+    for one in (painter.live, painter.stored):
+        one.now(busy.wait)
+    view._heard(None, {"action": "stop", "arg": key_of(run)}, None)
+    status = run.status
+    busy.set()
+    assert status == "stopped"

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import Any
 
 from procnb.engine.context import Log, tree_of
-from procnb.engine.snapshot.saving import is_listed, work_tree
+from procnb.engine.snapshot.saving import work_tree
 from procnb.engine.state import Ending, State
 from procnb.engine.work import Batch, Node, Work
 from procnb.values import MISSING, Change, Tree, changes
@@ -15,8 +14,7 @@ from procnb.values import MISSING, Change, Tree, changes
 class Journal:
     """It keeps a tree for each step and piece of work, and remakes only those that have changed.
 
-    So neither a snapshot nor a checkpoint takes long, however much a run holds, as long as `catch_up` is called often.
-    When it is called has no effect on what is saved.
+    So a checkpoint costs what has changed, however much the run holds.
     """
 
     def __init__(self, state: State) -> None:
@@ -32,10 +30,10 @@ class Journal:
         self._ending: Ending | None = None
         # Since then, by step path or work id: what it was (None if it was not), and the changes from that.
         self._before: dict[str | int, Tree] = {}
-        self._changes: dict[str | int | None, list[Change]] = {None: []}  # None: the rest, which comes first
+        self._changes: dict[str | int, list[Change]] = {}
         self._named: dict[str, str] = {}
 
-    def catch_up(self) -> None:
+    def _catch_up(self) -> None:
         state = self._state
         for path in state.dirty_nodes:
             self._step_changed(path, state.nodes.get(path))
@@ -46,7 +44,7 @@ class Journal:
 
     def whole(self, status: str, about: dict[str, Any]) -> Tree:
         """`about` holds what the machine does not know: the time, the reason, and the like."""
-        self.catch_up()
+        self._catch_up()
         while self._results:
             key, more = self._results.popitem()
             self._work[key] = self._work[key] | {"results": self._work[key]["results"] | more}
@@ -69,9 +67,9 @@ class Journal:
             "$work": self._work.copy(),
         }
 
-    def changes(self, status: str, about: dict[str, Any]) -> tuple[Collection[list[Change]], list[str]]:
-        """The changes since the last call, in groups, and the names of the context keys and states among them."""
-        self.catch_up()
+    def changes(self, status: str, about: dict[str, Any]) -> tuple[list[Change], list[str]]:
+        """The changes since the last call, and the names of the context keys and states among them."""
+        self._catch_up()
         state = self._state
         found: list[Change] = [["set", ["$about"], about]]
         named = [*self._context_changes(found), *self._named.values()]
@@ -87,10 +85,10 @@ class Journal:
         if len(state.edges) > self._edges:
             found.append(["append", ["$edges"], state.edges[self._edges :]])
             self._edges = len(state.edges)
-        groups = self._changes
-        groups[None] = found
-        self._before, self._changes, self._named = {}, {None: []}, {}
-        return groups.values(), named
+        for group in self._changes.values():
+            found += group
+        self._before, self._changes, self._named = {}, {}, {}
+        return found, named
 
     def _context_changes(self, found: list[Change]) -> list[str]:
         context, named = self._state.context, []
@@ -132,7 +130,7 @@ class Journal:
     def _work_changed(self, work: Work) -> None:
         id, key = work.id, str(work.id)
         self._before.setdefault(id, self._work.get(key))
-        if id not in self._state.work or not is_listed(work):
+        if id not in self._state.work:
             work.saved = False
             self._work.pop(key, None)
             self._results.pop(key, None)

@@ -9,7 +9,8 @@ from typing import Any
 
 from procnb.engine import expects
 from procnb.engine.messages import StepFailure
-from procnb.values import Copies, Document, Tree, same, thaw
+from procnb.engine.state import Status
+from procnb.values import Copies, Document, Tree, same, thaw, tree_of
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def _question(pause: Tree) -> Tree:
     return {"reason": pause["reason"], "data": pause["data"]}
 
 
-def _unconsumed(tree: Tree) -> Tree:
+def unconsumed(tree: Tree) -> Tree:
     found: dict[str, dict[str, list[Tree]]] = {}
     waiting = [id for id, work in tree["$work"].items() if "slot" in work and not work.get("taken")]
     for work in map(tree["$work"].get, sorted(waiting, key=int)):
@@ -86,9 +87,10 @@ class Snapshot(Document, tag="snapshot"):
         return str(self._tree["process_name"])
 
     @property
-    def status(self) -> str:
+    def status(self) -> Status:
         """The run's status."""
-        return str(self._tree["status"])
+        status: Status = self._tree["status"]
+        return status
 
     @property
     def reason(self) -> str:
@@ -134,7 +136,7 @@ class Snapshot(Document, tag="snapshot"):
     @property
     def unconsumed(self) -> dict[str, dict[str, list[Any]]]:
         """The values that wait in slots: `{step: {slot: [values]}}`."""
-        return {step: thaw(slots) for step, slots in _unconsumed(self._tree).items()}
+        return {step: thaw(slots) for step, slots in unconsumed(self._tree).items()}
 
     @property
     def error(self) -> StepFailure | None:
@@ -145,10 +147,10 @@ class Snapshot(Document, tag="snapshot"):
     def _readable(self) -> Tree:
         pauses = [{"step": job["step"]} | _question(job["pause"]) for _, job in asking_jobs(self._tree)]
         shown = {key: item for key, item in self._tree.items() if not key.startswith("$")}
-        return shown | {"pauses": pauses, "unconsumed": _unconsumed(self._tree)}
+        return shown | {"pauses": pauses, "unconsumed": unconsumed(self._tree)}
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Snapshot) and same(self._tree, other._tree)
+        return isinstance(other, Snapshot) and same(self._tree, tree_of(other))
 
     def __hash__(self) -> int:
         return hash(self._tree["$about"]["at"])

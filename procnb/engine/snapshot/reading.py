@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from procnb.values import Tree, digest
+from procnb.engine.messages import StepFailure
+from procnb.engine.snapshot.loading import drawn_as
+from procnb.engine.snapshot.public import asking_jobs, pause_id, unconsumed
+from procnb.engine.state import Status
+from procnb.values import Tree, digest, thaw
 
 
 class RunInfo(NamedTuple):
@@ -18,11 +24,6 @@ class RunInfo(NamedTuple):
     mends: str | None = None  # the branch whose failure it is a rerun of
 
 
-def run_info(tree: Tree) -> RunInfo:
-    saved = tree.get("$run", {})
-    return RunInfo(**{name: saved[name] for name in RunInfo._fields if name in saved})
-
-
 def with_run_info(tree: Tree, info: RunInfo) -> Tree:
     return tree | {"$run": info._asdict()}
 
@@ -32,15 +33,107 @@ def beginning(events: Mapping[str, Tree], context: Mapping[str, Tree], states: M
     return digest([dict(events), dict(context), dict(states)])
 
 
-def status_of(tree: Tree) -> str:
-    return str(tree["status"])
+class Question(NamedTuple):
+    """An open pause, with its values still frozen."""
+
+    id: str
+    step: str
+    item: int | None  # of a map
+    reason: str
+    data: Tree
+    form: Tree
+    due: float | None
+    default: Tree
 
 
-def context_of(tree: Tree) -> dict[str, Tree]:
-    return dict(tree["context"])
+@dataclass
+class Progress:
+    """How far a step is. For one in a mapped sub-process, all of its instances count together."""
+
+    count: int = 0
+    failed: bool = False
+    phases: set[str] = field(default_factory=set)  # of its pending work
+    items: tuple[int, int] | None = None  # of an open map: how many are done, and how many there are
+    filled: dict[str, None] = field(default_factory=dict)  # the slots that hold a value
 
 
-def was_held(tree: Tree) -> bool:
-    """Format 1 did not record a hold, but only a hold pauses a run that has no open question."""
-    asks = any(work.get("phase") == "paused" for work in tree["$work"].values())
-    return bool(tree.get("$held", tree["status"] == "paused" and not asks))
+class RunState:
+    """A run at one moment. The values that it gives are frozen."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self.name: str = tree["process_name"]
+        self.status: Status = tree["status"]
+        self.context: dict[str, Tree] = tree["context"]
+        self.result: Tree = tree["result"]
+        self.edges: list[list[str]] = tree["$edges"]  # each step and event that only running the flow has shown
+
+    @property
+    def info(self) -> RunInfo:
+        saved = self.tree.get("$run", {})
+        return RunInfo(**{name: saved[name] for name in RunInfo._fields if name in saved})
+
+    @property
+    def error(self) -> StepFailure | None:
+        """Without its inputs, which may be large."""
+        error: StepFailure | None = self.tree["error"] and thaw(self.tree["error"] | {"inputs": {}})
+        return error
+
+    @property
+    def held(self) -> bool:
+        """Format 1 did not record a hold, but only a hold pauses a run that has no open question."""
+        return bool(self.tree.get("$held", self.status == "paused" and not self.questions))
+
+    @property
+    def states(self) -> dict[str, Tree]:
+        return {path: saved["state"] for path, saved in self.tree["step_states"].items()}
+
+    @property
+    def unconsumed(self) -> Tree:
+        return unconsumed(self.tree)
+
+    @property
+    def questions(self) -> list[Question]:
+        return [_question(id, job) for id, job in asking_jobs(self.tree)]
+
+    @property
+    def steps_at_work(self) -> list[str]:
+        return [work["step"] for work in self.tree["$work"].values() if work.get("phase") in ("ready", "running")]
+
+    def inputs_of(self, step: str) -> Tree:
+        """Those of the step's activation that is under way, if there is one."""
+        return next((w["inputs"] for w in self.tree["$work"].values() if w["step"] == step and "inputs" in w), {})
+
+    def with_fresh_attempts(self, step: str) -> Tree:
+        """The snapshot, with the step's retries given back and its backoff waived."""
+        work = dict(self.tree["$work"])
+        for id, job in work.items():
+            if job["step"] == step and "attempt" in job:
+                work[id] = {key: item for key, item in job.items() if key not in ("attempt", "due")} | {
+                    "phase": "ready"
+                }
+        return self.tree | {"$work": work}
+
+    def progress(self) -> dict[str, Progress]:
+        """By the path that each step is drawn as."""
+        found: defaultdict[str, Progress] = defaultdict(Progress)
+        for path, saved in self.tree["step_states"].items():
+            step = found[drawn_as(path)]
+            step.count += saved["activation_count"]
+            step.failed |= self.tree["$visits"][path][1]
+        for work in self.tree["$work"].values():
+            step = found[drawn_as(work["step"])]
+            if work["kind"] == "job":
+                step.phases.add(work["phase"])
+            elif work["kind"] == "value":
+                step.filled[work["slot"]] = None
+            elif work["kind"] == "batch":
+                step.items = len(work["results"]), work["size"]
+                step.phases.add("ready")
+        return dict(found)
+
+
+def _question(id: str, job: Tree) -> Question:
+    pause, name = job["pause"], pause_id(id, job["resumes"])
+    reason, due = thaw(pause["reason"]), job.get("due")
+    return Question(name, job["step"], job.get("index"), reason, pause["data"], pause["expects"], due, pause["default"])

@@ -6,20 +6,6 @@ from procnb.engine.origins import Origin, Pass
 from procnb.engine.work import Batch, Job, Timer, Undelivered, Value, Work
 from procnb.values import MISSING, Tree
 
-LISTED_ITEMS = 500  # a larger map implies its running items, so that no entry takes long to make
-
-
-def implies_running(saved: Tree) -> bool:
-    """Whether saved work is a map with running items that the snapshot may not list."""
-    return bool(saved["kind"] == "batch" and saved["size"] > LISTED_ITEMS and not saved["abandoned"])
-
-
-def is_listed(work: Work) -> bool:
-    """A restore starts every item that has no result, so one that is on its first try needs no record."""
-    if type(work) is not Job or work.batch is None or len(work.batch.items) <= LISTED_ITEMS:
-        return True
-    return work.phase != "running" or work.attempt > 1 or work.pause is not None or work.batch.abandoned
-
 
 def work_tree(work: Work) -> Tree:
     tree: dict[str, Tree] = {"step": work.node.path}

@@ -26,6 +26,7 @@ def shape_of(flow: Flow) -> Shape:
             "emits": list(step.emits),
             "child": step.child and shape_of(step.child),
             "faults": faults.get(step.name, []),
+            "mismatches": [one.message for one in flow.mismatches if one.step == step.name],
         }
         for step in flow.steps.values()
     ]
@@ -47,4 +48,5 @@ def shape_of(flow: Flow) -> Shape:
         "externals": list(flow.externals),
         "handler": flow.handler,
         "faults": [fault.message for fault in flow.faults],
+        "mismatches": [one.message for one in flow.mismatches],
     }

@@ -27,18 +27,23 @@ def tool(function: Callable[..., _R]) -> Callable[..., _R]:
         raise TypeError(f"@tool wraps a function, not {function!r}. Write it with no parentheses.")
     signature = inspect.signature(function)
 
-    def call(*args: Any, **kwargs: Any) -> Any:
-        trace = current.get()
-        bound = bind(function, signature, args, kwargs, trace and trace.ctx)
-        if trace is None:
-            return function(*bound.args, **bound.kwargs)
-        return _ToolCall(trace, name_of(function), recorded(bound)).make(lambda: function(*bound.args, **bound.kwargs))
-
+    call = functools.partial(_call, function, signature)
     return functools.wraps(function)(_of_same_kind(function, call))
+
+
+def _call(function: Callable[..., Any], signature: inspect.Signature, /, *args: Any, **kwargs: Any) -> Any:
+    trace = current.get()
+    bound = bind(function, signature, args, kwargs, trace and trace.ctx)
+    if trace is None:
+        return function(*bound.args, **bound.kwargs)
+    return _ToolCall(trace, name_of(function), recorded(bound)).make(lambda: function(*bound.args, **bound.kwargs))
 
 
 def _of_same_kind(function: Callable[..., Any], call: Callable[..., Any]) -> Callable[..., Any]:
     """Agent libraries ask `inspect` what kind of function a tool is."""
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        return call(*args, **kwargs)
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
         return await call(*args, **kwargs)
@@ -55,7 +60,7 @@ def _of_same_kind(function: Callable[..., Any], call: Callable[..., Any]) -> Cal
         return coroutine
     if inspect.isasyncgenfunction(function):
         return async_generator
-    return generator if inspect.isgeneratorfunction(function) else call
+    return generator if inspect.isgeneratorfunction(function) else plain
 
 
 class _ToolCall:

@@ -19,8 +19,7 @@ from procnb.errors import InvalidState
 from procnb.runtime.step import remote
 from procnb.runtime.step.calling import call, call_to_the_end, too_slow
 from procnb.runtime.step.ctx import Ctx, Seed
-from procnb.runtime.step.futures import finished
-from procnb.runtime.step.threads import Threads, step_threads
+from procnb.runtime.step.threads import Threads, finished, step_threads
 from procnb.runtime.step.trace import Trace, current
 from procnb.tracebacks import reason_of
 from procnb.values import MISSING, Ref, Tree
@@ -39,7 +38,7 @@ class Attempt:
         self.job, self.resources = job, resources
         self.seed = Seed(view, reducers, MISSING if spec.map else node.state, spec.config, job.inputs)
         self.callback: Callback | None = spec.on_activate
-        visit = job.visit
+        visit = node.next_visit
         id = f"{epoch}:{visit}" if job.index is None else f"{epoch}:{visit}[{job.index}]"
         self.trace = trace = Trace(node.path, node.drawn_as, id, visit, job.attempt, job.inputs, clock.now())
         if job.pause is not None:

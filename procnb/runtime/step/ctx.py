@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from procnb.engine.context import Log, Reducers
-from procnb.engine.messages import Outcome, Pause, Terminate, freeze_event, frozen_pause
+from procnb.engine.messages import EventType, Outcome, Pause, Terminate, freeze_event, frozen_pause
 from procnb.engine.snapshot.public import OpenPause, open_pause
+from procnb.engine.state import State
+from procnb.engine.work import Node
 from procnb.errors import InvalidState, check_name, check_number
 from procnb.runtime.step.context_view import ContextView
 from procnb.runtime.step.trace import Trace
@@ -41,7 +43,7 @@ class Ctx(ContextView):
         self.resources = resources
         self._seed, self._trace = seed, trace
         self._state = self._config = self._inputs = MISSING
-        self._events: list[tuple[str, Tree, str, float | None]] = []
+        self._events: list[tuple[str, Tree, EventType, float | None]] = []
 
     def __repr__(self) -> str:
         return f"<ctx with keys {list(self)}>"
@@ -76,8 +78,8 @@ class Ctx(ContextView):
         return inputs
 
     @property
-    def pause(self) -> OpenPause | None:
-        """In `on_resume`, the pause that is being answered."""
+    def pause(self) -> OpenPause | Any:  # not `| None`, or a type checker would flag every `ctx.pause.data`
+        """In `on_resume`, the pause that is being answered. Anywhere else, None."""
         return self._seed.pause and open_pause(*self._seed.pause)
 
     @property
@@ -125,3 +127,14 @@ class Ctx(ContextView):
         if returned is Pause or returned is Terminate:
             raise TypeError(f"The step returned the class {returned.__name__}. Call it: {returned.__name__}(...).")
         return Outcome("done", freeze_event(returned), self._events, writes, state)
+
+
+def read_only_ctx(state: State, node: Node, inputs: Tree, resources: Any) -> Ctx:
+    """For a guard or an `on_terminate`."""
+    own = MISSING if node.spec.map else node.state
+    return Ctx(Seed(state.context.view(), state.context.reducers, own, node.spec.config, inputs), resources, None)
+
+
+def outcome_of(ctx: Ctx, returned: Any) -> Outcome:
+    """All that the step wants to commit."""
+    return ctx._outcome(returned)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from procnb.timeline.stores.address import Address, split_options
 from procnb.timeline.stores.base import Store
 from procnb.timeline.stores.copies import Copy
+from procnb.timeline.stores.duckdb_base import DuckDBStore
 from procnb.timeline.stores.duckdb_file import FileStore
 from procnb.timeline.stores.duckdb_memory import MemoryStore
 
@@ -53,7 +54,7 @@ def locate(location: str | os.PathLike[str] | None) -> tuple[str | None, Store]:
 
 def query(store: Store, sql: str, params: Any) -> pd.DataFrame:
     """Run DuckDB's SQL over the views. Another kind of store is copied into memory first."""
-    if isinstance(store, MemoryStore):
+    if isinstance(store, DuckDBStore):
         return store.query(sql, params)
     return _copies.setdefault(store, Copy()).query(store, sql, params)
 

@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from procnb.errors import TimelineError
 from procnb.timeline.stores import sql_views
 from procnb.timeline.stores.base import Commit, Head, Row, check_format, if_free
-from procnb.timeline.stores.duckdb_memory import MemoryStore, quoted
+from procnb.timeline.stores.duckdb_base import DuckDBStore, quoted
 from procnb.timeline.stores.relational import TABLES
 
 LOCK_PATIENCE = 10.0  # seconds
@@ -33,9 +33,7 @@ _HEADERS = 3 * 4096  # bytes before the first block
 _jitter = random.SystemRandom()
 
 
-class FileStore(MemoryStore):
-    durable = True
-
+class FileStore(DuckDBStore):
     def __init__(self, path: str) -> None:
         super().__init__()
         self.name = self._path = path

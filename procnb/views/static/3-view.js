@@ -1,5 +1,4 @@
 // Shows the panels that the kernel rendered, and sends back the name and data of each action.
-// widgets.py puts morph.js and graph.js before this file.
 
 function element(className, parent) {
   const made = document.createElement("div");

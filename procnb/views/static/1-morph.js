@@ -1,5 +1,7 @@
 // Makes the page match new HTML by changing as little as it can, so that focus, scrolling and typed text survive.
 
+const { document, getSelection, Node, requestAnimationFrame, ResizeObserver } = globalThis;
+
 function morph(parent, html) {
   const template = document.createElement("template");
   template.innerHTML = html;

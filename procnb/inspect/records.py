@@ -1,0 +1,120 @@
+"""What happened between an entry and its parent. The values in these records are frozen."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+from procnb.engine.snapshot.reading import RunState
+from procnb.engine.snapshot.shape import Shape
+from procnb.timeline.stores.base import Row
+from procnb.values import MISSING, Tree
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    tool: str
+    status: str
+    arguments: dict[str, Tree]
+    started_at: float
+    duration_ms: float | None = None
+    result: Tree = MISSING
+    error: Tree = MISSING
+
+
+@dataclass(frozen=True)
+class Failure:
+    type: str
+    reason: Tree
+    traceback: Tree
+
+
+@dataclass(frozen=True)
+class Activation:
+    """One attempt at a step."""
+
+    step: str
+    id: str
+    attempt: int
+    status: str
+    started_at: float
+    duration_ms: float
+    inputs: dict[str, Tree]
+    answer: Tree = MISSING
+    result: Tree = MISSING  # if it paused, the pause
+    error: Failure | None = None
+    output: str = ""
+    stream: str = ""
+    partial: bool = False
+    tools: tuple[ToolCall, ...] = ()
+    source: str | None = None  # the hash of its code
+
+    @property
+    def item(self) -> int | None:
+        """Its place in a map."""
+        found = re.search(r"\[(\d+)\](\+\d+)?$", self.id)
+        return int(found[1]) if found else None
+
+
+@dataclass(frozen=True)
+class Emission:
+    name: str
+    data: Tree
+    source: str | None
+    type: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    step: str
+    answer: Tree
+
+
+@dataclass(frozen=True)
+class DroppedValue:
+    step: str
+    slot: str
+    data: Tree
+    why: str
+
+
+@dataclass(frozen=True)
+class Record:
+    activations: list[Activation]
+    events: list[Emission]
+    answers: list[Answer]
+    dropped: list[DroppedValue]
+
+
+@dataclass(frozen=True)
+class LoadedEntry:
+    row: Row
+    tree: Tree
+    before: Tree  # its parent's tree, or MISSING
+    record: Record
+    state: RunState | None  # None for an entry that `thread.save` made
+    shape: Shape | None
+
+
+def _typed(kind: Callable[..., _T], saved: Mapping[str, Any]) -> _T:
+    """Keys that a later release added are passed over."""
+    return kind(**{field.name: saved[field.name] for field in fields(kind) if field.name in saved})  # type: ignore[arg-type]
+
+
+def activation_from(saved: Mapping[str, Any]) -> Activation:
+    error = _typed(Failure, saved["error"]) if "error" in saved else None
+    tools = tuple(_typed(ToolCall, call) for call in saved.get("tools", ()))
+    return _typed(Activation, {**saved, "error": error, "tools": tools})
+
+
+def record_from(saved: Mapping[str, Any]) -> Record:
+    return Record(
+        [activation_from(one) for one in saved.get("activations", ())],
+        [_typed(Emission, one) for one in saved.get("events", ())],
+        [_typed(Answer, one) for one in saved.get("answers", ())],
+        [_typed(DroppedValue, one) for one in saved.get("dropped", ())],
+    )

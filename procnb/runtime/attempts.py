@@ -1,0 +1,123 @@
+"""A run's attempts in flight: each is prepared under the lock, started on the loop, and handed back when it ends."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Coroutine
+from typing import Any, NamedTuple
+
+from procnb import clock
+from procnb.engine.commands import Ended
+from procnb.engine.messages import Outcome
+from procnb.engine.state import State
+from procnb.engine.work import Job
+from procnb.runtime.pump import Pump
+from procnb.runtime.step.attempt import Attempt
+from procnb.runtime.step.output import capture_prints
+from procnb.runtime.step.trace import Trace, current
+from procnb.runtime.subscribers import Subscribers
+from procnb.values import Tree
+
+
+class Reports(NamedTuple):
+    """How an attempt's task tells the driver of its end."""
+
+    finished: Callable[[Attempt, Outcome | Tree], None]
+    cancelled: Callable[[Attempt], Coroutine[Any, Any, None]]
+
+
+class AbandonedAttempts(list[Attempt]):
+    """Attempts that were given up, but whose code may still be running. A step must not overlap its own."""
+
+    def before(self, attempt: Attempt) -> list[Attempt]:
+        """Those of the same step and map item, which `attempt` has to outlast."""
+        self[:] = [old for old in self if old.lingers]
+        return [old for old in self if (old.trace.step, old.job.index) == (attempt.trace.step, attempt.job.index)]
+
+    def dying(self) -> list[asyncio.Task[None]]:
+        return [task for old in self if (task := old.live_task)]
+
+
+class Attempts:
+    """Its methods are called under the driver's lock."""
+
+    def __init__(self, state: State, resources: Any, pump: Pump, subscribers: Subscribers, reports: Reports) -> None:
+        self.active: dict[int, Attempt] = {}  # by job
+        self.unstarted: deque[Attempt] = deque()
+        self.abandoned = AbandonedAttempts()
+        self._state, self._resources, self._pump = state, resources, pump
+        self._subscribers, self._reports = subscribers, reports
+        self._depth = outer.depth + 1 if (outer := current.get()) else 0
+
+    def prepare(self, job: Job) -> None:
+        context = self._state.context
+        attempt = self.active[job.id] = Attempt(
+            job, context.view(), context.reducers, self._resources, self._state.epoch
+        )
+        attempt.trace.tell, attempt.trace.depth = self._text_written, self._depth
+        self.unstarted.append(attempt)
+
+    def start_all(self) -> None:
+        capture_prints()
+        while self.unstarted:
+            attempt = self.unstarted.popleft()
+            if attempt.trace.status == "running":
+                work = self._work(attempt, self.abandoned.before(attempt) if self.abandoned else [])
+                attempt.task = self._pump.loop.create_task(work, context=self._pump.context.copy())
+                if self._subscribers.listening:
+                    self._subscribers.note("started", attempt.trace.step, attempt.trace.inputs)
+
+    def close(self, ended: Ended) -> Trace | None:
+        """The finished trace of an attempt that is over, or None if it never began."""
+        node, now = ended.node, clock.now()
+        if ended.job is None:  # a guard or a transform raised
+            id, inputs = f"{self._state.epoch}:{node.next_visit}", ended.failure["inputs"]
+            trace = Trace(node.path, node.drawn_as, id, node.next_visit, 1, inputs, now)
+        else:
+            attempt = self.active.pop(ended.job.id)
+            trace = attempt.trace
+            if attempt.returned_at is not None:
+                now = attempt.returned_at
+            elif attempt.task is not None:
+                self.abandoned.append(attempt)
+                self._pump.chores.append(attempt.cancel)
+            elif ended.status == "cancelled":
+                trace.status = "cancelled"
+                return None
+        trace.status, trace.result, trace.failure = ended.status, ended.result, ended.failure
+        trace.duration_ms, trace.ctx = clock.milliseconds(now - trace.started_at), None
+        return trace
+
+    def start_again(self) -> bool:
+        """After the loop has closed: queue the attempts that it never got to. False if it cut off a step's code."""
+        lost = [attempt for attempt in self.active.values() if attempt.task and attempt.returned_at is None]
+        if any(attempt.trace.ctx for attempt in lost):
+            return False
+        for attempt in reversed(lost):
+            attempt.task = None
+            self.unstarted.appendleft(attempt)
+        return True
+
+    async def _work(self, attempt: Attempt, earlier: list[Attempt]) -> None:
+        try:
+            for old in earlier:
+                await old.gone()
+            result = await attempt.run(self._timed_out)
+        except asyncio.CancelledError:
+            await self._reports.cancelled(attempt)
+            return
+        attempt.returned_at = clock.now()
+        self._reports.finished(attempt, result)
+
+    def _timed_out(self, attempt: Attempt) -> None:
+        self._reports.finished(attempt, attempt.timed_out())
+
+    def _text_written(self, trace: Trace, kind: str, text: str) -> bool:
+        subscribers = self._subscribers
+        if subscribers.listening and not self._pump.loop.is_closed():
+            subscribers.note(kind, trace.step, text)
+            self._pump.kick()
+        else:
+            subscribers.watchers.notify()
+        return len(subscribers.shows_prints) > 0

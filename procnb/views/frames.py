@@ -1,0 +1,107 @@
+"""A frame is one look at what is in focus. All the panels of one redraw are made from the same one."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from procnb.builder.process import flow_of
+from procnb.engine.snapshot.reading import RunState
+from procnb.engine.snapshot.shape import Shape, shape_of
+from procnb.errors import NotFound
+from procnb.inspect.live import LiveRun
+from procnb.inspect.stored import StoredThread
+from procnb.render.diagram import Diagram, diagram
+from procnb.render.marks import NodeStatus, marks_of
+from procnb.render.timing import Bar
+from procnb.timeline.index import EntryRef, Index, ref_of
+from procnb.timeline.stores.base import Row, Span
+from procnb.views.focus import Focus
+
+READ_AT_ONCE = 2**24  # characters; each read of a DuckDB file unpacks its rows' neighbours too
+
+
+class LiveFrame:
+    """For the panels that need no store."""
+
+    def __init__(self, focus: Focus) -> None:
+        self.focus, self.run, self.loaded = focus, focus.run, focus.loaded
+        self.live = LiveRun(self.run) if self.run else None
+
+    @cached_property
+    def now(self) -> RunState | None:
+        """The state at the head of the branch in view, if that is at hand."""
+        if self.live:
+            return self.live.state()
+        return self.loaded.state if self.loaded and not self.focus.entry else None
+
+    @cached_property
+    def painted(self) -> tuple[Shape | None, RunState | None]:
+        """What the graph shows."""
+        if self.focus.process:
+            return shape_of(flow_of(self.focus.process)), None
+        if self.live and not (self.focus.entry and self.loaded):
+            return self.live.shape, self.now
+        return (self.loaded.shape, self.loaded.state) if self.loaded else (None, None)
+
+    @cached_property
+    def diagram(self) -> Diagram | None:
+        shape, state = self.painted
+        return diagram(shape, state.edges if state else ()) if shape and shape["steps"] else None
+
+    @cached_property
+    def marks(self) -> dict[str, NodeStatus] | None:
+        return marks_of(self.painted[1]) if self.painted[1] else None
+
+
+class StoredFrame:
+    """For the panels that page through the store."""
+
+    def __init__(self, focus: Focus) -> None:
+        self.focus = focus
+
+    @cached_property
+    def thread(self) -> StoredThread:
+        assert self.focus.thread
+        return StoredThread(self.focus.thread)
+
+    @cached_property
+    def index(self) -> Index:
+        index = self.thread.index
+        self.focus.branch_names, self.focus.current_branch = list(index.lines), index.current
+        return index
+
+    @cached_property
+    def tip(self) -> EntryRef | None:
+        line = self.index.lines.get(self.focus.viewed_branch)
+        return line.tip if line else None
+
+    @cached_property
+    def lineage(self) -> list[Span]:
+        """Of the branch in view."""
+        return self.index.lineage(self.tip)
+
+    @property
+    def selected(self) -> EntryRef | None:
+        return ref_of(self.focus.entry) if self.focus.entry else self.tip
+
+    def bars(self, rows: list[Row], most: int) -> list[Bar]:
+        """The first `most` activations of the rows. Large rows are slow to read, so each is read only once."""
+        known = self.focus.bars = {row.id: self.focus.bars[row.id] for row in rows if row.id in self.focus.bars}
+        unread, count = [row.seq for row in rows if row.id not in known], 3
+        while unread:
+            read, unread = self.thread.records(seqs=unread[:count]), unread[count:]
+            for row, record in read:
+                last = record.activations[-most:]
+                known[row.id] = [Bar(one.started_at, one.duration_ms, one.step, one.status, row.id) for one in last]
+            count = 1 + READ_AT_ONCE // max((row.size for row, _ in read), default=1)
+        return [bar for row in rows for bar in known.get(row.id, ())][:most]
+
+    def load_selected(self) -> None:
+        focus, selected, run = self.focus, self.selected, self.focus.run
+        if selected is None or (focus.entry is None and run and run.status == "running"):
+            focus.loaded = None  # the run itself is at hand, and its head would be stale at once
+        elif focus.loaded is None or focus.loaded.row.id != selected.id:
+            try:
+                focus.loaded = self.thread.load(selected.id, focus.loaded)
+            except NotFound:  # it was pruned
+                focus.entry = focus.loaded = None
