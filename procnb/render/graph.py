@@ -12,7 +12,7 @@ from procnb.render.marks import NodeStatus
 from procnb.render.markup import Html, act, cut, h
 
 MONO = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace"
-INK, MUTED, MARGIN = "#1f2429", "#5f6b76", 10
+INK, MUTED, SHADE, MARGIN = "#1f2429", "#5f6b76", "#f6f7f9", 10
 _MEANINGS = {
     "entry": "Sent when the run starts",
     "external": "May be sent from outside, with run.send",
@@ -29,19 +29,7 @@ def svg(drawing: Diagram, marks: Mapping[str, NodeStatus] | None, *, clickable: 
     return h(
         "svg.svg",
         h("rect.paper", x=-MARGIN, y=-MARGIN, width=width, height=height, fill="#fff"),
-        [
-            h(
-                "rect.cluster",
-                x=x,
-                y=round(y, 1),
-                width=round(w),
-                height=round(tall),
-                rx=10,
-                fill="#f6f7f9",
-                stroke="#ccd",
-            )
-            for x, y, w, tall in placed.clusters
-        ],
+        [_cluster(*place) for place in placed.clusters],
         [_arrow(drawing.arrows[number], *curve) for number, curve in placed.curves.items()],
         [
             _pill(box, placed.corners[box.id])
@@ -59,6 +47,14 @@ def svg(drawing: Diagram, marks: Mapping[str, NodeStatus] | None, *, clickable: 
     )
 
 
+def _cluster(x: float, y: float, w: float, tall: float) -> Html:
+    return h("rect.cluster", x=x, y=round(y, 1), width=round(w), height=round(tall), rx=10, fill=SHADE, stroke="#ccd")
+
+
+def _text(text: str, x: float, y: float, size: int, fill: str) -> Html:
+    return h("text", text, x=x, y=y, text_anchor="middle", font_size=size, fill=fill)
+
+
 def _arrow(arrow: Arrow, points: list[Point], tip: Point, label: Point | None) -> Html:
     (x, y), colour = points[-1], COLOURS["failed" if arrow.error else "waiting"][0]
     dx, dy = (tip[0] - x) * 0.45, (tip[1] - y) * 0.45
@@ -67,16 +63,7 @@ def _arrow(arrow: Arrow, points: list[Point], tip: Point, label: Point | None) -
         "g.edge.error" if arrow.error else "g.edge",
         h("path", d=curve, fill="none", stroke=colour, stroke_width=1.3, stroke_dasharray=arrow.error and "4 3"),
         h("polygon", points=f"{tip[0]},{tip[1]} {x - dy:.1f},{y + dx:.1f} {x + dy:.1f},{y - dx:.1f}", fill=colour),
-        label
-        and h(
-            "text",
-            cut(arrow.label, LONGEST),
-            x=label[0],
-            y=label[1] + 3,
-            text_anchor="middle",
-            font_size=10,
-            fill=MUTED,
-        ),
+        label and _text(cut(arrow.label, LONGEST), label[0], label[1] + 3, 10, MUTED),
     )
 
 
@@ -88,15 +75,7 @@ def _pill(box: Box, corner: Point) -> Html:
         "g.pill",
         h("title", " ".join(box.faults) or f"{box.label}: {_MEANINGS[box.kind]}"),
         h("rect", width=width, height=height, rx=height / 2, fill="#fff", stroke=colour, stroke_dasharray=dashes),
-        h(
-            "text",
-            f"{PILLS[box.kind]} {cut(box.label, LONGEST)}",
-            x=width / 2,
-            y=15,
-            text_anchor="middle",
-            font_size=11,
-            fill=INK,
-        ),
+        _text(f"{PILLS[box.kind]} {cut(box.label, LONGEST)}", width / 2, 15, 11, INK),
         transform="translate({},{})".format(*corner),
         data_kind="errors" if box.faults else box.kind,
     )

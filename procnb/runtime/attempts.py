@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine
-from typing import Any, NamedTuple
+from typing import Any
 
 from procnb import clock
 from procnb.engine.commands import Ended
@@ -18,13 +18,6 @@ from procnb.runtime.step.output import capture_prints
 from procnb.runtime.step.trace import Trace, current
 from procnb.runtime.subscribers import Subscribers
 from procnb.values import Tree
-
-
-class Reports(NamedTuple):
-    """How an attempt's task tells the driver of its end."""
-
-    finished: Callable[[Attempt, Outcome | Tree], None]
-    cancelled: Callable[[Attempt], Coroutine[Any, Any, None]]
 
 
 class AbandonedAttempts(list[Attempt]):
@@ -42,12 +35,14 @@ class AbandonedAttempts(list[Attempt]):
 class Attempts:
     """Its methods are called under the driver's lock."""
 
-    def __init__(self, state: State, resources: Any, pump: Pump, subscribers: Subscribers, reports: Reports) -> None:
+    finished: Callable[[Attempt, Outcome | Tree], None]  # the driver sets these two
+    cancelled: Callable[[Attempt], Coroutine[Any, Any, None]]
+
+    def __init__(self, state: State, resources: Any, pump: Pump, subscribers: Subscribers) -> None:
         self.active: dict[int, Attempt] = {}  # by job
         self.unstarted: deque[Attempt] = deque()
         self.abandoned = AbandonedAttempts()
-        self._state, self._resources, self._pump = state, resources, pump
-        self._subscribers, self._reports = subscribers, reports
+        self._state, self._resources, self._pump, self._subscribers = state, resources, pump, subscribers
         self._depth = outer.depth + 1 if (outer := current.get()) else 0
 
     def prepare(self, job: Job) -> None:
@@ -105,13 +100,13 @@ class Attempts:
                 await old.gone()
             result = await attempt.run(self._timed_out)
         except asyncio.CancelledError:
-            await self._reports.cancelled(attempt)
+            await self.cancelled(attempt)
             return
         attempt.returned_at = clock.now()
-        self._reports.finished(attempt, result)
+        self.finished(attempt, result)
 
     def _timed_out(self, attempt: Attempt) -> None:
-        self._reports.finished(attempt, attempt.timed_out())
+        self.finished(attempt, attempt.timed_out())
 
     def _text_written(self, trace: Trace, kind: str, text: str) -> bool:
         subscribers = self._subscribers

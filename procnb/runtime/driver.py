@@ -18,7 +18,7 @@ from procnb.engine.machine import Machine
 from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.snapshot.public import Snapshot
 from procnb.engine.state import Status
-from procnb.runtime.attempts import Attempts, Reports
+from procnb.runtime.attempts import Attempts
 from procnb.runtime.lifecycle import Lifecycle
 from procnb.runtime.options import Options
 from procnb.runtime.pump import Pump
@@ -43,8 +43,8 @@ class Driver:
         self.pump = Pump(loop, self._drain)
         self.subscribers = Subscribers(self.state.root.flow.name, self.pump.spawn)
         self.lifecycle = Lifecycle(self.state, recorder, self.pump, self.subscribers, self.lock)
-        reports = Reports(self._finished, self._cancelled)
-        self.attempts = Attempts(self.state, options.resources, self.pump, self.subscribers, reports)
+        self.attempts = Attempts(self.state, options.resources, self.pump, self.subscribers)
+        self.attempts.finished, self.attempts.cancelled = self._finished, self._cancelled
         self._timers = Timers(self._timer_fired, self.fail, options.timeout)
 
     def now(self) -> tuple[Tree, str | None]:

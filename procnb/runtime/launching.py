@@ -13,7 +13,7 @@ from procnb.engine.machine import Machine
 from procnb.engine.messages import freeze_event
 from procnb.engine.snapshot import loading, reading
 from procnb.engine.snapshot.loading import Edits
-from procnb.engine.snapshot.public import Snapshot
+from procnb.engine.snapshot.public import Snapshot, is_run
 from procnb.engine.snapshot.reading import RunInfo, RunState
 from procnb.engine.spec import Flow
 from procnb.engine.state import Rules, State
@@ -81,7 +81,9 @@ class Launch:
         if isinstance(source, Thread):
             home, on, (at, tree) = source, source.current_branch, _position(source)
         elif isinstance(source, Entry):
-            home, on, at, tree = access.thread_of_entry(source), source.branch, source.id, _snapshot_tree(source)
+            on, at, (home, tree) = source.branch, source.id, access.opened(source)
+            if not is_run(tree):
+                raise RestoreError(f"Entry {at} of thread {home.name!r} holds saved data, not a run. Choose a run's.")
         else:
             raise TypeError(
                 f"restore takes a Thread, an Entry or a Snapshot, not {source!r}. Try timeline.thread(name)."
@@ -184,12 +186,6 @@ class Launch:
         return timeline.thread(check_name(name, "A thread's name"))
 
 
-def _snapshot_tree(entry: Entry) -> Tree:
-    if not isinstance(entry.data, Snapshot):
-        raise RestoreError(f"Entry {entry.id} of thread {entry.thread!r} holds saved data, not a run. Choose a run's.")
-    return access.tree_of_entry(entry)
-
-
 def _position(thread: Thread) -> tuple[str, Tree]:
     """The id of the thread's position, and the last snapshot at or before it."""
     reader = access.reader_of(thread)
@@ -218,7 +214,9 @@ def _writers(thread: Thread, branch: str) -> list[Driver]:
     return [
         driver
         for driver in list(live)
-        if driver.recorder.on and not driver.state.ended and not access.is_closed(driver.recorder.thread.timeline)
+        if driver.recorder.on
+        and not driver.state.ended
+        and not access.settings_of(driver.recorder.thread.timeline).closed
         if (driver.recorder.thread, driver.recorder.writer.branch) == (thread, branch)
     ]
 

@@ -36,11 +36,11 @@ class Recorder:
         self.info = info
         self.on = policy != "off"
         self.durable = self.on and self.queue.store.durable
-        self.sync = self.durable and access.is_sync(thread.timeline)
+        self.sync = self.durable and access.settings_of(thread.timeline).sync
         self.unflushed = False
         self.urgent = self.sync  # what is unflushed must be stored before the next step starts
         self.exclusive = False  # the next entry answers a pause, which only one writer of the branch may do
-        writer.keep_last = access.keep_last_of(thread.timeline)
+        writer.keep_last = access.settings_of(thread.timeline).keep_last
         self._state, self.journal = state, Journal(state)
         self._record: dict[str, list[Tree]] = {}
         self._ended: dict[str | None, Trace] = {}  # since the last entry, each step's first

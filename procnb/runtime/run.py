@@ -24,7 +24,7 @@ from procnb.runtime.driver import Driver, live
 from procnb.runtime.launching import Launch, breakpoint_steps
 from procnb.runtime.notes import Note
 from procnb.runtime.options import Named, edits_of
-from procnb.timeline import access, tables
+from procnb.timeline import tables
 from procnb.timeline.entry import Entry
 from procnb.timeline.thread import Thread, entry_id
 from procnb.values import Ref, Tree, child_path, thaw
@@ -141,7 +141,7 @@ class Run(Displayable):
     def history(self) -> pd.DataFrame:
         """This run's lineage, oldest first, with the columns of `Thread.history`."""
         last_id = self._driver.recorder.writer.last_id
-        return tables.history([] if last_id is None else access.lineage_rows(self._driver.recorder.reader(), last_id))
+        return tables.history([] if last_id is None else self._driver.recorder.reader().lineage(last_id))
 
     def graph(self) -> graphviz.Digraph:
         """The steps and bindings, marked with their states now, as a `graphviz.Digraph`."""

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from procnb.timeline.entry import Entry
 from procnb.timeline.reader import Reader
-from procnb.timeline.stores.base import Row
 from procnb.timeline.thread import Thread
-from procnb.timeline.timeline import Timeline
+from procnb.timeline.timeline import Settings, Timeline
 from procnb.timeline.write_queue import WriteQueue
 from procnb.values import Tree
 
@@ -21,28 +20,9 @@ def reader_of(thread: Thread) -> Reader:
     return thread._reader()
 
 
-def lineage_rows(reader: Reader, entry_id: str) -> list[Row]:
-    """The entry's ancestors and the entry itself, oldest first."""
-    return Thread._lineage(reader, entry_id)
+def settings_of(timeline: Timeline) -> Settings:
+    return timeline._settings
 
 
-def tree_of_entry(entry: Entry) -> Tree:
-    return entry._tree
-
-
-def thread_of_entry(entry: Entry) -> Thread:
-    thread: Thread = entry._home
-    return thread
-
-
-def is_sync(timeline: Timeline) -> bool:
-    """Whether each entry must be stored before the next step starts."""
-    return timeline._sync
-
-
-def keep_last_of(timeline: Timeline) -> int | None:
-    return timeline._keep_last
-
-
-def is_closed(timeline: Timeline) -> bool:
-    return timeline._closed
+def opened(entry: Entry) -> tuple[Thread, Tree]:
+    return entry._home, entry._tree

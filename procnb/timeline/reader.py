@@ -58,6 +58,10 @@ class Reader:
             return row
         raise NotFound(f"Thread {self.thread!r} has no entry {id!r}. thread.history() lists the ids.")
 
+    def lineage(self, id: str) -> list[Row]:
+        entry = ref_of(self.row(id))
+        return self.rows(spans=self.index().lineage(entry))
+
     def links(self, rows: Sequence[Row]) -> dict[str, tuple[Chain, int]]:
         """For each of the rows, by id, its place in a chain that gives its tree."""
         spans: dict[str, Span] = {}

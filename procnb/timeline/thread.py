@@ -35,9 +35,7 @@ class Thread(Displayable):
         self.timeline = timeline
         self.name = check_name(name, "A thread's name")
         self._queue: WriteQueue = timeline._queue
-        self._saver: tuple[BranchWriter, Tree] | None = (
-            None  # with the last tree, so that the next is stored as changes
-        )
+        self._saver: tuple[BranchWriter, Tree] | None = None  # with the tree that it saved last
 
     def __repr__(self) -> str:
         return f"<Thread {self.name!r}>"
@@ -59,7 +57,7 @@ class Thread(Displayable):
             warn_of_refs({"data": tree, "meta": meta_tree}, queue.store.durable)
         with queue.write_lock:
             writer, last = self._saver or (BranchWriter(self.name, queue.encode, queue.pins), MISSING)
-            writer.keep_last, self._saver = self.timeline._keep_last, (writer, tree)
+            writer.keep_last, self._saver = self.timeline._settings.keep_last, (writer, tree)
             label = Label(meta=queue.encode(meta_tree))
             queue.submit(writer.draft(changes(last, tree, []), lambda: tree, clock.now(), label, None))
             queue.flush()
@@ -90,7 +88,7 @@ class Thread(Displayable):
 
     def lineage(self, entry: Entry | str) -> list[Entry]:
         """The entry's ancestors and the entry itself, oldest first."""
-        return self._entries(lambda reader: self._lineage(reader, entry_id(entry)))
+        return self._entries(lambda reader: reader.lineage(entry_id(entry)))
 
     def history(self, branch: str | None = None, limit: int | None = None) -> pd.DataFrame:
         """`entries` as a DataFrame, without their data."""
@@ -199,11 +197,6 @@ class Thread(Displayable):
             index.line(branch)
         spans = None if branch is None else [Span(branch)]
         return reader.rows(spans=spans, newest_first=True, limit=limit and min(limit, LAST))[::-1]
-
-    @staticmethod
-    def _lineage(reader: Reader, id: str) -> list[Row]:
-        mark = ref_of(reader.row(id))
-        return reader.rows(spans=reader.index().lineage(mark))
 
     def _move(self, move: Callable[[Reader, Index], None]) -> Entry | None:
         reader, landed = self._reader(), list[EntryRef | None]()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -16,6 +17,13 @@ from procnb.timeline.write_queue import Edit, WriteQueue, queue_at
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+@dataclass
+class Settings:
+    sync: bool
+    keep_last: int | None
+    closed: bool = False
 
 
 class Timeline(Displayable):
@@ -35,13 +43,12 @@ class Timeline(Displayable):
         if durability not in ("batch", "sync"):
             raise ValueError(f"There is no durability {durability!r}. {hint(durability, ('batch', 'sync'), 'choices')}")
         check_number(keep_last, "keep_last", least=1, whole=True, optional=True)
-        self._sync, self._keep_last = durability == "sync", keep_last
+        self._settings = Settings(durability == "sync", keep_last)
         self._queue = queue_at(location)
-        self._closed = False
 
     def __repr__(self) -> str:
         store = self._queue.store
-        return f"<Timeline {store.name if store.durable else 'in memory'}{', closed' if self._closed else ''}>"
+        return f"<Timeline {store.name if store.durable else 'in memory'}{', closed' if self._settings.closed else ''}>"
 
     def __enter__(self) -> Self:
         return self
@@ -95,12 +102,12 @@ class Timeline(Displayable):
 
     def close(self) -> None:
         """Flush, and let go of the connection. A run that is still alive goes on recording."""
-        if not self._closed:
+        if not self._settings.closed:
             self.flush()
-            self._closed = True
+            self._settings.closed = True
             self._queue.store.close()
 
     def _usable(self) -> WriteQueue:
-        if self._closed:
+        if self._settings.closed:
             raise InvalidState("This timeline is closed. Open it again with Timeline(...).")
         return self._queue

@@ -13,35 +13,3 @@ from procnb.values.objects import Ref
 from procnb.values.paths import child_path, children, differences, walk
 from procnb.values.thaw import Copies, thaw, thaw_for_step, unrestorable
 from procnb.values.tree import MISSING, Document, NotData, Placeholder, Tree, encoder, loads, readable, tree_of
-
-__all__ = [
-    "MISSING",
-    "Change",
-    "Clash",
-    "Copies",
-    "Document",
-    "NotData",
-    "Placeholder",
-    "Ref",
-    "Tree",
-    "appended",
-    "apply",
-    "changes",
-    "child_path",
-    "children",
-    "differences",
-    "digest",
-    "encoder",
-    "freeze",
-    "loads",
-    "merged",
-    "readable",
-    "refreeze",
-    "same",
-    "starts_with",
-    "thaw",
-    "thaw_for_step",
-    "tree_of",
-    "unrestorable",
-    "walk",
-]

@@ -24,7 +24,7 @@ from procnb.views.session import session_of
 class Selection:
     """What the views of one object have selected. `entry` is None while they follow the newest."""
 
-    entry: Entry | None
+    entry: Entry | Any
     step: str | None
     branch: str | None
     compared: Entry | None

@@ -6,7 +6,12 @@ import random
 import pytest
 
 from procnb.timeline.stores import locate
-from procnb.timeline.stores.base import LIGHT, NOTABLE, Commit, Head, Query, Row, Span, searched_data
+from procnb.timeline.stores.base import LIGHT, NOTABLE, Commit, Head, Query, Row, Span
+
+
+def searched_data(row):
+    """A run's keyframe repeats old values, so a search that looked in it would find the wrong entries."""
+    return row.data if row.base != row.seq or row.reason in (None, "started", "edited") else ""
 
 
 def row(seq, **fields):

@@ -57,7 +57,9 @@ def test_of_kernels_that_answer_one_pause_only_one_goes_on(durable_location, ker
         assert thread.latest().data.context["log"] == [[NAMES[branches.index("main")], n] for n in range(STEPS)]
         counted = timeline.sql("SELECT count(*) AS n FROM activations WHERE step = 'count' GROUP BY branch")
         assert list(counted.n) == [STEPS]
-        assert kernels("list_branches", durable_location) == [{branch.name: branch.head for branch in thread.branches()}] * len(NAMES)
+        assert kernels("list_branches", durable_location) == [
+            {branch.name: branch.head for branch in thread.branches()}
+        ] * len(NAMES)
 
 
 def test_of_rival_commits_exactly_one_is_stored(durable_location):
@@ -69,7 +71,7 @@ def test_of_rival_commits_exactly_one_is_stored(durable_location):
         barrier.wait()
         store.open()
         for seq in range(1, rounds + 1):
-            head = store.{branch.name: branch.head for branch in thread.branches()}("t").get("t")
+            head = store.heads("t").get("t")
             barrier.wait()
             mine = row(seq, id=f"e{seq}by{number}")
             if store.commit(Commit("t", head and head.rev, Head(mine.id, "{}"), [mine])):

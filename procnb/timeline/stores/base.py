@@ -64,7 +64,7 @@ class Query:
     within: str | None = None  # the step's path starts with this
     through: str | None = None  # the step's path, with a slash after it, holds this
     status: str | None = None  # the row's status or its outcome
-    text: str | None = None  # in any case, within id, reason, step, changed, meta, record or `searched_data`
+    text: str | None = None  # in any case, in any column of text, but not in a keyframe that repeats old values
     notable: bool = False  # its status or its outcome is among NOTABLE
     newest_first: bool = False
     limit: int | None = None
@@ -73,11 +73,6 @@ class Query:
 
 
 NOTABLE = ("paused", "failed", "stopped")
-
-
-def searched_data(row: Row) -> str:
-    """A run's keyframe repeats old values, so a search that looked in it would find the wrong entries."""
-    return row.data if row.base != row.seq or row.reason in (None, "started", "edited") else ""
 
 
 class Head(NamedTuple):

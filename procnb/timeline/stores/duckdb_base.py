@@ -6,7 +6,6 @@ import json
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import accumulate, groupby
 from typing import TYPE_CHECKING, Any
 
 from procnb.errors import TimelineError
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _NO_EXTENSIONS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-_BATCH_BYTES = 2**20  # of one INSERT, so that a large commit needs little more memory than it holds
 _UNPACKED = ", ".join(f"CAST(r[{i + 1}] AS {kind})" for i, kind in enumerate(ROW_TYPES.values()))
 
 
@@ -124,11 +122,4 @@ class DuckDBStore(RelationalStore):
     def _insert(self, thread: str, rows: Sequence[Row]) -> None:
         # One JSON parameter is some thirty times faster than a parameter for each value.
         unpacked = f"SELECT ?, {_UNPACKED} FROM (SELECT unnest(from_json(?, '[[\"VARCHAR\"]]')) AS r)"
-        insert = f"INSERT INTO {self.db}procnb_rows"
-        sizes = accumulate(row.size + 600 for row in rows)
-        for _, pairs in groupby(zip(rows, sizes, strict=True), lambda pair: pair[1] // _BATCH_BYTES):
-            some = [row for row, _ in pairs]
-            if some[0].size > _BATCH_BYTES:  # such a row always opens a batch
-                self._run(f"{insert} VALUES (?{', ?' * len(Row._fields)})", [thread, *some.pop(0)])
-            if some:
-                self._run(f"{insert} {unpacked}", [thread, json.dumps(some, ensure_ascii=False)])
+        self._run(f"INSERT INTO {self.db}procnb_rows {unpacked}", [thread, json.dumps(rows, ensure_ascii=False)])

@@ -234,9 +234,7 @@ class FileStore(DuckDBStore):
             self._run("COMMIT; USE memory; DETACH scratch")
             if not os.path.exists(self._path):
                 with suppress(FileNotFoundError):
-                    os.remove(
-                        f"{self._path}.wal"
-                    )  # the log of a deleted file, which must not be replayed into this one
+                    os.remove(f"{self._path}.wal")  # the log of a deleted file must not be replayed into this one
             try:
                 os.link(self._scratch, self._path)  # unlike a rename, it spares a file that someone just made
             except OSError:
