@@ -10,7 +10,7 @@ from procnb.engine import expects as forms
 from procnb.engine.context import Write
 from procnb.errors import check_number
 from procnb.tracebacks import format_error, reason_of
-from procnb.values import MISSING, NotData, Ref, Tree, child_path, freeze, walk
+from procnb.values import MISSING, NotData, Ref, Tree, child_path, freeze, refreeze, walk
 
 EventType = Literal["public", "internal", "error"]
 
@@ -73,10 +73,13 @@ def frozen_pause(pause: Pause) -> Tree:
     }
 
 
-def freeze_event(data: Any) -> Tree:
-    """An event may have many listeners, and each may be retried, so its data must not be used up by reading it."""
+def freeze_event(data: Any, old: Tree = MISSING) -> Tree:
+    """An event may have many listeners, and each may be retried, so its data must not be used up by reading it.
+
+    `old` is the tree that the data was thawed from, if it is being passed on.
+    """
     refs = Ref.made
-    tree = freeze(data)
+    tree = freeze(data) if old is MISSING else refreeze(old, data)
     for path, ref in walk(tree, "The value") if Ref.made != refs else ():
         if type(ref) is Ref and not hasattr(ref.target, "seek"):  # a file is an iterator too, but can be read again
             kind = type(ref.target).__name__

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
@@ -52,6 +52,9 @@ class Activation:
     partial: bool = False
     tools: tuple[ToolCall, ...] = ()
     source: str | None = None  # the hash of its code
+    took: Sequence[str] = ()  # the ids of the events that gave it its inputs
+    reads: Sequence[str] = ()
+    writes: Sequence[str] = ()
 
     @property
     def item(self) -> int | None:
@@ -66,6 +69,7 @@ class Emission:
     data: Tree
     source: str | None
     type: str
+    id: str | None = None  # format 1 gave none
 
 
 @dataclass(frozen=True)

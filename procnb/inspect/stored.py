@@ -27,7 +27,13 @@ class StoredThread:
 
     def records(self, **conditions: Any) -> list[tuple[Row, Record]]:
         """`conditions` are the fields of a `Query`."""
-        return [(row, record_from(self.reader.record(row))) for row in self.reader.rows(heavy=True, **conditions)]
+        rows = self.reader.rows(heavy=True, **conditions)
+        return list(zip(rows, map(record_from, self.reader.records(rows)), strict=True))
+
+    def outlines(self, rows: list[Row]) -> list[tuple[Row, Record]]:
+        """The rows' records without their large values, which stay as references."""
+        heavy = self.reader.rows(seqs=[row.seq for row in rows], heavy=True) if rows else []
+        return [(row, record_from(json.loads(row.record or "{}"))) for row in heavy]
 
     def load(self, id: str, last: LoadedEntry | None = None) -> LoadedEntry:
         """`last` is an entry that was loaded before, whose graph is likely the same."""

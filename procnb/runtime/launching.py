@@ -67,7 +67,7 @@ class Launch:
         info = RunInfo(_new_epoch(), began=reading.beginning(events, edits.context, edits.states))
         state = loading.fresh(self.flow, rules, edits, info.epoch)
         wanted = thread.current_branch if restore and thread.latest() is None else "main"
-        writer = access.queue_of(thread).open_branch(thread.name, wanted, None, takes_over=True)
+        writer = access.queue_of(thread).open_branch(thread.name, wanted, None, takes_over=True, is_new=name is None)
         driver = self._driver(state, thread, writer, info)
         with driver.lock:
             _warn_of_refs(driver, "start()", edits, {child_path("events", key): tree for key, tree in events.items()})

@@ -33,7 +33,7 @@ class Recorder:
     def __init__(self, state: State, thread: Thread, writer: BranchWriter, policy: str, info: RunInfo) -> None:
         self.thread, self.writer, self.policy = thread, writer, policy
         self.queue = access.queue_of(thread)
-        self.info = info
+        self.info, self._pack = info, writer.packer.pack
         self.on = policy != "off"
         self.durable = self.on and self.queue.store.durable
         self.sync = self.durable and access.settings_of(thread.timeline).sync
@@ -51,6 +51,9 @@ class Recorder:
 
     def activation(self, trace: Trace) -> None:
         record = trace.record()
+        for part in ("inputs", "answer", "result"):
+            if record.get(part):
+                record[part] = self._pack(record[part])
         if trace.source:
             if trace.source not in self._sources:
                 self._sources[trace.source] = self.writer.attach(masked(trace.source))
@@ -60,19 +63,25 @@ class Recorder:
         self._ended.setdefault(trace.step, trace)
 
     def event(self, event: Emitted) -> None:
-        saved = {"name": event.name, "data": event.data, "source": event.source, "type": event.type}
+        saved = {
+            "id": event.id,
+            "name": event.name,
+            "data": self._pack(event.data),
+            "source": event.source,
+            "type": event.type,
+        }
         if self.on:
             self._record.setdefault("events", []).append(saved)
 
     def dropped(self, value: Dropped) -> None:
-        saved = {"step": value.step, "slot": value.slot, "data": value.data, "why": value.why}
         if self.on:
+            saved = {"step": value.step, "slot": value.slot, "data": self._pack(value.data), "why": value.why}
             self._record.setdefault("dropped", []).append(saved)
 
     def answered(self, step: str, answer: Tree) -> None:
         if self.on:
             self.exclusive = True
-            self._record.setdefault("answers", []).append({"step": step, "answer": answer})
+            self._record.setdefault("answers", []).append({"step": step, "answer": self._pack(answer)})
 
     def whole(self, status: str, reason: str, step: str | None) -> Tree:
         return self._whole(status, self._about(reason, step))
@@ -100,7 +109,7 @@ class Recorder:
         if self.writer.fresh:
             changed = edited or (changed if self.policy != "step" or reason == "step_done" else [])
         if changed != self._changed[0]:
-            self._changed = changed, self.writer.encode(changed)
+            self._changed = changed, json.dumps(changed, ensure_ascii=False, separators=(",", ":"))
         names = self._changed[1]
         label = Label(reason, step, status, last.status if last else None, last.duration_ms if last else None, names)
         if self._graph is None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from procnb import clock
@@ -175,6 +176,7 @@ class Run(Displayable):
         """Block until the run settles: any status but running, with its clean-up done and its entries saved."""
         if until not in ("settled", "finished"):
             raise ValueError(f"until must be 'settled' or 'finished', not {until!r}.")
+        self._retry_failed_write()
         waiting.block_until(self._driver, lambda: self._reached(until), timeout)
         return self
 
@@ -187,8 +189,16 @@ class Run(Displayable):
         return self
 
     async def _wait(self, until: str, timeout: float | None) -> Self:
+        if self._driver.lifecycle.saver.error:
+            await asyncio.to_thread(self._retry_failed_write)
         await waiting.until(self._driver, lambda: self._reached(until), timeout)
         return self
+
+    def _retry_failed_write(self) -> None:
+        """So that a wait never raises an error whose cause has been mended."""
+        if self._driver.lifecycle.saver.error:
+            with suppress(TimelineError):
+                self._driver.recorder.queue.flush()
 
     def _reached(self, until: str) -> bool:
         driver = self._driver

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 from procnb.timeline.chain import NewChain
 from procnb.timeline.index import BranchState, EntryRef, Index, free_name, ref_of
+from procnb.timeline.packing import Packer, Part
+from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Row
-from procnb.values import Change, Ref, Tree
+from procnb.values import Change, Tree
 
 
 class Label(NamedTuple):
@@ -36,6 +38,7 @@ class PendingEntry(NamedTuple):
     chain: NewChain
     link: int
     texts: dict[str, str]
+    parts: list[Part]
     exclusive: bool = False  # it is refused, where another would go to a new branch
 
 
@@ -46,21 +49,19 @@ class BranchWriter:
         self,
         thread: str,
         encode: Callable[[Tree], str],
-        pins: dict[str, Ref],
         branch: str | None = None,
         parent_id: str | None = None,
-        *,
         opens: bool = False,
         takes_over: bool = False,
     ) -> None:
-        self.thread, self.branch, self.last_id, self.encode = thread, branch, parent_id, encode
+        self.thread, self.branch, self.last_id = thread, branch, parent_id
+        self.packer = Packer(encode)
         self.opens = opens  # its branch is not stored yet
         self.takes_over = takes_over  # its first entry makes its branch the current one
         self.superseded = False  # an exclusive entry was refused, and so is all that follows it
         self._diverted = False  # it lost its branch to another writer, and has run no step since
         self.keep_last: int | None = None
         self.row: Row | None = None  # the last one stored
-        self._pins = pins
         self._chain: NewChain | None = None
         self._hashes: dict[str, str] = {}
         self._new_texts: dict[str, str] = {}
@@ -82,16 +83,27 @@ class BranchWriter:
     def draft(
         self, changes: list[Change], whole: Callable[[], Tree], at: float, label: Label, record: Tree
     ) -> PendingEntry:
-        if self._chain is None or self._chain.is_full:
-            self._chain = NewChain(self.encode(whole()), self._pins)
+        """The values in `record` have been through `packer.pack` already."""
+        packer, chain, made = self.packer, self._chain, self.packer.made
+        if chain is None or chain.room <= 0:
+            chain = self._chain = NewChain(*packer.pack_whole(whole()))
         else:
-            self._chain.add(self.encode(changes))
+            for change in changes:
+                if len(change) > 2 and change[2]:
+                    change[2] = packer.pack(change[2])
+            chain.texts.append(packer.encode(changes))
+            chain.room -= len(chain.texts[-1]) + packer.made - made
+        record = record and packer.encode(record)
+        parts = packer.parts_in(chain.texts[-1], record)
+        chain.parts += parts
+        id, parent_id = self.new_id(), self.last_id
+        texts, self._new_texts, self.last_id = self._new_texts, {}, id
+        return PendingEntry(self, id, parent_id, at, label, record, chain, len(chain.texts) - 1, texts, parts)
+
+    def new_id(self) -> str:
         if self._pid != os.getpid():  # a forked process would repeat its parent's ids
             self._ids, self._pid = random.Random(), os.getpid()
-        id, parent_id = f"{self._ids.getrandbits(64):016x}", self.last_id
-        texts, self._new_texts, self.last_id = self._new_texts, {}, id
-        link = len(self._chain.texts) - 1
-        return PendingEntry(self, id, parent_id, at, label, record and self.encode(record), self._chain, link, texts)
+        return f"{self._ids.getrandbits(64):016x}"
 
     def stored(self, row: Row) -> None:
         self._diverted = row.outcome is None and (self._diverted or (not self.opens and row.branch != self.branch))
@@ -100,9 +112,12 @@ class BranchWriter:
             self.branch = row.branch
 
 
-def place(index: Index, drafts: list[PendingEntry], find: Callable[[str], EntryRef | None]) -> dict[str, Row]:
+def place(index: Index, drafts: list[PendingEntry], reader: Reader, packer: Packer) -> dict[str, Row]:
     """Give each draft a seq and a branch, and move the index on. History is never overwritten or interleaved:
-    a draft whose parent is no longer its branch's head opens a new branch, or is left out if it is exclusive."""
+    a draft whose parent is no longer its branch's head opens a new branch, or is left out if it is exclusive.
+
+    A draft that then needs a keyframe gets one from `packer`.
+    """
     rows: dict[str, Row] = {}
     lines: dict[BranchWriter, BranchState] = {}
     refused: set[BranchWriter] = set()
@@ -124,7 +139,9 @@ def place(index: Index, drafts: list[PendingEntry], find: Callable[[str], EntryR
             refused.add(writer)
             continue
         if line is None or (first and writer.opens) or is_taken:
-            fork = None if parent_id is None else ref_of(rows[parent_id]) if parent_id in rows else find(parent_id)
+            fork = (
+                None if parent_id is None else ref_of(rows[parent_id]) if parent_id in rows else reader.find(parent_id)
+            )
             line = BranchState(free_name(name, index.lines), fork)
             index.lines[line.name] = line
         if writer.branch is None or (first and writer.takes_over):
@@ -134,7 +151,7 @@ def place(index: Index, drafts: list[PendingEntry], find: Callable[[str], EntryR
         data = draft.chain.texts[draft.link]
         if not draft.link or line.head is None or line.head.id != draft.parent_id:
             line.base = index.seq
-            data = writer.encode(draft.chain.tree(draft.link)) if draft.link else data
+            data = packer.pack_whole(draft.chain.tree(draft.link, reader.pins))[0] if draft.link else data
         version = parent.version + 1 if parent else 1
         start = index.seq, draft.id, parent and parent.id, line.name, version, draft.created_at, line.base
         rows[draft.id] = Row._make((*start, *draft.label, data, draft.record))

@@ -49,26 +49,28 @@ class Index:
     current: str = "main"
     position: EntryRef | None = None
     lines: dict[str, BranchState] = field(default_factory=dict)
+    calls: int = 0  # how many are stored
+    removals: str | None = None  # a token that is new when the thread is made, and whenever rows are removed
 
     @classmethod
     def read(cls, head: Head | None) -> Index:
         if head is None:
-            return cls()
+            return cls(removals=secrets.token_hex(4))
         try:
             saved = json.loads(head.state)
             each = [
-                BranchState(
-                    b["name"], _mark(b["fork"]), _mark(b["head"]), b["base"], b["count"], b.get("last_run_entry")
-                )
+                BranchState(b["name"], _ref(b["fork"]), _ref(b["head"]), b["base"], b["count"], b.get("last_run_entry"))
                 for b in saved["branches"]
             ]
-            return cls(head.rev, saved["seq"], saved["current"], _mark(saved["position"]), {b.name: b for b in each})
+            cursors = saved["seq"], saved["current"], _ref(saved["position"])
+            return cls(head.rev, *cursors, {b.name: b for b in each}, saved.get("calls", 0), saved.get("removals"))
         except (ValueError, LookupError, TypeError) as error:
             raise TimelineError(f"A thread's index is damaged ({error!r}). Use a backup or an export.") from None
 
     def written(self) -> Head:
         branches = [vars(line) for line in self.lines.values()]
         saved = {"seq": self.seq, "current": self.current, "position": self.position, "branches": branches}
+        saved |= {"calls": self.calls, "removals": self.removals}
         return Head(secrets.token_hex(8), json.dumps(saved, ensure_ascii=False, separators=(",", ":")))
 
     def line(self, name: str) -> BranchState:
@@ -80,18 +82,18 @@ class Index:
     def latest(self) -> EntryRef | None:
         return self.lines[self.current].tip if self.current in self.lines else None
 
-    def lineage(self, mark: EntryRef | None) -> list[Span]:
+    def lineage(self, entry: EntryRef | None) -> list[Span]:
         """The entry and its ancestors, nearest first, as one range for each branch."""
         spans: list[Span] = []
-        while mark is not None:
-            if spans and mark.seq >= spans[-1].last:
-                raise TimelineError(f"Branch {mark.branch!r} is damaged: it forks from itself. Use a backup.")
-            spans.append(Span(mark.branch, 0, mark.seq))
-            mark = self.lines[mark.branch].fork
+        while entry is not None:
+            if spans and entry.seq >= spans[-1].last:
+                raise TimelineError(f"Branch {entry.branch!r} is damaged: it forks from itself. Use a backup.")
+            spans.append(Span(entry.branch, 0, entry.seq))
+            entry = self.lines[entry.branch].fork
         return spans
 
 
-def _mark(saved: list[object] | None) -> EntryRef | None:
+def _ref(saved: list[object] | None) -> EntryRef | None:
     return None if saved is None else EntryRef._make(saved)
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+import secrets
+from collections.abc import Collection, Iterable
 
 from procnb.timeline.index import EntryRef, Index, ref_of
+from procnb.timeline.packing import HASH_LENGTH, Packer, texts_of
 from procnb.timeline.reader import Reader
-from procnb.timeline.stores.base import Row, Span
-from procnb.values import Tree
+from procnb.timeline.stores.base import Edit, Row, Span
 
 
 def surplus(reader: Reader, index: Index, keep_last: int, branches: Iterable[str]) -> list[Row]:
@@ -21,10 +22,8 @@ def surplus(reader: Reader, index: Index, keep_last: int, branches: Iterable[str
     return doomed
 
 
-def remove(
-    reader: Reader, index: Index, doomed: Collection[Row], encode: Callable[[Tree], str]
-) -> tuple[list[Row], list[int]]:
-    """Mend the index, and return the rows to add and the seqs to remove. Children pass to the nearest ancestor."""
+def remove(reader: Reader, index: Index, doomed: Collection[Row], packer: Packer) -> Edit:
+    """Mend the index, and return what to add and remove. Children pass to the nearest ancestor."""
     gone = {row.id: row for row in doomed}
     heirs: dict[str | None, str | None] = {}
     for row in sorted(doomed):  # by seq, so parents first
@@ -41,10 +40,12 @@ def remove(
     inner = {row.parent_id for row in doomed if row.parent_id in gone and gone[row.parent_id].branch == row.branch}
     gaps = [Span(row.branch, row.seq + 1) for row in doomed if row.id not in inner]
     rewritten: dict[int, Row] = {}
+    repacked: set[int] = set()
     for span in [*gaps, *map(Span, forks)]:
         for orphan in reader.rows(spans=[span], limit=1, heavy=True):
             if orphan.id not in gone and orphan.parent_id in gone:
-                data = orphan.data if orphan.base == orphan.seq else encode(reader.tree(orphan))
+                repacked |= {orphan.seq} - {orphan.base}
+                data = orphan.data if orphan.base == orphan.seq else packer.pack_whole(reader.tree(orphan))[0]
                 rewritten[orphan.seq] = orphan._replace(parent_id=heirs[orphan.parent_id], base=orphan.seq, data=data)
 
     for row in doomed:
@@ -60,4 +61,18 @@ def remove(
     if index.position is None and index.latest:  # the root went, so the position passes to the next entry
         oldest = reader.rows(spans=index.lineage(index.latest), limit=len(gone) + 1)
         index.position = next((ref_of(row) for row in oldest if row.id not in gone), None)
-    return list(rewritten.values()), [*(row.seq for row in doomed), *rewritten]
+    index.removals = secrets.token_hex(4)
+    added, removed = list(rewritten.values()), [*(row.seq for row in doomed), *rewritten]
+    # Only the rows that became keyframes were packed here. The others refer to parts that are stored.
+    texts = texts_of(packer.parts_in(*(row.data for row in added if row.seq in repacked)))
+    return Edit(added, removed, texts, (), _unused_parts(reader, added, set(removed), texts))
+
+
+def _unused_parts(reader: Reader, added: list[Row], removed: set[int], new: dict[str, str]) -> list[str]:
+    stored = {key for key in reader.store.hashes(reader.thread) if len(key) == HASH_LENGTH}
+    if not stored:
+        return []
+    kept = [row for row in reader.rows(heavy=True) if row.seq not in removed] + added
+    texts = [text for row in kept for text in (row.data, row.record)]
+    texts += [*new.values(), *(call.record for call in reader.store.calls(reader.thread))]
+    return sorted(stored - new.keys() - reader.parts(texts, new).keys())

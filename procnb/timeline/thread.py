@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any
 from procnb import clock
 from procnb.display import Displayable
 from procnb.errors import InvalidState, NotFound, check_name, check_number
-from procnb.timeline import jsonl, pruning, tables
+from procnb.timeline import exporting, pruning, tables
 from procnb.timeline.branch_writer import BranchWriter, Label
 from procnb.timeline.entry import Branch, Entry
 from procnb.timeline.index import BranchState, EntryRef, Index, ref_of
 from procnb.timeline.reader import Reader
-from procnb.timeline.stores.base import LAST, Row, Span
+from procnb.timeline.stores.base import LAST, Edit, Row, Span
 from procnb.timeline.unsaved import warn_of_refs
-from procnb.timeline.write_queue import Edit, WriteQueue
-from procnb.values import MISSING, Ref, Tree, changes, freeze, loads, readable
+from procnb.timeline.write_queue import WriteQueue
+from procnb.values import MISSING, Ref, Tree, changes, freeze, loads, readable, refreeze
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,11 +52,11 @@ class Thread(Displayable):
         if meta is not None and not isinstance(meta, Mapping):
             raise TypeError(f"meta must be a dict, not {meta!r}.")
         refs = Ref.made
-        tree, meta_tree = freeze(data), freeze(dict(meta or {}))
+        tree, meta_tree = refreeze(self._saver[1] if self._saver else MISSING, data), freeze(dict(meta or {}))
         if Ref.made != refs:
             warn_of_refs({"data": tree, "meta": meta_tree}, queue.store.durable)
         with queue.write_lock:
-            writer, last = self._saver or (BranchWriter(self.name, queue.encode, queue.pins), MISSING)
+            writer, last = self._saver or (BranchWriter(self.name, queue.encode), MISSING)
             writer.keep_last, self._saver = self.timeline._settings.keep_last, (writer, tree)
             label = Label(meta=queue.encode(meta_tree))
             queue.submit(writer.draft(changes(last, tree, []), lambda: tree, clock.now(), label, None))
@@ -146,7 +146,7 @@ class Thread(Displayable):
                 raise ValueError(f"The branch {name!r} exists. Choose another name, or use switch_branch({name!r}).")
             made.fork = index.position if at is None else ref_of(reader.row(entry_id(at)))
             index.lines[name] = made
-            return (), (), {}
+            return Edit()
 
         self._queue.change(self.name, edit)
         return _branch(made)
@@ -162,7 +162,7 @@ class Thread(Displayable):
     def prune(self, keep_last: int = 10) -> int:
         """Remove all but the newest entries of each branch, and return how many went.
 
-        The position, the heads and the fork points stay. The file shrinks only at `timeline.compact()`.
+        The position, the heads and the fork points stay. What is removed is gone from a file once it is closed.
         """
         check_number(keep_last, "keep_last", whole=True)
         self._reader()
@@ -182,7 +182,7 @@ class Thread(Displayable):
         if os.path.realpath(target) == self._queue.store.name:
             raise InvalidState(f"{target} is the timeline itself. Export to another path, such as {self.name}.jsonl.")
         with self._queue.write_lock:
-            jsonl.export(self._reader(), target)
+            exporting.export(self._reader(), target)
         return target
 
     def _reader(self) -> Reader:
@@ -205,7 +205,7 @@ class Thread(Displayable):
             before = index.position, index.current
             move(reader, index)
             landed.append(index.position)
-            return None if before == (index.position, index.current) else ((), (), {})
+            return None if before == (index.position, index.current) else Edit()
 
         self._queue.change(self.name, edit)
         try:

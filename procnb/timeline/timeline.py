@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from procnb.display import Displayable
 from procnb.errors import InvalidState, check_name, check_number, hint
-from procnb.timeline import jsonl, stores
+from procnb.timeline import copies, importing
 from procnb.timeline.index import Index
+from procnb.timeline.stores.base import Edit
 from procnb.timeline.thread import Thread
-from procnb.timeline.write_queue import Edit, WriteQueue, queue_at
+from procnb.timeline.write_queue import WriteQueue, queue_at
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,17 +68,17 @@ class Timeline(Displayable):
         return sorted(self._queue.store.heads())
 
     def sql(self, query: str, params: Sequence[Any] | Mapping[str, Any] | None = None) -> pd.DataFrame:
-        """Run one SELECT, in DuckDB's dialect, over entries, branches, activations, events, tool_calls and contents.
+        """Run one SELECT, in DuckDB's dialect, over the views, such as entries, activations and model_calls.
 
         `context_at(entry_id)` and `data_at(entry_id)` give an entry's context, and all of its data, as JSON.
         """
         self.flush()
-        return stores.query(self._queue.store, query, params)
+        return copies.query(self._queue.store, query, params)
 
     def import_jsonl(self, path: str | os.PathLike[str], *, thread: str | None = None) -> Thread:
         """Add the thread that `export_jsonl` wrote, under its own name or `thread`. All of it is added, or none."""
         self.flush()
-        found = jsonl.Import(Path(path).expanduser())
+        found = importing.Import(Path(path).expanduser())
         name = found.thread if thread is None else check_name(thread, "A thread's name")
 
         def edit(index: Index) -> Edit:
@@ -85,8 +86,8 @@ class Timeline(Displayable):
                 raise ValueError(
                     f"This timeline has a thread {name!r}. Import {path} under another name, with thread=."
                 )
-            vars(index).update(vars(found.index), rev=index.rev)
-            return list(found.rows.values()), (), found.texts
+            vars(index).update(vars(found.index), rev=index.rev, removals=index.removals)
+            return Edit(list(found.rows.values()), (), found.texts, found.calls)
 
         self._queue.change(name, edit)
         return self.thread(name)
@@ -98,12 +99,14 @@ class Timeline(Displayable):
     def compact(self) -> None:
         """Give back the space, and erase the text, of pruned and deleted entries."""
         self.flush()
-        self._queue.store.compact()
+        self._queue.compact()
 
     def close(self) -> None:
-        """Flush, and let go of the connection. A run that is still alive goes on recording."""
+        """Flush, erase from a file what was removed, and let go of the connection.
+
+        A run that is still alive goes on recording."""
         if not self._settings.closed:
-            self.flush()
+            self._queue.finish()
             self._settings.closed = True
             self._queue.store.close()
 

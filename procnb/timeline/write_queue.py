@@ -1,4 +1,4 @@
-"""A store with the entries that wait to be written to it. All timelines of one place in a kernel share one."""
+"""A store with the entries and calls that wait to be written to it. All timelines of one place share one."""
 
 from __future__ import annotations
 
@@ -8,17 +8,19 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from procnb.errors import NotFound, TimelineError
+from procnb.errors import TimelineError
 from procnb.timeline import pruning, stores
-from procnb.timeline.branch_writer import BranchWriter, PendingEntry, place
+from procnb.timeline.branch_writer import BranchWriter, PendingEntry
+from procnb.timeline.committing import Committer, PendingCall
 from procnb.timeline.index import BranchState, Index, free_name
+from procnb.timeline.packing import Packer
 from procnb.timeline.reader import Reader
-from procnb.timeline.stores.base import Commit, Head, Row, Store, if_free
+from procnb.timeline.stores.base import Edit, Row, Store, if_free
 from procnb.timeline.stores.duckdb_exit import gate
 from procnb.values import Ref, Tree, encoder
 from procnb.watching import Watchers
@@ -30,9 +32,8 @@ MAX_PENDING = 5000
 MAX_AGE = 0.6
 PRUNE_EVERY = 500  # entries; a prune after each hurried write would cost more than the write
 
-Edit = tuple[Sequence[Row], Sequence[int], Mapping[str, str]]  # rows to add, seqs to remove, texts
 _shared: weakref.WeakValueDictionary[str, WriteQueue] = weakref.WeakValueDictionary()
-_busy: set[WriteQueue] = set()  # those whose writer is at work
+_owing: set[WriteQueue] = set()  # those with something left to write or erase, which must live until they have
 _all: weakref.WeakSet[WriteQueue] = weakref.WeakSet()
 _log = logging.getLogger("procnb")
 
@@ -45,57 +46,65 @@ def queue_at(location: str | os.PathLike[str] | None) -> WriteQueue:
 
 
 class WriteQueue:
+    """A durable store is written to by a thread of its own. One in memory is, whenever somebody is about to read."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self.pins: dict[str, Ref] = {}
         self.encode = encoder() if store.durable else encoder(partial(_pin, self.pins))
         self.trouble: str | None = None  # why the last write failed
-        self.commits = 0
         self.watchers = Watchers()
-        self._pending: list[PendingEntry] = []
-        self._oldest = 0.0
-        self._doubted: set[str] = set()  # threads whose last commit raised, and so may or may not be stored
-        self._heads: dict[str, Head | None] = {}  # as last seen: a guess, which the store checks
-        self._opening: weakref.WeakSet[BranchWriter] = weakref.WeakSet()
-        self._hurried: Callable[[], BranchWriter | None] = lambda: (
-            None
-        )  # the writer of the last entry that could not wait
-        self._queue_lock = threading.Lock()
         self.write_lock = threading.RLock()
+        self._committer = Committer(store, self.pins, self.encode)
+        self._pending: list[PendingEntry | PendingCall] = []
+        self._oldest = 0.0
+        self._opening: weakref.WeakSet[BranchWriter] = weakref.WeakSet()
+        self._hurried: Callable[[], BranchWriter | None] = lambda: None  # wrote the last entry that could not wait
+        self._queue_lock = threading.Lock()
         self._writer: threading.Thread | None = None
-        self._submitted = 0
+        self._submitted = self._unpruned = 0
         self._overgrown: dict[tuple[str, str], int] = {}  # keep_last, by thread and branch
-        self._unpruned = 0
-        _all.add(self)
+        self._unerased = False  # the file still holds the text of removed rows
+        if store.durable:
+            _all.add(self)
 
     def reader(self, thread: str) -> Reader:
         return Reader(self.store, thread, self.pins)
 
-    def open_branch(self, thread: str, wanted: str, parent_id: str | None, *, takes_over: bool) -> BranchWriter:
-        """A writer for a new branch, under a name that neither the store nor another writer here has."""
+    def open_branch(
+        self, thread: str, wanted: str, parent_id: str | None, *, takes_over: bool, is_new: bool = False
+    ) -> BranchWriter:
+        """A writer for a new branch, under a name that neither the store nor another writer here has.
+
+        `is_new` says that the thread's name was made up just now, so the store need not be asked.
+        """
+        if is_new:
+            return BranchWriter(thread, self.encode, wanted, parent_id, True, takes_over)
         with self.write_lock:
-            self._heads[thread] = head = self.store.heads(thread).get(thread)
-            taken = {*Index.read(head).lines}
+            taken = {*self._committer.index(thread).lines}
             taken |= {writer.branch or "" for writer in self._opening if writer.opens and writer.thread == thread}
             name = free_name(wanted, taken)
-            writer = BranchWriter(thread, self.encode, self.pins, name, parent_id, opens=True, takes_over=takes_over)
-            self._opening.add(writer)
+            self._opening.add(writer := BranchWriter(thread, self.encode, name, parent_id, True, takes_over))
         return writer
 
     def continue_branch(self, thread: str, line: BranchState) -> BranchWriter:
-        return BranchWriter(thread, self.encode, self.pins, line.name, line.tip and line.tip.id)
+        return BranchWriter(thread, self.encode, line.name, line.tip and line.tip.id)
 
-    def submit(self, draft: PendingEntry) -> None:
+    def submit(self, pending: PendingEntry | PendingCall) -> None:
         with self._queue_lock:
-            if not self._pending:
+            if is_first := not self._pending:
                 self._oldest = time.monotonic()
-            self._pending.append(draft)
+            self._pending.append(pending)
             self._submitted += 1
-            if self._writer is None or not self._writer.is_alive():
-                _busy.add(self)
+            if self.store.durable and self._writer is None:
+                _owing.add(self)
                 self._writer = threading.Thread(target=self._write_in_background, name="procnb-writer", daemon=True)
-                with suppress(RuntimeError):  # Python is ending, and `_write_at_exit` does its work
+                with suppress(RuntimeError):  # Python is ending, and `_finish_at_exit` does its work
                     self._writer.start()
+        if not self.store.durable and len(self._pending) >= PRUNE_EVERY:
+            self.flush()
+        elif not self.store.durable and is_first:
+            self.watchers.notify()
 
     @property
     def waiting(self) -> int:
@@ -104,20 +113,16 @@ class WriteQueue:
     @property
     def behind(self) -> bool:
         """Whether runs should start nothing more until a flush."""
-        if len(self._pending) >= MAX_PENDING:
-            return True
-        return bool(self._pending) and not self.trouble and time.monotonic() - self._oldest > MAX_AGE
+        if not self.store.durable or not self._pending:
+            return False
+        return len(self._pending) >= MAX_PENDING or (not self.trouble and time.monotonic() - self._oldest > MAX_AGE)
 
     def flush(self, *, hurry: bool = False) -> None:
         """Write what waits. If that fails, it is kept, and a later flush writes each entry once."""
         with self.write_lock:
-            by_thread: dict[str, list[PendingEntry]] = {}
             began = time.monotonic()
-            for draft in self._pending[:]:
-                by_thread.setdefault(draft.writer.thread, []).append(draft)
             try:
-                for thread, drafts in by_thread.items():
-                    self._write(thread, drafts, hurry)
+                self._write(self._pending[:], hurry)
                 if not hurry or self._unpruned >= PRUNE_EVERY:
                     self._prune()
                 if not hurry:
@@ -139,41 +144,16 @@ class WriteQueue:
         Handing it to a thread and back would add a third to a step with durability="sync".
         """
         with if_free(self.write_lock) as free, self.store.at_hand() as at_hand:
-            alone = [draft.writer for draft in self._pending[:3]] == [writer] and writer is self._hurried()
-            plain = writer.thread not in self._doubted and self._unpruned < PRUNE_EVERY
-            if free and at_hand and alone and plain:
+            alone = [pending.writer for pending in self._pending[:3]] == [writer] and writer is self._hurried()
+            if free and at_hand and alone and not self.trouble and self._unpruned < PRUNE_EVERY:
                 with suppress(TimelineError):  # the caller's flush will try again, and report it
-                    self._write(writer.thread, self._pending[:1], hurry=True)
+                    self._write(self._pending[:1], hurry=True)
                     return True
         return False
 
-    def change(
-        self, thread: str, edit: Callable[[Index], Edit | None], *, guess: bool = False, hurry: bool = False
-    ) -> None:
-        """Commit what `edit` does to the index, and the rows it returns. If another kernel was first, ask it again.
-
-        An edit that commits whatever it finds may `guess` that the index is as this kernel left it, and save a read.
-        """
+    def change(self, thread: str, edit: Callable[[Index], Edit | None]) -> None:
         with self.write_lock:
-            if not guess or thread not in self._heads:
-                self._heads[thread] = self.store.heads(thread).get(thread)
-            while True:
-                index = Index.read(self._heads.pop(thread))
-                try:
-                    made = edit(index)
-                except NotFound:  # it may have read rows that are newer than the index
-                    self._heads[thread] = head = self.store.heads(thread).get(thread)
-                    if (head and head.rev) == index.rev:
-                        raise
-                    continue
-                if made is None:
-                    return
-                commit = Commit(thread, index.rev, index.written(), *made)
-                if self.store.commit(commit, hurry=hurry):
-                    break
-                self._heads[thread] = self.store.heads(thread).get(thread)
-            self._heads[thread] = commit.head
-            self.commits += 1
+            self._committer.change(thread, edit)
         self.watchers.notify()
 
     def remove(self, thread: str, choose: Callable[[Reader, Index], Sequence[Row]]) -> int:
@@ -182,54 +162,53 @@ class WriteQueue:
 
         def edit(index: Index) -> Edit | None:
             doomed[:] = choose(reader, index)
-            return (*pruning.remove(reader, index, doomed, self.encode), {}) if doomed else None
+            return pruning.remove(reader, index, doomed, Packer(self.encode)) if doomed else None
 
         self.change(thread, edit)
+        if doomed and self.store.is_file:
+            self._unerased = True
+            _owing.add(self)
         return len(doomed)
 
-    def _write(self, thread: str, drafts: list[PendingEntry], hurry: bool) -> None:
-        reader = self.reader(thread)
-        if thread in self._doubted:
-            drafts = self._not_yet_stored(reader, drafts)
-        placed: dict[str, Row] = {}
+    def compact(self) -> None:
+        with self.write_lock:
+            self.store.compact()
+            self._unerased = False
 
-        def edit(index: Index) -> Edit | None:
-            placed.clear()
-            placed.update(place(index, drafts, reader.find))
-            texts = {key: text for draft in drafts for key, text in draft.texts.items()}
-            return (list(placed.values()), (), texts) if placed else None
+    def finish(self) -> None:
+        """Leave the store as its owner would expect to find it."""
+        self.flush()
+        if self._unerased and os.path.exists(self.store.name):
+            self.compact()
+        self._release()
 
-        self._doubted.add(thread)
-        self.change(thread, edit, guess=True, hurry=hurry)
-        self._done([(draft, placed.get(draft.id)) for draft in drafts])
-        self._doubted.discard(thread)
-        if hurry and drafts:
-            self._hurried = weakref.ref(drafts[-1].writer)
+    def _release(self) -> None:
+        if self._writer is None and not self._unerased:
+            _owing.discard(self)
+
+    def _write(self, batch: list[PendingEntry | PendingCall], hurry: bool) -> None:
+        if not batch:
+            return
+        written: set[str] = set()
+        try:
+            for pending, row in self._committer.write(batch, hurry):
+                written.add(pending.id)
+                writer = pending.writer
+                if row and writer.keep_last:
+                    self._overgrown[writer.thread, row.branch] = writer.keep_last
+                    self._unpruned += 1
+        finally:
+            with self._queue_lock:
+                self._pending = [pending for pending in self._pending if pending.id not in written]
+        if hurry:
+            self._hurried = weakref.ref(batch[-1].writer)
+        self.watchers.notify()
 
     def _prune(self) -> None:
         for (thread, branch), keep_last in list(self._overgrown.items()):
             self.remove(thread, partial(pruning.surplus, keep_last=keep_last, branches=[branch]))
             del self._overgrown[thread, branch]
         self._unpruned = 0
-
-    def _not_yet_stored(self, reader: Reader, drafts: list[PendingEntry]) -> list[PendingEntry]:
-        ids = [draft.id for draft in drafts]
-        stored = {row.id: row for i in range(0, len(ids), 500) for row in reader.rows(ids=ids[i : i + 500])}
-        self._done([(draft, stored[draft.id]) for draft in drafts if draft.id in stored])
-        return [draft for draft in drafts if draft.id not in stored]
-
-    def _done(self, written: list[tuple[PendingEntry, Row | None]]) -> None:
-        for draft, row in written:
-            if row is None:
-                draft.writer.superseded = True
-                continue
-            draft.writer.stored(row)
-            if draft.writer.keep_last:
-                self._overgrown[draft.writer.thread, row.branch] = draft.writer.keep_last
-                self._unpruned += 1
-        ids = {draft.id for draft, _ in written}
-        with self._queue_lock:
-            self._pending = [draft for draft in self._pending if draft.id not in ids]
 
     def _write_in_background(self) -> None:
         while True:
@@ -240,35 +219,34 @@ class WriteQueue:
                 if seen == self._submitted or (self._pending and time.monotonic() - self._oldest > BATCH_DELAY / 2):
                     self.flush()
             except TimelineError as error:
-                # DuckDB's own exit hook can fail a write that is under way. `_write_at_exit` repeats it, or says so.
+                # DuckDB's own exit hook can fail a write that is under way. `_finish_at_exit` repeats it, or says so.
                 if not trouble and threading.main_thread().is_alive():
                     _log.error("%s", error)
             with self._queue_lock:
                 if not self._pending and seen == self._submitted:
-                    _busy.discard(self)
                     self._writer = None
+                    self._release()
                     return
 
 
 @atexit.register
-def _write_at_exit() -> None:
-    queues = list(_all)
-    for queue in queues:
+def _finish_at_exit() -> None:
+    for queue in list(_all):
         queue.write_lock.acquire()  # first, and for good: a writer that the seal stopped would hold it
     gate.seal()
-    for queue in queues:
+    for queue in list(_owing):
         try:
-            if queue.store.durable and queue in _busy:
-                queue.flush()
+            queue.finish()
         except TimelineError as error:
-            _log.error("Python is exiting, and these entries are lost: %s", error)
+            lost = "these entries are lost" if queue.waiting else "removed entries are still in the file"
+            _log.error("Python is exiting, and %s: %s", lost, error)
 
 
 def _forget_in_child() -> None:
     """A forked process opens its own connections, and leaves the waiting entries to its parent."""
-    for queue in _busy:
-        queue._pending = []
-    _busy.clear()
+    for queue in _owing:
+        queue._pending, queue._writer, queue._unerased = [], None, False
+    _owing.clear()
     _shared.clear()
     _all.clear()
 

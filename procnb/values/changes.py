@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from operator import is_
+from contextlib import suppress
+from itertools import compress, count, islice
+from operator import is_, is_not
 from typing import Any, TypeAlias
 
 from procnb.values.objects import Ref
 from procnb.values.tree import Tree
 
-# ["set", path, value], ["append", path, items or text] or ["del", path]. A path is a list of object keys.
+# ["set", path, value], ["append", path, items or text], ["splice", path, items, start, number removed] or
+# ["del", path]. A path is a list of object keys.
 Change: TypeAlias = list[Any]
+MAX_SPLICES = 32  # for one list; past that, the rest of it is replaced in one go
 
 
 def same(a: Tree, b: Tree) -> bool:
@@ -35,11 +39,11 @@ def starts_with(items: list[Tree], prefix: list[Tree]) -> bool:
 
 
 def changes(old: Tree, new: Tree, path: list[str]) -> list[Change]:
-    """What turns `old` into `new`. A list or a text that only grew, at any depth, costs only what is new."""
+    """What turns `old` into `new`. An edit of a list, or a text that grew, costs only what is new, at any depth."""
     if old is new:
         return []
-    if type(old) is list and type(new) is list and starts_with(new, old):
-        return [["append", path, new[len(old) :]]] if len(new) > len(old) else []
+    if type(old) is list and type(new) is list:
+        return _list_changes(old, new, path)
     if type(old) is str and type(new) is str and 0 < len(old) < len(new) and new.startswith(old):
         return [["append", path, new[len(old) :]]]
     if type(old) is dict and type(new) is dict:
@@ -53,6 +57,42 @@ def changes(old: Tree, new: Tree, path: list[str]) -> list[Change]:
                     found += changes(old[key], item, [*path, key])
             return found
     return [] if same(old, new) else [["set", path, new]]
+
+
+def _list_changes(old: list[Tree], new: list[Tree], path: list[str]) -> list[Change]:
+    found: list[Change] = []
+    i = j = kept = 0  # new[:j] is in place, and old[i:] follows it
+    while True:
+        run = _equal_run(old, i, new, j)
+        i, j, kept = i + run, j + run, kept + run
+        if i == len(old) or j == len(new) or len(found) == MAX_SPLICES:
+            break
+        removed, added = _next_match(old, i, new, j)
+        found.append(["splice", path, new[j : j + added], j, removed])
+        i, j = i + removed, j + added
+    if i < len(old):
+        found.append(["splice", path, new[j:], j, len(old) - i])
+    elif j < len(new):
+        found.append(["append", path, new[j:]])
+    return found if kept or not old else [["set", path, new]]
+
+
+def _equal_run(old: list[Tree], i: int, new: list[Tree], j: int) -> int:
+    """How many items are the same from old[i] and new[j] on. Most are the very same object, which is quick to see."""
+    for at in compress(count(), map(is_not, islice(old, i, None), islice(new, j, None))):
+        if not same(old[i + at], new[j + at]):
+            return at
+    return min(len(old) - i, len(new) - j)
+
+
+def _next_match(old: list[Tree], i: int, new: list[Tree], j: int) -> tuple[int, int]:
+    """How many items to remove and to add where the lists differ: a replacement, a removal or an insertion."""
+    guesses = [(1, 1)]
+    with suppress(ValueError):
+        guesses.append((old.index(new[j], i + 1) - i, 0))
+    with suppress(ValueError):
+        guesses.append((0, new.index(old[i], j + 1) - j))
+    return max(guesses, key=lambda guess: _equal_run(old, i + guess[0], new, j + guess[1]))
 
 
 def apply(tree: Tree, steps: Iterable[Change]) -> Tree:
@@ -76,6 +116,8 @@ def apply(tree: Tree, steps: Iterable[Change]) -> Tree:
             holder[key] += change[2]
         elif change[0] == "append" and type(change[2]) is list:
             own(holder, key).extend(change[2])
+        elif change[0] == "splice" and type(change[2]) is type(holder[key]) is list:
+            own(holder, key)[change[3] : change[3] + change[4]] = change[2]
         elif change[0] == "del":
             del holder[key]
         else:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import marshal
 import math
+from itertools import repeat
 from operator import is_
 from typing import Any
 
@@ -16,6 +18,7 @@ MAX_DEPTH = 100
 MAX_BYTES = 256 * 2**20
 _INT64 = 2**63
 _encode = encoder()
+_TAG = marshal.dumps("$", 2)
 
 
 def freeze(value: Any) -> Tree:
@@ -33,11 +36,13 @@ def refreeze(old: Tree, value: Any, depth: int = 0) -> Tree:
     kind = type(value)
     if kind is int and -_INT64 <= value < _INT64:
         return old if type(old) is int and old == value else value
-    if type(old) is Ref and value is old.target:
+    if (kind is str and value is old) or (type(old) is Ref and value is old.target):
         return old
     if kind is type(old):
         if (more := appended(old, value, depth)) is not None:
             return old + more if more else old
+        if kind is list and len(old) > 8 and (shared := _sharing_items(old, value, depth)) is not None:
+            return old if same(old, shared) else shared
         if kind is dict and "$" not in old and _plain_keys(value):
             new = {key: refreeze(old.get(key, MISSING), item, depth + 1) for key, item in value.items()}
             return old if list(old) == list(new) and all(map(is_, old.values(), new.values())) else new
@@ -51,6 +56,22 @@ def appended(old: Tree, value: Any, depth: int = 0) -> list[Tree] | None:
         more: list[Tree] = _Freezer().freeze(value[len(old) :], depth)
         return more
     return None
+
+
+def _sharing_items(old: list[Tree], value: list[Any], depth: int) -> list[Tree] | None:
+    """A list of plain data frozen, with the items of `old` wherever it has equal ones, even if they have moved.
+
+    `marshal` serves as a quick and exact comparison: it tells 1 from True, and refuses any type that is not built in.
+    """
+    try:
+        known = dict(zip(map(marshal.dumps, old, repeat(2)), old, strict=True))
+        keys = list(map(marshal.dumps, value, repeat(2)))
+    except ValueError:
+        return None
+    freezer = _Freezer()
+    freezer.spend(sum(map(len, keys)) if len(value) > len(old) else 0)
+    pairs = zip(keys, value, strict=True)
+    return [known[key] if key in known and _TAG not in key else freezer.freeze(item, depth + 1) for key, item in pairs]
 
 
 def _plain_keys(value: dict[Any, Any]) -> bool:

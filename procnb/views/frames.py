@@ -17,8 +17,6 @@ from procnb.timeline.index import EntryRef, Index, ref_of
 from procnb.timeline.stores.base import Row, Span
 from procnb.views.focus import Focus
 
-READ_AT_ONCE = 2**24  # characters; each read of a DuckDB file unpacks its rows' neighbours too
-
 
 class LiveFrame:
     """For the panels that need no store."""
@@ -85,15 +83,11 @@ class StoredFrame:
         return ref_of(self.focus.entry) if self.focus.entry else self.tip
 
     def bars(self, rows: list[Row], most: int) -> list[Bar]:
-        """The first `most` activations of the rows. Large rows are slow to read, so each is read only once."""
+        """The first `most` activations of the rows. Each row is read only once."""
         known = self.focus.bars = {row.id: self.focus.bars[row.id] for row in rows if row.id in self.focus.bars}
-        unread, count = [row.seq for row in rows if row.id not in known], 3
-        while unread:
-            read, unread = self.thread.records(seqs=unread[:count]), unread[count:]
-            for row, record in read:
-                last = record.activations[-most:]
-                known[row.id] = [Bar(one.started_at, one.duration_ms, one.step, one.status, row.id) for one in last]
-            count = 1 + READ_AT_ONCE // max((row.size for row, _ in read), default=1)
+        for row, record in self.thread.outlines([row for row in rows if row.id not in known]):
+            last = record.activations[-most:]
+            known[row.id] = [Bar(one.started_at, one.duration_ms, one.step, one.status, row.id) for one in last]
         return [bar for row in rows for bar in known.get(row.id, ())][:most]
 
     def load_selected(self) -> None:

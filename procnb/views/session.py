@@ -121,7 +121,7 @@ class Session:
         if focus.thread is None:
             return
         queue = queue_of(focus.thread)
-        if queue.waiting and not queue.trouble and not (run and run.status == "running"):
+        if queue.waiting and not queue.trouble and not (queue.store.durable and run and run.status == "running"):
             with suppress(TimelineError):  # it shows as the queue's trouble
                 queue.flush()
         frame.load_selected()

@@ -86,6 +86,7 @@ def history(frame: StoredFrame) -> Html:
         return Html()
     reader, filters, shape = frame.thread.reader, focus.filters, focus.shape
     where: dict[str, Any] = {"status": filters.get("status") or None, "text": filters.get("text") or None}
+    where["hashes"] = reader.holders_of(where["text"]) if where["text"] else ()
     where |= step_filter(focus.step, shape) if focus.step else {}
     branch = filters.get("branch")
     spans = [Span(branch)] if branch else None

@@ -32,7 +32,7 @@ def counter(steps, *, chat=None, plain=False):
     return flow.on_event(any_of("start", "again"), "work")
 
 
-def _timed(flow, folder, store, check, *data, **options):
+def timed(flow, folder, store, check, *data, **options):
     """`store` is None (nothing saved), "memory", or a file's durability."""
     if store is None:
         options["checkpoint"] = "off"
@@ -53,7 +53,7 @@ def loop(steps, store=None, **kind):
     def check(run):
         return run.context["n"] == steps
 
-    return lambda folder: _timed(counter(steps, **kind), folder, store, check, context={"n": 0, "messages": []})
+    return lambda folder: timed(counter(steps, **kind), folder, store, check, context={"n": 0, "messages": []})
 
 
 def mapped(items, store=None, nap=NAP):
@@ -62,10 +62,10 @@ def mapped(items, store=None, nap=NAP):
         return item
 
     flow, numbers = Process("map").add_step("work", work, map=True).on_event("start", "work"), list(range(items))
-    return lambda folder: _timed(flow, folder, store, lambda run: run.result == numbers, numbers)
+    return lambda folder: timed(flow, folder, store, lambda run: run.result == numbers, numbers)
 
 
-def _add_chain(flow, length, function):
+def add_chain(flow, length, function):
     for i in range(length):
         flow.add_step(f"s{i}", function).on_event(f"s{i - 1}.done" if i else "start", f"s{i}")
     return flow
@@ -75,8 +75,8 @@ def chain(length, store=None):
     async def work(n):
         return n + 1
 
-    flow = _add_chain(Process("chain"), length, work)
-    return lambda folder: _timed(flow, folder, store, lambda run: run.result == length, 0)
+    flow = add_chain(Process("chain"), length, work)
+    return lambda folder: timed(flow, folder, store, lambda run: run.result == length, 0)
 
 
 def passing(length):
@@ -85,8 +85,8 @@ def passing(length):
     async def work(text):
         return os.urandom(50_000).hex()
 
-    flow = _add_chain(Process("passing"), length, work)
-    return lambda folder: _timed(flow, folder, "batch", lambda run: len(run.result) == 100_000, "")
+    flow = add_chain(Process("passing"), length, work)
+    return lambda folder: timed(flow, folder, "batch", lambda run: len(run.result) == 100_000, "")
 
 
 def uneven(folder):
@@ -97,5 +97,5 @@ def uneven(folder):
         await asyncio.sleep(NAP)
         return n + 1
 
-    flow = _add_chain(Process("uneven"), 10, link).add_step("slow", slow).on_event("start", "slow")
-    return _timed(flow, folder, None, lambda run: run.result == 10, 0)
+    flow = add_chain(Process("uneven"), 10, link).add_step("slow", slow).on_event("start", "slow")
+    return timed(flow, folder, None, lambda run: run.result == 10, 0)

@@ -5,6 +5,7 @@ import random
 import statistics
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from procnb import Timeline
@@ -62,8 +63,10 @@ def measure(flow, location, middles):
         held.stop()
         figures["Make its dashboard"] = median(dashboard, 3)
         figures["... which sends"] = f"{sizes[-1] / 1e3:.0f} kB"
-        for name in ("First `sql()` after a change", "Later `sql()`"):
-            figures[name] = median(lambda: timeline.sql("SELECT count(*) FROM entries"), 1)
+        query = partial(timeline.sql, "SELECT count(*) FROM entries")
+        figures["The first `sql()`"], figures["A repeated `sql()`"] = median(query, 1), median(query)
+        after_one = statistics.median([thread.save(0), seconds_of(query)][1] for _ in range(7))
+        figures["`sql()` after one new entry (target: 5 × repeated)"] = duration(after_one)
         figures["`thread.save`"] = median(lambda: timeline.thread("notes").save(dice.random()), 21)
     return figures
 

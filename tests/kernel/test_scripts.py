@@ -162,21 +162,21 @@ def test_exit_waits_for_no_step_and_keeps_what_was_done(script, tmp_path):
 def test_a_script_that_ends_during_a_background_write_exits_cleanly(script):
     source = """
         import os
-        from procnb.timeline.stores.duckdb_memory import MemoryStore
+        from procnb.timeline.stores.duckdb_file import FileStore
 
-        writing, insert = threading.Event(), MemoryStore._insert
+        writing, insert = threading.Event(), FileStore._insert
 
-        def slow_insert(store, *rows):
+        def slow_insert(store, table, rows):
             writing.set()
             store._run("SELECT count(*) FROM range(30_000_000) WHERE range % 7 = 1")
-            insert(store, *rows)
-            os.write(1, b"written")
+            insert(store, table, rows)
+            os.write(1, b"written" * (table == "procnb_rows"))
 
-        MemoryStore._insert = slow_insert
-        flow.run()
+        FileStore._insert = slow_insert
+        flow.start(timeline=Timeline("t.duckdb"))
         writing.wait()
         """
-    assert script(ASKING, source) == "written"
+    assert "written" in script(ASKING, source)
 
 
 def test_a_run_settles_after_the_main_thread_ends_at_exit_and_in_a_forked_child(script):

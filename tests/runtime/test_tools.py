@@ -11,7 +11,7 @@ import pytest
 
 import procnb
 from procnb import Ctx, Process, Timeline, TimelineError
-from procnb.timeline import jsonl
+from procnb.timeline import importing
 from tests.runtime.steps import single
 
 
@@ -110,11 +110,11 @@ def test_an_import_refuses_past_its_limits(tmp_path, monkeypatch):
     thread, path = Timeline().thread("t"), tmp_path / "t.jsonl"
     thread.save("here")
     good = thread.export_jsonl(path).read_text()
-    monkeypatch.setattr(jsonl, "MAX_LINE", 2**20)
+    monkeypatch.setattr(importing, "MAX_LINE", 2**20)
     for text, words in [
         (good.replace('"here"', "[" * 600 + "]" * 600), "line 2: its JSON is nested over"),
         (good.replace("here", "x" * 2**20), "line 2: the line is over 1 MB"),
-        ("x" * (jsonl.MAX_HEADER + 9), "line 1: its header is over 16 MB"),
+        ("x" * (importing.MAX_HEADER + 9), "line 1: its header is over 16 MB"),
     ]:
         path.write_text(text)
         with pytest.raises(TimelineError, match=words):

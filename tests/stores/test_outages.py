@@ -5,9 +5,11 @@ import threading
 import pytest
 
 from procnb import Process, Timeline, TimelineError
+from procnb.timeline.stores.redis_scripts import THREAD_KEYS
 from tests.stores.relay import Relay
 from tests.stores.servers import Postgres, Redis, eventually, with_option
 from tests.stores.test_addresses import assert_no_password
+from tests.timeline.flows import counter
 
 
 def data(thread):
@@ -72,7 +74,7 @@ def relayed(server):
     Timeline(location).close()
     with Relay(server.port) as relay, Timeline(with_option(relay.url(location), "timeout=1")) as timeline:
         timeline.thread("t").save(1)
-        yield relay, timeline.thread("t"), b"COMMIT\0" if is_postgres else b"SETNX"
+        yield relay, timeline.thread("t"), b"COMMIT\0" if is_postgres else b"cjson.decode(ARGV[4])"
 
 
 def test_a_read_from_a_server_that_hangs_gives_up(relayed):
@@ -95,7 +97,7 @@ def test_a_commit_whose_reply_is_lost_is_not_repeated(relayed):
 def test_a_commit_that_lands_during_its_own_retry_is_not_repeated(relayed, monkeypatch):
     relay, thread, sign = relayed
     queue = thread._queue
-    commit = queue.store.commit
+    commit = queue.store.commit_all
 
     def overtaken(*args, **options):
         relay.release()
@@ -105,7 +107,7 @@ def test_a_commit_that_lands_during_its_own_retry_is_not_repeated(relayed, monke
     with queue.write_lock:  # so that the background writer does not retry first
         with pytest.raises(TimelineError, match="kept in memory"):
             thread.save(2)
-        monkeypatch.setattr(queue.store, "commit", overtaken)
+        monkeypatch.setattr(queue.store, "commit_all", overtaken)
     eventually(lambda: not queue.waiting, "the retry")
     assert data(thread) == [1, 2]
 
@@ -139,11 +141,44 @@ def test_a_redis_that_forgot_everything_is_reported_and_new_entries_load(caplog)
         assert len(timeline.sql("SELECT * FROM entries")) == 1
 
 
-@pytest.mark.parametrize("part", ["rows", "data"])
-def test_an_evicted_redis_key_is_reported(redis_server, part):
+@pytest.mark.parametrize("key", ["format", "heads", "manifest", *(f"{part}:t" for part in THREAD_KEYS[:6])])
+def test_any_evicted_redis_key_is_an_error(redis_server, tmp_path, key):
     location = redis_server.new_location()
     with Timeline(location) as timeline, redis_server.connect(location) as client:
-        timeline.thread("t").save(1)
-        client.delete(f"procnb:{part}:t")
-        with pytest.raises(TimelineError, match="noeviction"):
-            timeline.thread("t").latest()
+        thread = counter(2).run(timeline=timeline, thread="t").thread
+        client.rename(f"procnb:{key}", "aside")
+        for use in (thread.latest, lambda: thread.export_jsonl(tmp_path / "t.jsonl"), lambda: thread.save(1)):
+            with pytest.raises(TimelineError, match="noeviction"):
+                use()
+        client.rename("aside", f"procnb:{key}")
+
+
+def test_a_full_redis_is_read_exported_and_pruned(redis_server, tmp_path):
+    location = redis_server.new_location()
+    thread = counter(20).run(timeline=Timeline(location), thread="t").thread
+    with redis_server.connect(location) as client:
+        client.config_set("maxmemory", 1)
+        try:
+            assert len(Timeline(location).thread("t").entries()) == 22
+            assert thread.export_jsonl(tmp_path / "t.jsonl").exists()
+            assert thread.prune(2) == 20
+        finally:
+            client.config_set("maxmemory", 0)
+
+
+def test_postgres_with_a_publication_a_guest_role_and_few_digits(postgres_server):
+    with postgres_server.connect(postgres_server.url()) as admin:
+        admin.execute("CREATE DATABASE published")
+        admin.execute("""CREATE ROLE "me@corp.com" LOGIN PASSWORD 'guest'""")
+        admin.execute("ALTER DATABASE published SET extra_float_digits = 0")
+    url = postgres_server.url("published")
+    with postgres_server.connect(url) as admin, Timeline(url) as timeline:
+        admin.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+        admin.execute('GRANT ALL ON ALL TABLES IN SCHEMA public TO "me@corp.com"')
+        saved = [timeline.thread("t").save(n) for n in range(8)]
+        assert timeline.thread("t").entries() == saved
+        assert timeline.thread("t").prune(1) == 7
+    guest = Timeline(f"postgresql://127.0.0.1:{postgres_server.port}/published?user=me@corp.com&password=guest")
+    assert guest.threads() == ["t"]
+    with pytest.raises(TimelineError, match="only the owner"):
+        guest.compact()

@@ -213,9 +213,9 @@ def test_the_files_own_views_and_macros_are_not_used(tmp_path, sound):
     assert_refused(path, "not a timeline")
 
 
-def row_groups(path):
+def row_groups(path, table="procnb_texts"):
     with duckdb.connect(path, read_only=True) as connection:
-        return len(set(connection.sql("SELECT row_group_id FROM pragma_storage_info('procnb_rows')").fetchall()))
+        return len(set(connection.sql(f"SELECT row_group_id FROM pragma_storage_info('{table}')").fetchall()))
 
 
 def test_a_write_leaves_earlier_large_rows_where_they_are(tmp_path):
@@ -230,7 +230,7 @@ def test_small_rows_after_a_large_one_are_still_merged(tmp_path):
     with Timeline(tmp_path / "t.duckdb") as timeline:
         for value in (random.Random(0).randbytes(600_000), *range(24)):
             timeline.thread("t").save(value)
-    assert row_groups(tmp_path / "t.duckdb") <= 16
+    assert row_groups(tmp_path / "t.duckdb", "procnb_rows") <= 16
 
 
 def test_a_large_write_sets_off_no_merge(tmp_path):
@@ -238,3 +238,67 @@ def test_a_large_write_sets_off_no_merge(tmp_path):
         for letter in "abcde":
             timeline.thread("t").save(letter * 5_000_000)
     assert row_groups(tmp_path / "t.duckdb") == 5
+
+
+KILLED = """
+    counter(9, lambda n, ctx: n < 9 or os._exit(0)).run(timeline=Timeline(args[0], durability="sync"), thread="t")
+"""
+KILLED_IN_A_WRITE = """
+    import duckdb
+    Timeline(args[0]).thread("t").save(1)
+    connection = duckdb.connect(args[0])
+    connection.execute("INSERT INTO procnb_threads SELECT 'copy', rev, state FROM procnb_threads")
+    os._exit(0)
+"""
+
+
+@pytest.mark.parametrize(("source", "threads"), [(KILLED, ["t"]), (KILLED_IN_A_WRITE, ["copy", "t"])])
+def test_opening_folds_in_the_log_that_a_kill_left(tmp_path, source, threads):
+    output(python(source, tmp_path / "t.duckdb"))
+    assert "t.duckdb.wal" in os.listdir(tmp_path)
+    Timeline(tmp_path / "t.duckdb")
+    assert os.listdir(tmp_path) == ["t.duckdb"]
+    assert Timeline(shutil.copy(tmp_path / "t.duckdb", tmp_path / "copy.duckdb")).threads() == threads
+
+
+def test_a_backup_beside_a_stale_log_names_the_log(tmp_path):
+    path = tmp_path / "t.duckdb"
+    Timeline(path).thread("old").save(0)
+    backup = path.read_bytes()
+    for n in range(3):
+        Timeline(path).thread("old").save(n)
+    output(python(KILLED, path))
+    path.write_bytes(backup)
+    with pytest.raises(TimelineError, match=r"t\.duckdb\.wal.*move that log away"):
+        Timeline(path)
+    os.remove(f"{path}.wal")
+    assert Timeline(path).threads() == ["old"]
+
+
+def test_compact_where_an_open_file_cannot_be_replaced(tmp_path, monkeypatch):
+    thread, replace = Timeline(tmp_path / "t.duckdb").thread("t"), os.replace
+
+    def as_on_windows(source, target):
+        if {source, target} & {os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")}:
+            raise PermissionError(13, "Zugriff verweigert")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    thread.save(1)
+    thread.timeline.compact()
+    assert (thread.latest().data, os.listdir(tmp_path)) == (1, ["t.duckdb"])
+
+
+@pytest.mark.parametrize("ending", ["timeline.close()", "del timeline, thread; import gc; gc.collect()"])
+@pytest.mark.parametrize("scheme", ["", "sqlite:///"])
+def test_what_was_removed_is_gone_by_close_or_exit(tmp_path, scheme, ending):
+    source = f"""
+        timeline = Timeline(args[0])
+        thread = timeline.thread("t")
+        thread.delete(thread.save(os.urandom(300_000)))
+        thread.save("kept")
+        {ending}
+    """
+    output(python(source, f"{scheme}{tmp_path}/t"))
+    assert (tmp_path / "t").stat().st_size < 200_000
+    assert Timeline(f"{scheme}{tmp_path}/t").thread("t").latest().data == "kept"

@@ -74,7 +74,7 @@ def test_a_history_of_edits_replays_from_text():
         tree = new
         if dice.random() < 0.05:
             assert_identical(thaw(apply({}, steps)), value)
-    assert {step[0] for step in steps} == {"set", "append", "del"}
+    assert {step[0] for step in steps} == {"set", "append", "splice", "del"}
 
 
 @pytest.mark.parametrize("name", every_type())

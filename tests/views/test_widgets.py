@@ -14,7 +14,7 @@ import pytest
 from nbconvert import HTMLExporter
 
 from procnb import InvalidState, Pause, Process, Timeline, TimelineError, views
-from procnb.views import actions, frames, painter, showing
+from procnb.views import actions, painter, showing
 from procnb.views.focus import key_of
 from tests.notebooks.course import WIDGET
 from tests.stores.servers import eventually
@@ -140,7 +140,7 @@ def test_redraws_are_sent_with_the_context_variables_of_the_cell(flow):
     assert set(sent_with) == {"the cell"}
 
 
-def test_the_timing_chart_reads_large_entries_once_and_a_few_at_a_time(monkeypatch):
+def test_the_timing_chart_reads_each_entry_once(monkeypatch):
     flow = Process("large")
 
     @flow.step(on="start")
@@ -159,12 +159,10 @@ def test_the_timing_chart_reads_large_entries_once_and_a_few_at_a_time(monkeypat
         return scan(query)
 
     monkeypatch.setattr(store, "scan", watched)
-    monkeypatch.setattr(frames, "READ_AT_ONCE", 2**20)
     view = views.Dashboard(run)
     view.select(run.thread.entries()[3])
     assert view._p_timing.count('title="grow: done') == 12
     assert sorted(seq for read in reads for seq in read) == list(range(1, 15))
-    assert max(map(len, reads)) == 3
 
 
 def test_stop_does_not_wait_for_a_painter():

@@ -41,6 +41,7 @@ class Attempt:
         visit = node.next_visit
         id = f"{epoch}:{visit}" if job.index is None else f"{epoch}:{visit}[{job.index}]"
         self.trace = trace = Trace(node.path, node.drawn_as, id, visit, job.attempt, job.inputs, clock.now())
+        trace.took = job.origin.events
         if job.pause is not None:
             self.callback, self.seed.pause = spec.on_resume, (job.id, job.resumes - 1, node.path, job.pause)
             trace.id, trace.answer = f"{id}+{job.resumes}", job.answer

@@ -42,6 +42,8 @@ class Ctx(ContextView):
         ContextView.__init__(self, seed.view, seed.reducers)
         self.resources = resources
         self._seed, self._trace = seed, trace
+        if trace:
+            trace.reads = self._read
         self._state = self._config = self._inputs = MISSING
         self._events: list[tuple[str, Tree, EventType, float | None]] = []
 
@@ -99,7 +101,7 @@ class Ctx(ContextView):
             check_number(delay, "delay")
         if type(name) is not str or not name.isidentifier():
             name = check_name(name, "An event's name")
-        self._events.append((name, freeze_event(data), "internal" if internal else "public", delay))
+        self._events.append((name, self._freeze_event(data), "internal" if internal else "public", delay))
 
     def stream(self, text: str) -> None:
         """Show text at once. If the step then fails or is cancelled, the text is kept and marked partial."""
@@ -117,16 +119,28 @@ class Ctx(ContextView):
         if self._seed.state is MISSING:
             raise InvalidState("A mapped step has no private state. Return the value, or use ctx.append or ctx.merge.")
 
+    def _freeze_event(self, data: Any) -> Tree:
+        """An input that is passed on stays the same tree, so that storing it again costs nothing."""
+        if data is None:
+            return None
+        if self._inputs is not MISSING:
+            for slot, value in self._inputs.items():
+                if value is data:
+                    return freeze_event(data, self._seed.inputs.get(slot, MISSING))
+        return freeze_event(data)
+
     def _outcome(self, returned: Any) -> Outcome:
         state = MISSING if self._state is MISSING else refreeze(self._seed.state, self._state)
-        writes = self._writes() if self._live or self._frozen or self._appended else []
+        writes = self._writes() if self._live or self._frozen or self._appended or self._lent else []
+        if self._trace:
+            self._trace.writes = writes
         if isinstance(returned, Pause):
             return Outcome("paused", frozen_pause(returned), self._events, writes, state)
         if isinstance(returned, Terminate):
-            return Outcome("terminated", freeze_event(returned.value), self._events, writes, state)
+            return Outcome("terminated", self._freeze_event(returned.value), self._events, writes, state)
         if returned is Pause or returned is Terminate:
             raise TypeError(f"The step returned the class {returned.__name__}. Call it: {returned.__name__}(...).")
-        return Outcome("done", freeze_event(returned), self._events, writes, state)
+        return Outcome("done", self._freeze_event(returned), self._events, writes, state)
 
 
 def read_only_ctx(state: State, node: Node, inputs: Tree, resources: Any) -> Ctx:

@@ -86,6 +86,7 @@ class _Reply:
     output: str
     stream: str
     tools: bytes
+    reads: list[str]
 
 
 def run_step(request: Request) -> _Reply:
@@ -107,7 +108,7 @@ def run_step(request: Request) -> _Reply:
         calls = pack_reply(tools)
     except Exception:
         calls = pack_reply(loads(encoder()(tools)))  # as a file would keep them
-    return _Reply(packed, seconds, "".join(trace.output), "".join(trace.stream), calls)
+    return _Reply(packed, seconds, "".join(trace.output), "".join(trace.stream), calls, list(trace.reads))
 
 
 def _attempt(request: Request, trace: Trace) -> Outcome:
@@ -146,7 +147,9 @@ def receive(reply: _Reply, trace: Trace) -> Outcome | Tree:
         trace.write("stream", reply.stream)
     trace.tools += pickle.loads(reply.tools)
     result = pickle.loads(reply.result)
+    trace.reads = reply.reads
     if isinstance(result, Outcome):
+        trace.writes = result.writes
         return result
     if type(result["traceback"]) is str:
         result["traceback"] = name_cells(result["traceback"])

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from procnb.engine.context import Write
 from procnb.masking import masked
 from procnb.values import MISSING, Tree, freeze
 
@@ -31,6 +32,9 @@ class Trace:
     output: list[str] = field(default_factory=list)
     stream: list[str] = field(default_factory=list)
     tools: list[Tree] = field(default_factory=list)
+    took: tuple[str, ...] = ()  # the ids of the events that gave it its inputs
+    reads: Collection[str] = ()  # context keys
+    writes: Collection[Write] = ()
     printed: int = 0
     depth: int = 0  # how many runs its own was started inside
     ctx: Any = None
@@ -63,6 +67,12 @@ class Trace:
             "duration_ms": self.duration_ms,
             "inputs": self.inputs,
         }
+        if self.took:
+            record["took"] = self.took
+        if self.reads:
+            record["reads"] = list(self.reads)
+        if self.writes and self.status in ("done", "paused"):
+            record["writes"] = list({write.key: None for write in self.writes})
         if self.answer is not MISSING:
             record["answer"] = self.answer
         if self.status in ("done", "paused"):

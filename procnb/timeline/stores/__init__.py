@@ -5,25 +5,17 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-import weakref
-from typing import TYPE_CHECKING, Any
 
 from procnb.timeline.stores.address import Address, split_options
 from procnb.timeline.stores.base import Store
-from procnb.timeline.stores.copies import Copy
-from procnb.timeline.stores.duckdb_base import DuckDBStore
 from procnb.timeline.stores.duckdb_file import FileStore
-from procnb.timeline.stores.duckdb_memory import MemoryStore
-
-if TYPE_CHECKING:
-    import pandas as pd
+from procnb.timeline.stores.memory import MemoryStore
 
 _CHOICES = "Use a path, sqlite:///path, postgresql://host/database or redis://host."
 # Taken for a path, a mistyped URL would become a file's name, password and all.
 _NEARLY_A_URL = re.compile(
     r"(?![/.~]|[a-z]:[/\\])(.*(:/|:.*@|password\s*=)|\W*(sqlite|postgres\w*|rediss?):)", re.I | re.S
 )
-_copies: weakref.WeakKeyDictionary[Store, Copy] = weakref.WeakKeyDictionary()
 
 
 def locate(location: str | os.PathLike[str] | None) -> tuple[str | None, Store]:
@@ -50,13 +42,6 @@ def locate(location: str | os.PathLike[str] | None) -> tuple[str | None, Store]:
         )
     path = os.path.realpath(os.path.expanduser(text))
     return path, FileStore(path)
-
-
-def query(store: Store, sql: str, params: Any) -> pd.DataFrame:
-    """Run DuckDB's SQL over the views. Another kind of store is copied into memory first."""
-    if isinstance(store, DuckDBStore):
-        return store.query(sql, params)
-    return _copies.setdefault(store, Copy()).query(store, sql, params)
 
 
 def _sqlite(rest: str) -> tuple[str, Store]:

@@ -14,7 +14,7 @@ _HOST = r"(?:\[[\w:.%]+\]|[\w.%~-]*)(?::\d{1,5})?"
 # Stricter than the clients: they would read part of a password with a bare @, / or ? as a host, and then quote it.
 _URL = re.compile(
     rf"(?P<scheme>\w+)://(?:(?P<user>[^:@/?]*)(?::(?P<password>[^@/?]*))?@)?"
-    rf"(?P<hosts>{_HOST}(?:,{_HOST})*)(?P<path>/[^@?:=&]*)?(?:\?(?P<query>[^@]*))?"
+    rf"(?P<hosts>{_HOST}(?:,{_HOST})*)(?P<path>/[^@?:=&]*)?(?:\?(?P<query>.*))?"
 )
 
 
@@ -27,8 +27,11 @@ class Address:
         if parts is None:
             raise self.malformed()
         options, self.timeout = split_options(parts["query"] or "")
-        if not all("=" in option for option in options):
+        # An @ in the query is an e-mail address, or else the end of a password that holds a bare ?.
+        may_hold_at = ("user=", "username=") if parts["path"] or parts["user"] or ":" not in parts["hosts"] else ()
+        if not all("=" in option and ("@" not in option or option.startswith(may_hold_at)) for option in options):
             raise self.malformed()
+        options = [option.replace("@", "%40") for option in options]
         self.path = parts["path"] or ""
         self.name = f"{self.scheme}://{parts['hosts']}{self.path}"  # without the user, which some take for a password
         self.url = self.scheme + url[len(self.scheme) :].partition("?")[0] + "?" * bool(options) + "&".join(options)

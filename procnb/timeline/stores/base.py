@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from procnb.errors import TimelineError
 
-FORMAT = 1
+FORMAT = 2
 LAST = 2**62  # beyond any seq
 
 
@@ -42,6 +42,16 @@ class Row(NamedTuple):
 
 
 LIGHT = Row._fields[:-2]
+AS_JSON = Row._fields[-4:]
+
+
+class CallRow(NamedTuple):
+    """One model or tool call, or one answer. Pruning leaves these alone."""
+
+    seq: int  # counts a thread's calls, apart from its entries
+    id: str
+    key: str  # equal for calls that may stand in for each other
+    record: str
 
 
 class Span(NamedTuple):
@@ -65,6 +75,7 @@ class Query:
     through: str | None = None  # the step's path, with a slash after it, holds this
     status: str | None = None  # the row's status or its outcome
     text: str | None = None  # in any case, in any column of text, but not in a keyframe that repeats old values
+    hashes: Sequence[str] = ()  # a row that holds one of these also meets `text`
     notable: bool = False  # its status or its outcome is among NOTABLE
     newest_first: bool = False
     limit: int | None = None
@@ -82,6 +93,16 @@ class Head(NamedTuple):
     state: str
 
 
+class Edit(NamedTuple):
+    """The fields of a `Commit` after its head."""
+
+    add: Sequence[Row] = ()
+    remove: Sequence[int] = ()
+    texts: Mapping[str, str] = {}
+    calls: Sequence[CallRow] = ()
+    remove_texts: Sequence[str] = ()
+
+
 @dataclass(frozen=True)
 class Commit:
     """A change to one thread, made whole or not at all. Rows are removed before any is added."""
@@ -92,6 +113,8 @@ class Commit:
     add: Sequence[Row] = ()
     remove: Sequence[int] = ()  # by seq
     texts: Mapping[str, str] = field(default_factory=dict)  # by hash; one that is there already is skipped
+    calls: Sequence[CallRow] = ()
+    remove_texts: Sequence[str] = ()
 
 
 class Store(ABC):
@@ -99,6 +122,7 @@ class Store(ABC):
 
     name: str  # for messages
     durable = True
+    is_file = False
 
     @abstractmethod
     def open(self) -> None:
@@ -109,11 +133,15 @@ class Store(ABC):
         """The head of that thread if it exists; with no name, of every thread."""
 
     @abstractmethod
-    def commit(self, commit: Commit, *, hurry: bool = False) -> bool:
-        """Make it durable; or return False if the thread's rev is not the expected one.
+    def commit_all(self, commits: Sequence[Commit], *, hurry: bool = False) -> list[bool]:
+        """Make each durable, or give False for one whose thread's rev is not the expected one. No two share a thread.
 
         With `hurry` another small commit is likely to follow at once, and `rest` is called when none has.
+        A store of format 1 is migrated by its first commit, so one that is only read stays as it is.
         """
+
+    def commit(self, commit: Commit, *, hurry: bool = False) -> bool:
+        return self.commit_all([commit], hurry=hurry)[0]
 
     @abstractmethod
     def scan(self, query: Query) -> list[Row]:
@@ -125,7 +153,19 @@ class Store(ABC):
 
     @abstractmethod
     def texts(self, thread: str, hashes: Sequence[str] | None = None) -> dict[str, str]:
-        """Source code and graphs, by hash."""
+        """Large values, source code and graphs, by hash."""
+
+    @abstractmethod
+    def hashes(self, thread: str) -> list[str]:
+        """Those of all the thread's texts."""
+
+    @abstractmethod
+    def calls(self, thread: str, *, after: int = 0, ids: Sequence[str] | None = None) -> list[CallRow]:
+        """The thread's calls after that seq, in order; with `ids`, only those."""
+
+    @abstractmethod
+    def find_calls(self, key: str, thread: str | None = None) -> list[tuple[str, CallRow]]:
+        """The calls with that key, each after its thread's name; from one thread, or from all."""
 
     @abstractmethod
     def compact(self) -> None:
@@ -144,13 +184,14 @@ class Store(ABC):
         """Let go of anything that hurried commits kept hold of."""
 
 
-def check_format(version: object, name: str) -> None:
+def check_format(version: object, name: str) -> int:
     if type(version) is not int or version < 1:
         raise TimelineError(f"{name} is damaged: its format version reads {version!r}. Use a backup or an export.")
     if version > FORMAT:
         raise TimelineError(
             f"{name} is in format {version}, from a newer procnb; this one reads format {FORMAT}. Upgrade procnb."
         )
+    return version
 
 
 @contextmanager

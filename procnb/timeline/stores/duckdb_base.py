@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -10,16 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 from procnb.errors import TimelineError
 from procnb.timeline.stores import sql_views
-from procnb.timeline.stores.base import Row
 from procnb.timeline.stores.duckdb_exit import gate
-from procnb.timeline.stores.relational import ROW_TYPES, RelationalStore
+from procnb.timeline.stores.relational import TABLES, RelationalStore
 
 if TYPE_CHECKING:
     import duckdb
     import pandas as pd
 
-_NO_EXTENSIONS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-_UNPACKED = ", ".join(f"CAST(r[{i + 1}] AS {kind})" for i, kind in enumerate(ROW_TYPES.values()))
+_CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+THREADS = _CONFIG["threads"] = min(os.cpu_count() or 1, 4)
 
 
 def quoted(text: str) -> str:
@@ -33,7 +33,7 @@ class DuckDBStore(RelationalStore):
     def __init__(self) -> None:
         self._lock = self._gate.lock()
         self._connection: duckdb.DuckDBPyConnection | None = None
-        self._has_views = False
+        self._views_for = 0  # the format that the connection's views were made for
 
     def __del__(self) -> None:
         self._gate.free(self, "_connection")
@@ -46,11 +46,11 @@ class DuckDBStore(RelationalStore):
             raise TypeError(f"sql() takes a query as a string, not {sql!r}.")
         with self._session():
             connection = self._connect()
-            if not self._has_views:
+            if self._views_for != self.format:
                 # Ours, not the file's: a stranger's view could be anything.
-                for statement in sql_views.definitions("memory.main.", self.db):
+                for statement in sql_views.definitions("memory.main.", self.db, self.format):
                     self._run(statement)
-                self._has_views = True
+                self._views_for = self.format
             try:
                 kinds = [statement.type for statement in connection.extract_statements(sql)]
                 if kinds not in ([duckdb.StatementType.SELECT], [duckdb.StatementType.EXPLAIN]):
@@ -63,14 +63,14 @@ class DuckDBStore(RelationalStore):
             except duckdb.Error as error:
                 if isinstance(error, (duckdb.IOException, duckdb.FatalException, duckdb.InternalException)):
                     raise
-                known = "The views are entries, branches, activations, events, tool_calls and contents."
+                known = "The views are entries, branches, activations, events, tool_calls, model_calls and contents."
                 raise ValueError(f"{error}\n{known}") from None
 
     def _connect(self) -> duckdb.DuckDBPyConnection:
         if self._connection is None:
             import duckdb
 
-            self._connection, self._has_views = duckdb.connect(config=_NO_EXTENSIONS), False
+            self._connection, self._views_for = duckdb.connect(config=_CONFIG), 0
             self._gate.opened(self, self._connection)
             self._prepare()
             self._run("SET enable_progress_bar = false; SET enable_external_access = false")
@@ -119,7 +119,11 @@ class DuckDBStore(RelationalStore):
     def _run(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
         return self._connect().execute(sql, params).fetchall()
 
-    def _insert(self, thread: str, rows: Sequence[Row]) -> None:
+    def _insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
         # One JSON parameter is some thirty times faster than a parameter for each value.
-        unpacked = f"SELECT ?, {_UNPACKED} FROM (SELECT unnest(from_json(?, '[[\"VARCHAR\"]]')) AS r)"
-        self._run(f"INSERT INTO {self.db}procnb_rows {unpacked}", [thread, json.dumps(rows, ensure_ascii=False)])
+        kinds = [column.split(" ", 1)[1] for column in TABLES[table].split(", ")]
+        columns = ", ".join(f"CAST(r[{i}] AS {kind})" for i, kind in enumerate(kinds, 1))
+        sql = (
+            f"INSERT INTO {self.db}{table} SELECT {columns} FROM (SELECT unnest(from_json(?, '[[\"VARCHAR\"]]')) AS r)"
+        )
+        self._run(sql, [json.dumps(rows, ensure_ascii=False)])

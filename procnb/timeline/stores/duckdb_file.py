@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import itertools
 import json
 import os
 import random
@@ -15,18 +16,16 @@ from contextlib import contextmanager, suppress
 
 from procnb.errors import TimelineError
 from procnb.timeline.stores import sql_views
-from procnb.timeline.stores.base import Commit, Head, Row, check_format, if_free
-from procnb.timeline.stores.duckdb_base import DuckDBStore, quoted
-from procnb.timeline.stores.relational import TABLES
+from procnb.timeline.stores.base import FORMAT, CallRow, Commit, Head, Row, check_format, if_free
+from procnb.timeline.stores.duckdb_base import THREADS, DuckDBStore, quoted
+from procnb.timeline.stores.relational import TABLES, tables_of
 
 LOCK_PATIENCE = 10.0  # seconds
 LEASE = 2.0  # for how long hurried commits may keep the file before others get a turn
 QUICK = 0.01  # seconds
 # A checkpoint may rewrite a table's last row group, so a large one would make each write slower than the last.
 _OPTIONS = "TYPE duckdb, ROW_GROUP_SIZE 2048"
-_NEW_FILE = f"({_OPTIONS}, STORAGE_VERSION 'v1.4.0', BLOCK_SIZE 16384)"  # DuckDB 1.4 opens it, and it starts small
-# Left to itself, DuckDB does not compress a column that holds one long text, such as a keyframe.
-_ROWS = re.sub(r"\b(data|record) TEXT", r"\g<0> USING COMPRESSION zstd", TABLES["procnb_rows"])
+_NEW_FILE = f"({_OPTIONS}, STORAGE_VERSION 'v1.5.0', BLOCK_SIZE 16384)"  # it starts small
 BYTES_PER_ROW = 2**18  # of the file, for each row that is written between two merges of its row groups
 LARGE_WRITE = 2**22  # characters
 _HEADERS = 3 * 4096  # bytes before the first block
@@ -34,13 +33,15 @@ _jitter = random.SystemRandom()
 
 
 class FileStore(DuckDBStore):
+    is_file = True
+
     def __init__(self, path: str) -> None:
         super().__init__()
         self.name = self._path = path
         self._scratch = f"{path}.{secrets.token_hex(4)}.tmp"
         self._leased_at: float | None = None
         self._quick = False  # the last hurried commit was
-        self._revs: dict[str, str | None] = {}  # true while the lease lasts
+        self._leased_revs: dict[str, str | None] = {}  # true while the lease lasts
         self._row_count = 0  # true while the file is attached
 
     def open(self) -> None:
@@ -53,29 +54,47 @@ class FileStore(DuckDBStore):
             raise TimelineError(f"{self.name} is a folder. Name a file in it, such as timeline.duckdb.")
         with self._session():
             self._check_length()
+        if os.path.exists(f"{self._path}.wal") and os.access(self._path, os.W_OK):
+            with self._lock, self._errors():  # a writer was killed, and a copy of the file alone would lack its work
+                self.rest()
+                self._attach(write=True)
+                self._run("CHECKPOINT store; DETACH store")
 
-    def commit(self, commit: Commit, *, hurry: bool = False) -> bool:
-        if not hurry or commit.remove:
-            return super().commit(commit)
-        # An INSERT costs by the column, so the whole commit goes into one, and is unpacked when the lease ends.
+    def commit_all(self, commits: Sequence[Commit], *, hurry: bool = False) -> list[bool]:
+        if not hurry or self.format < FORMAT or any(commit.remove for commit in commits):
+            return super().commit_all(commits)
+        # An INSERT costs by the column, so a whole commit goes into one, and is unpacked when the lease ends.
         with self._lock, self._errors():
             if self._leased_at is not None and time.monotonic() - self._leased_at > LEASE:
                 self.rest()
                 time.sleep(0.03)
             if self._leased_at is None:
                 self._attach(write=True)
-                self._leased_at, self._revs = time.monotonic(), {}
+                self._leased_at, self._leased_revs = time.monotonic(), {}
                 self._run("PRAGMA disable_optimizer; SET threads = 1")
                 self._run(f"PREPARE to_tail AS INSERT INTO {self.db}procnb_tail VALUES (?)")
-            if commit.thread not in self._revs:
-                self._revs[commit.thread] = self._rev(commit.thread)
-            if self._revs[commit.thread] != commit.expected:
-                return False
-            packed = json.dumps([commit.thread, commit.expected, commit.head, commit.add, commit.texts])
+            revs = self._leased_revs
+            if unknown := [commit.thread for commit in commits if commit.thread not in revs]:
+                revs |= dict.fromkeys(unknown) | self._revs(unknown)
+            outcomes = [revs[commit.thread] == commit.expected for commit in commits]
+            fitting = list(itertools.compress(commits, outcomes))
+            lines = "\n".join(json.dumps([c.thread, c.expected, c.head, c.add, c.texts, c.calls]) for c in fitting)
             began = time.monotonic()
-            self._run(f"EXECUTE to_tail({quoted(packed)})")  # a bound parameter would have it planned anew each time
-            self._revs[commit.thread], self._quick = commit.head.rev, time.monotonic() - began < QUICK
-        return True
+            if fitting:
+                self._run(f"EXECUTE to_tail({quoted(lines)})")  # a bound parameter would have it planned each time
+            revs |= {commit.thread: commit.head.rev for commit in fitting}
+            self._quick = time.monotonic() - began < QUICK
+        return outcomes
+
+    def _finish_upgrade(self) -> None:
+        self._run(f"CREATE OR REPLACE TABLE {self.db}procnb_calls ({_compressed('procnb_calls')})")
+        self._define_views("store")
+
+    def _define_views(self, database: str) -> None:
+        self._run(f"USE {database}")  # so that its views name no database, and work under any alias
+        for statement in sql_views.definitions("", "", FORMAT):
+            self._run(statement)
+        self._run("USE memory")
 
     @contextmanager
     def at_hand(self) -> Iterator[bool]:
@@ -100,9 +119,18 @@ class FileStore(DuckDBStore):
             with self._scratch_file():
                 self._run("COPY FROM DATABASE store TO scratch; CHECKPOINT scratch")
                 shutil.copymode(self._path, self._scratch)
-                # Both are locked until the old one is closed, so nobody writes to either in between.
-                os.replace(self._scratch, self._path)
-                self._run("DETACH store")
+                self._swap()
+
+    def _swap(self) -> None:
+        try:
+            os.replace(self._scratch, self._path)  # both are locked, so nobody writes to either in between
+        except PermissionError:  # Windows replaces no file that is open
+            before = os.stat(self._path).st_mtime_ns
+            self._run("DETACH scratch; DETACH store")
+            if os.stat(self._path).st_mtime_ns != before:
+                raise TimelineError(f"Another kernel wrote to {self.name} just now. Call compact() again.") from None
+            os.replace(self._scratch, self._path)
+        self._run("DETACH DATABASE IF EXISTS store")
 
     def close(self) -> None:
         with self._lock:
@@ -130,6 +158,11 @@ class FileStore(DuckDBStore):
                 f"{self.name} is not a timeline. Choose another path. For a JSONL export, use import_jsonl; "
                 "for a SQLite store, sqlite:///path."
             )
+        if "WAL" in text and os.path.exists(f"{self._path}.wal"):
+            return TimelineError(
+                f"{self.name} does not fit the log beside it, {self.name}.wal. If you have put a backup in the file's "
+                f"place, move that log away. ({text})"
+            )
         if any(sign in text for sign in ("Could not read", "Corrupt", "Serialization Error")):
             return TimelineError(f"{self.name} is cut short or damaged. Use a backup or an export. ({text})")
         return TimelineError(f"Cannot use {self.name}: {text}. Check the disk's space and the folder's permissions.")
@@ -142,7 +175,7 @@ class FileStore(DuckDBStore):
                     self._attach(write=write)
                 else:
                     self._leased_at = None
-                    self._run("PRAGMA enable_optimizer; RESET threads")
+                    self._run(f"PRAGMA enable_optimizer; SET threads = {THREADS}")
                     self._unpack_tail()
                 with super()._session(write=write):
                     yield
@@ -150,18 +183,21 @@ class FileStore(DuckDBStore):
                 if self._connection is not None:
                     self._run("DETACH DATABASE IF EXISTS store")
 
-    def _insert(self, thread: str, rows: Sequence[Row]) -> None:
+    def _apply(self, commits: Sequence[Commit]) -> None:
         """Each write begins a row group, which takes a block or more. Merging those rewrites all that they hold.
 
         So the larger the file, the more rows come between merges. Neither the spare blocks nor the rewriting then
         outgrow the data. A large write wastes next to nothing, so it sets off no merge.
         """
-        super()._insert(thread, rows)
+        super()._apply(commits)
+        sizes = [row.size for commit in commits for row in commit.add]
+        sizes += [len(call.record) for commit in commits for call in commit.calls]
+        size = sum(sizes) + sum(len(text) for commit in commits for text in commit.texts.values())
         between = 1 << (os.path.getsize(self._path) // BYTES_PER_ROW).bit_length()
-        due = self._row_count % between + len(rows) >= between
-        if due and sum(row.size for row in rows) < LARGE_WRITE:
+        due = self._row_count % between + len(sizes) >= between
+        if due and size < LARGE_WRITE:
             self._run("RESET max_vacuum_tasks")
-        self._row_count += len(rows)
+        self._row_count += len(sizes)
 
     def _attach(self, *, write: bool) -> None:
         self._take_lock(write)
@@ -188,7 +224,9 @@ class FileStore(DuckDBStore):
             try:
                 self._run(f"ATTACH {quoted(self._path)} AS store ({_OPTIONS}{'' if write else ', READ_ONLY'})")
             except duckdb.Error as error:
-                if not any(sign in str(error) for sign in ("set lock", "handle conflict", "another process")):
+                # These are DuckDB's own words. Windows gives the cause in the user's language, so it is not looked at.
+                in_use = "Cannot open file" in str(error) and os.access(self._path, os.W_OK if write else os.R_OK)
+                if not (in_use and ".wal" not in str(error)) and not re.search("set lock|handle conflict", str(error)):
                     raise
                 if time.monotonic() > deadline:
                     raise TimelineError(
@@ -205,10 +243,10 @@ class FileStore(DuckDBStore):
         # These must be tables: a view of the same name would run the file's own SQL.
         tables = dict(self._run("SELECT table_name, estimated_size FROM duckdb_tables() WHERE database_name = 'store'"))
         if "procnb_format" in tables:
-            check_format(self._run(f"SELECT max(version) FROM {self.db}procnb_format")[0][0], self.name)
-        if not tables.keys() >= {*TABLES, "procnb_tail"}:
+            self.format = check_format(self._run(f"SELECT max(version) FROM {self.db}procnb_format")[0][0], self.name)
+        if not tables.keys() >= {*tables_of(self.format), "procnb_tail"}:
             raise TimelineError(f"{self.name} is a DuckDB database, but not a timeline. Choose another path.")
-        self._row_count = tables["procnb_rows"]
+        self._row_count = tables["procnb_rows"] + tables.get("procnb_calls", 0)
 
     def _check_length(self) -> None:
         """DuckDB opens a file that has lost its end, and fails only when a query reaches that far."""
@@ -216,7 +254,7 @@ class FileStore(DuckDBStore):
             "SELECT block_size, total_blocks FROM pragma_database_size() WHERE database_name = 'store'"
         )
         whole = (os.path.getsize(self._path) - _HEADERS) // size
-        for table in TABLES if whole < blocks else ():  # the missing blocks may be free ones
+        for table in tables_of(self.format) if whole < blocks else ():  # the missing blocks may be free ones
             used = f"list_append(additional_block_ids, block_id) AS ids FROM pragma_storage_info('{self.db}{table}')"
             if self._run(f"SELECT 1 FROM (SELECT {used}) WHERE list_max(ids) >= {whole} LIMIT 1"):
                 raise TimelineError(f"{self.name} is cut short or damaged. Use a backup or an export.")
@@ -226,12 +264,11 @@ class FileStore(DuckDBStore):
         with self._scratch_file():
             self._run("BEGIN")
             self._create_tables("scratch.")
-            self._run(f"CREATE OR REPLACE TABLE scratch.procnb_rows ({_ROWS})")
+            for table in TABLES.keys() - {"procnb_format"}:
+                self._run(f"CREATE OR REPLACE TABLE scratch.{table} ({_compressed(table)})")
             self._run("CREATE TABLE scratch.procnb_tail (packed TEXT)")
-            self._run("USE scratch")  # so that its views name no database, and work under any alias
-            for statement in sql_views.definitions("", ""):
-                self._run(statement)
-            self._run("COMMIT; USE memory; DETACH scratch")
+            self._define_views("scratch")
+            self._run("COMMIT; DETACH scratch")
             if not os.path.exists(self._path):
                 with suppress(FileNotFoundError):
                     os.remove(f"{self._path}.wal")  # the log of a deleted file must not be replayed into this one
@@ -256,15 +293,20 @@ class FileStore(DuckDBStore):
                     os.remove(path)
 
     def _unpack_tail(self) -> None:
-        merged: dict[str, tuple[str | None, list[Row], dict[str, str]]] = {}
+        merged: dict[str, tuple[str | None, list[Row], dict[str, str], list[CallRow]]] = {}
         heads: dict[str, Head] = {}
         with self._transaction():
             for (packed,) in self._run(f"SELECT packed FROM {self.db}procnb_tail ORDER BY rowid"):
-                thread, expected, head, add, new_texts = json.loads(packed)
-                _, rows, texts = merged.setdefault(thread, (expected, [], {}))
-                rows += [Row(*row) for row in add]
-                texts |= new_texts
-                heads[thread] = Head(*head)
-            for thread, (expected, rows, texts) in merged.items():
-                self._apply(Commit(thread, expected, heads[thread], rows, (), texts))
+                for thread, expected, head, add, new_texts, *more in map(json.loads, packed.split("\n")):
+                    _, rows, texts, calls = merged.setdefault(thread, (expected, [], {}, []))
+                    rows += map(Row._make, add)
+                    texts |= new_texts
+                    calls += map(CallRow._make, more[0] if more else ())
+                    heads[thread] = Head(*head)
+            self._apply([Commit(name, m[0], heads[name], m[1], (), m[2], m[3]) for name, m in merged.items()])
             self._run(f"DELETE FROM {self.db}procnb_tail")
+
+
+def _compressed(table: str) -> str:
+    """Left to itself, DuckDB does not compress a column that holds one long text."""
+    return re.sub(r"\b(data|record|body) TEXT", r"\g<0> USING COMPRESSION zstd", TABLES[table])

@@ -1,4 +1,4 @@
-"""DuckDB in memory: the default store, and where SQL runs for the stores that are not DuckDB."""
+"""DuckDB in memory: where SQL runs for the stores that are not DuckDB."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from procnb.timeline.stores.base import Head
 from procnb.timeline.stores.duckdb_base import DuckDBStore
 
 
-class MemoryStore(DuckDBStore):
-    name = "The in-memory timeline"
+class SqlCopy(DuckDBStore):
+    name = "The copy that SQL runs on"
     durable = False
 
     def open(self) -> None:
@@ -21,7 +21,7 @@ class MemoryStore(DuckDBStore):
             self._run("CHECKPOINT store")
 
     def close(self) -> None:
-        """The data lives as long as a run or a view refers to it."""
+        """It is freed when nothing refers to it."""
 
     def _prepare(self) -> None:
         self._run("SET temp_directory = ''; ATTACH ':memory:' AS store")

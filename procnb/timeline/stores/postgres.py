@@ -15,8 +15,8 @@ from psycopg.conninfo import conninfo_to_dict
 
 from procnb.errors import TimelineError
 from procnb.timeline.stores.address import Address, raise_alone
-from procnb.timeline.stores.base import Row, check_format
-from procnb.timeline.stores.relational import IS_NOTABLE, SEARCHED, TABLES, RelationalStore, Term
+from procnb.timeline.stores.base import FORMAT, check_format
+from procnb.timeline.stores.relational import IS_NOTABLE, SEARCHED, TABLES, RelationalStore, Term, tables_of
 from procnb.timeline.stores.searching import capitals, needles
 
 COMPACT_TIMEOUT = 600.0  # seconds; the server says nothing while it rewrites a table
@@ -31,6 +31,12 @@ _INDEXES = (
     "UNIQUE INDEX procnb_rows_id ON procnb_rows (id, hashtextextended(thread, 0))",
     f"INDEX procnb_rows_branch ON procnb_rows ({_THREAD}, left(branch, {_KEY}), seq)",
     f"INDEX procnb_rows_notable ON procnb_rows ({_THREAD}, seq) WHERE {IS_NOTABLE}",
+)
+_NEW_INDEXES = (  # since format 2
+    "INDEX procnb_texts_hash ON procnb_texts (hash)",
+    f"INDEX procnb_calls_seq ON procnb_calls ({_THREAD}, seq)",
+    "UNIQUE INDEX procnb_calls_id ON procnb_calls (id, hashtextextended(thread, 0))",
+    "INDEX procnb_calls_key ON procnb_calls (key)",
 )
 
 
@@ -80,10 +86,14 @@ class PostgresStore(RelationalStore):
 
     def compact(self) -> None:
         with self._session():
-            self._run("SELECT 1")
+            owned = "SELECT bool_and(pg_has_role(relowner, 'USAGE')) FROM pg_class WHERE oid = ANY(?::regclass[])"
+            if not self._run(owned, [sorted(tables_of(self.format))])[0][0]:  # VACUUM would only warn, and skip them
+                raise TimelineError(
+                    f"Cannot compact {self.name}: only the owner of its tables may. Connect as that role."
+                )
             connection = self._connect()
             connection.patience = max(COMPACT_TIMEOUT, self._address.timeout)
-            self._run(f"VACUUM (FULL, ANALYZE) {', '.join(TABLES)}")
+            self._run(f"VACUUM (FULL, ANALYZE) {', '.join(tables_of(self.format))}")
             connection.patience = self._address.timeout
 
     def close(self) -> None:
@@ -118,10 +128,27 @@ class PostgresStore(RelationalStore):
         # The level lets us see what the lock's last holder wrote. The timeout frees the lock of a frozen kernel.
         self._run("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '60s'")
 
-    def _rev(self, thread: str) -> str | None:
-        # A row lock would not do: a new thread has no row.
-        self._run(f"SELECT pg_advisory_xact_lock({_LOCKS}, {zlib.crc32(thread.encode()) >> 1})")
-        return super()._rev(thread)
+    def _revs(self, threads: Sequence[str]) -> dict[str, str]:
+        # A row lock would not do: a new thread has no row. Taking them in order keeps two writers from a deadlock.
+        keys = sorted({zlib.crc32(thread.encode()) >> 1 for thread in threads})
+        self._run(f"SELECT pg_advisory_xact_lock({_LOCKS}, key) FROM unnest(?::int[]) AS key", [keys])
+        return super()._revs(threads)
+
+    def _upgrade(self) -> None:
+        if self.format < FORMAT:
+            self._run(f"SELECT pg_advisory_xact_lock({_LOCKS}, -1)")
+            self._exists()  # another kernel may have done it
+            super()._upgrade()
+
+    def _finish_upgrade(self) -> None:
+        for index in _NEW_INDEXES:
+            self._run(f"CREATE {index}")
+        for table in TABLES:  # a published table needs an identity, and a thread's name may be too long for a key
+            self._run(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
+
+    def _has_calls(self) -> bool:
+        self._run("SELECT 1")
+        return self.format > 1 or (self._exists() and self.format > 1)
 
     def _connect(self) -> _Connection:
         if self._connection is None:
@@ -132,6 +159,7 @@ class PostgresStore(RelationalStore):
                 raise psycopg.OperationalError(str(error)) from None
             self._connection, self._pid, self._idle = connection, os.getpid(), False
             connection.patience = self._address.timeout
+            connection.execute("SET extra_float_digits = 3")  # with fewer, a time would come back rounded
             if not self._exists():
                 self._create()
         return self._connection
@@ -144,8 +172,8 @@ class PostgresStore(RelationalStore):
         sql = "SELECT relname FROM pg_class WHERE relname = ANY(?) AND pg_table_is_visible(oid)"
         tables = {name for (name,) in self._run(sql, [list(TABLES)])}
         if "procnb_format" in tables:
-            check_format(self._run("SELECT max(version) FROM procnb_format")[0][0], self.name)
-        if tables and tables != TABLES.keys():
+            self.format = check_format(self._run("SELECT max(version) FROM procnb_format")[0][0], self.name)
+        if tables and tables != tables_of(self.format):
             raise TimelineError(
                 f"{self.name} has {', '.join(sorted(tables))}, but is not a timeline. Choose another database."
             )
@@ -158,6 +186,8 @@ class PostgresStore(RelationalStore):
             self._create_tables("")
             for index in _INDEXES:
                 self._run(f"CREATE {index}")
+            self._finish_upgrade()
+            self.format = FORMAT
         self._run("COMMIT")
 
     def _run(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
@@ -171,12 +201,12 @@ class PostgresStore(RelationalStore):
             return self._run(sql, params)
         return cursor.fetchall() if cursor.description else []
 
-    def _insert(self, thread: str, rows: Sequence[Row]) -> None:
-        with self._connect().cursor().copy("COPY procnb_rows FROM STDIN") as copy:
+    def _insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
+        with self._connect().cursor().copy(f"COPY {table} FROM STDIN") as copy:
             for row in rows:
-                copy.write_row((thread, *row))
+                copy.write_row(row)
         if len(rows) >= 5000:  # after an import, the planner would go by the old size until autovacuum came round
-            self._run("ANALYZE (SKIP_LOCKED) procnb_rows")
+            self._run(f"ANALYZE (SKIP_LOCKED) {table}")
 
     def _named(self, column: str, name: str) -> Term:
         if len(name) < _KEY:
@@ -198,6 +228,9 @@ class PostgresStore(RelationalStore):
 def _advice(error: psycopg.Error) -> str:
     if isinstance(error, _Silence):
         return "Check the server; if it is only slow, add ?timeout=SECONDS to the URL."
-    if isinstance(error, psycopg.OperationalError):
+    if isinstance(error, psycopg.OperationalError) and not (error.sqlstate or "").startswith(("54", "55")):
         return "Check that the server is running and has room, and the URL's host, port, database, user and password."
-    return "Check that the user may create and change the procnb_ tables, and that nothing else has changed them."
+    return (
+        "Check that the user may create and change the procnb_ tables, and that nothing else has changed them. "
+        "After an upgrade of procnb, their owner must be the first to save."
+    )

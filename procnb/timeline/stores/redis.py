@@ -17,7 +17,7 @@ from redis.retry import Retry
 from procnb.errors import TimelineError
 from procnb.timeline.stores import redis_index, redis_scripts
 from procnb.timeline.stores.address import Address, raise_alone
-from procnb.timeline.stores.base import FORMAT, LAST, LIGHT, Commit, Head, Query, Row, Store, check_format
+from procnb.timeline.stores.base import FORMAT, LAST, LIGHT, CallRow, Commit, Head, Query, Row, Store, check_format
 from procnb.timeline.stores.redis_index import Range
 from procnb.timeline.stores.searching import capitals, needles, storable
 
@@ -52,7 +52,7 @@ class RedisStore(Store):
             options = self._pool.connection_kwargs | {"socket_timeout": self._address.connect_timeout}
             probe = self._pool.connection_class(**options)
             try:
-                probe.send_command("EVAL", redis_scripts.OPEN, 2, _key("format"), _key("heads"), FORMAT)
+                probe.send_command("EVAL", redis_scripts.OPEN, 3, *map(_key, redis_scripts.STORE_KEYS), "", FORMAT)
                 version = probe.read_response()
             finally:
                 probe.disconnect()
@@ -62,17 +62,19 @@ class RedisStore(Store):
 
     def heads(self, thread: str | None = None) -> dict[str, Head]:
         with self._errors():
-            key = _key("heads")
-            found = self._client.hgetall(key) if thread is None else {thread: self._client.hget(key, thread)}
-        return {name: Head(*head.split(" ", 1)) for name, head in found.items() if head}
+            found = self._all("", "heads") if thread is None else self._fields(thread, "heads", [thread])
+        return {name: Head(*head.split(" ", 1)) for name, head in found.items()}
 
-    def commit(self, commit: Commit, *, hurry: bool = False) -> bool:
+    def commit_all(self, commits: Sequence[Commit], *, hurry: bool = False) -> list[bool]:
+        return list(map(self._commit, commits))
+
+    def _commit(self, commit: Commit) -> bool:
         with self._errors():
             # If these change before the script runs, so does the rev, and the script does nothing.
             gone = self._rows(commit.thread, commit.remove, heavy=False)
             # A commit that timed out may land late. Its retry must not store the same entries again.
             new_ids = json.dumps(list({row.id for row in commit.add} - {row.id for row in gone}))
-            start = FORMAT, commit.thread, commit.expected or "", " ".join(commit.head), new_ids
+            start = FORMAT, commit.expected or "", " ".join(commit.head), new_ids
             outcome = self._script(redis_scripts.COMMIT, commit.thread, *start, *_commands(commit, gone))
         if outcome == redis_scripts.REPEATED:
             raise TimelineError(f"{self.name} has these entries already, from a write that had seemed to fail.")
@@ -92,9 +94,32 @@ class RedisStore(Store):
 
     def texts(self, thread: str, hashes: Sequence[str] | None = None) -> dict[str, str]:
         with self._errors():
-            if hashes is None:
-                return dict(self._client.hgetall(_key("texts", thread)))
-            return self._fields(_key("texts", thread), hashes)
+            return self._all(thread, "texts") if hashes is None else self._fields(thread, "texts", hashes)
+
+    def hashes(self, thread: str) -> list[str]:
+        with self._errors():
+            return list(self._read(thread, ("HKEYS", "texts", []))[0])
+
+    def calls(self, thread: str, *, after: int = 0, ids: Sequence[str] | None = None) -> list[CallRow]:
+        with self._errors():
+            if ids is None:
+                [found] = self._read(thread, ("LRANGE", "calls", [after, -1]))
+            else:
+                found = self._calls_at(thread, [f"i {id} " for id in ids])
+        return sorted(call for call in (CallRow(*json.loads(text)) for text in found) if call.seq > after)
+
+    def find_calls(self, key: str, thread: str | None = None) -> list[tuple[str, CallRow]]:
+        names = sorted(self.heads()) if thread is None else [thread]
+        with self._errors():
+            return [
+                (name, CallRow(*json.loads(text))) for name in names for text in self._calls_at(name, [f"k {key} "])
+            ]
+
+    def _calls_at(self, thread: str, prefixes: list[str]) -> list[str]:
+        """`callkeys` has two members for each call, "i <id> <seq>" and "k <key> <seq>"."""
+        ranges = self._read(thread, *(("ZRANGEBYLEX", "callkeys", [f"[{one}", f"[{one}~"]) for one in prefixes))
+        seqs = sorted(int(member.rpartition(" ")[2]) for members in ranges for member in members)
+        return list(self._read(thread, *(("LINDEX", "calls", [seq - 1]) for seq in seqs))) if seqs else []
 
     def compact(self) -> None:
         """Redis frees the memory at once. Its files belong to the whole server, which rewrites them by itself."""
@@ -117,7 +142,7 @@ class RedisStore(Store):
         if not query.text:
             yield from seqs
             return
-        wanted = json.dumps(needles(query.text)), json.dumps(capitals(query.text))
+        wanted = json.dumps([*needles(query.text), *query.hashes]), json.dumps(capitals(query.text))
         for some in _chunks(map(str, seqs)):
             yield from map(int, self._script(redis_scripts.SEARCH, query.thread, *wanted, json.dumps(some)).split())
 
@@ -126,7 +151,7 @@ class RedisStore(Store):
         thread = query.thread
         sized = sorted((self._size(thread, ranges), ranges) for ranges in redis_index.conditions(query))
         if query.ids is not None:
-            found = set(map(int, self._fields(_key("ids", thread), query.ids).values()))
+            found = set(map(int, self._fields(thread, "ids", query.ids).values()))
         else:
             found = set(self._seqs(query, sized.pop(0)[1] if sized else redis_index.EVERY_ROW))
         for size, ranges in sized:
@@ -140,10 +165,7 @@ class RedisStore(Store):
         return found
 
     def _size(self, thread: str, ranges: list[Range]) -> int:
-        pipeline = self._client.pipeline()
-        for ends in ranges:
-            pipeline.zlexcount(_key("index", thread), *ends)
-        return sum(pipeline.execute())
+        return sum(self._read(thread, *(("ZLEXCOUNT", "index", ends) for ends in ranges)))
 
     def _seqs(self, query: Query, ranges: list[Range], skip: int = 0, most: int = -1) -> list[int]:
         arguments = int(query.newest_first), skip, most, *chain.from_iterable(ranges)
@@ -154,28 +176,37 @@ class RedisStore(Store):
         since the commit that removes a row turns its child into a keyframe."""
         rows = []
         for some in _chunks(seqs):
-            pipeline = self._client.pipeline()
-            for part in ("rows", "data", "records") if heavy else ("rows",):
-                pipeline.hmget(_key(part, thread), some)
-            pipeline.exists(*(_key(part, thread) for part in ("rows", "data", "ids", "index")))
-            *columns, keys = pipeline.execute()
-            found = [Row(*json.loads(light), *rest) for light, *rest in zip(*columns, strict=True) if light]
-            if keys not in (0, 4) or any(row.data is None for row in found):
-                raise TimelineError(
-                    f"{self.name} has lost keys of thread {thread!r}. Use a backup or an export, "
-                    "and run Redis with maxmemory-policy noeviction."
-                )
+            parts = ("rows", "data", "records") if heavy else ("rows",)
+            exists = (("EXISTS", part, ()) for part in ("rows", "data", "ids", "index"))
+            replies = self._read(thread, *(("HMGET", part, some) for part in parts), *exists)
+            found = [Row(*json.loads(light), *rest) for light, *rest in zip(*replies[:-4], strict=True) if light]
+            # Format 1 has no manifest, so there a loss shows only like this.
+            if 0 < sum(replies[-4:]) < 4 or any(row.data is None for row in found):
+                raise self._lost(f"keys of thread {thread!r}")
             rows += found
         return rows
 
-    def _fields(self, key: str, names: Sequence[str]) -> dict[str, str]:
+    def _lost(self, what: str) -> TimelineError:
+        return TimelineError(
+            f"{self.name} has lost {what}. Use a backup or an export, and run Redis with maxmemory-policy noeviction."
+        )
+
+    def _all(self, thread: str, part: str) -> dict[str, str]:
+        [flat] = self._read(thread, ("HGETALL", part, []))
+        return dict(zip(flat[::2], flat[1::2], strict=True))
+
+    def _fields(self, thread: str, part: str, names: Sequence[str]) -> dict[str, str]:
         names = list(filter(storable, names))
-        values = self._client.hmget(key, names) if names else []
+        values = chain.from_iterable(self._read(thread, *(("HMGET", part, some) for some in _chunks(names))))
         return {name: value for name, value in zip(names, values, strict=True) if value is not None}
+
+    def _read(self, thread: str, *commands: tuple[str, str, Sequence[Any]]) -> Any:
+        flat = ((name, redis_scripts.KEYS.index(part) + 1, len(given), *given) for name, part, given in commands)
+        return self._script(redis_scripts.READ, thread, *chain.from_iterable(flat))
 
     def _script(self, script: str, thread: str, *arguments: object) -> Any:
         keys = [*map(_key, redis_scripts.STORE_KEYS), *(_key(part, thread) for part in redis_scripts.THREAD_KEYS)]
-        return self._client.eval(script, len(keys), *keys, *arguments)
+        return self._client.eval(script, len(keys), *keys, thread, *arguments)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -184,6 +215,8 @@ class RedisStore(Store):
         except TimelineError:
             raise
         except (redis.RedisError, OSError, UnicodeError) as error:
+            if redis_scripts.LOST in str(error):
+                raise_alone(self._lost(f"keys, among them {str(error).partition(redis_scripts.LOST)[2]}"))
             # Redis echoes the start of a command that it does not know, and that may be the login.
             raise_alone(self._address.failure(str(error).partition(", with args")[0], _advice(error)))
 
@@ -205,12 +238,15 @@ def _commands(commit: Commit, gone: Sequence[Row]) -> Iterator[object]:
     commands: list[tuple[str, str, Iterable[tuple[object, ...]]]] = [
         *(("HDEL", part, [(row.seq,) for row in gone]) for part in ("rows", "data", "records")),
         ("HDEL", "ids", ((row.id,) for row in gone)),
+        ("HDEL", "texts", ((key,) for key in commit.remove_texts)),
         ("ZREM", "index", ((member,) for row in gone for member in redis_index.members(row))),
         ("HSET", "rows", ((row.seq, json.dumps(row[: len(LIGHT)], ensure_ascii=False)) for row in add)),
         ("HSET", "data", ((row.seq, row.data) for row in add)),
         ("HSET", "records", ((row.seq, row.record) for row in add if row.record is not None)),
         ("HSET", "ids", ((row.id, row.seq) for row in add)),
         ("ZADD", "index", ((0, member) for row in add for member in redis_index.members(row))),
+        ("RPUSH", "calls", ((json.dumps(call, ensure_ascii=False),) for call in commit.calls)),
+        ("ZADD", "callkeys", ((0, f"i {c.id} {c.seq}", 0, f"k {c.key} {c.seq}") for c in commit.calls)),
     ]
     for name, part, items in commands:
         for some in _chunks(items):  # Lua unpacks at most 8,000 values

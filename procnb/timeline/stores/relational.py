@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from procnb.timeline.stores.base import FORMAT, LIGHT, NOTABLE, Commit, Head, Query, Row, Store
+from procnb.timeline.stores.base import FORMAT, LIGHT, NOTABLE, CallRow, Commit, Head, Query, Row, Store
 from procnb.timeline.stores.searching import needles, storable
 
 _TYPES = {"seq": "BIGINT", "version": "BIGINT", "base": "BIGINT"}
@@ -18,17 +18,26 @@ TABLES = {
     "procnb_threads": "thread TEXT, rev TEXT, state TEXT",
     "procnb_rows": "thread TEXT, " + ", ".join(f"{name} {kind}" for name, kind in ROW_TYPES.items()),
     "procnb_texts": "thread TEXT, hash TEXT, body TEXT",
+    "procnb_calls": "thread TEXT, seq BIGINT, id TEXT, key TEXT, record TEXT",
 }
+
+
+def tables_of(format: int) -> set[str]:
+    return set(TABLES) - ({"procnb_calls"} if format < 2 else set())
+
+
 SEARCHED = (
     *("id", "reason", "step", "changed", "meta", "record"),
     "CASE WHEN base <> seq OR reason IS NULL OR reason IN ('started', 'edited') THEN data END",
 )
 IS_NOTABLE = f"status IN {NOTABLE} OR outcome IN {NOTABLE}"
+MAX_HASHES = 500  # large values that one search follows
 Term = tuple[str, Sequence[Any]]  # a condition, and its parameters
 
 
 class RelationalStore(Store):
     db = ""  # what goes before a table's name
+    format = FORMAT  # as it was last read
 
     @abstractmethod
     def _session(self, *, write: bool = False) -> AbstractContextManager[object]:
@@ -39,8 +48,8 @@ class RelationalStore(Store):
         """Run a statement whose parameters are marked `?`, and return its rows."""
 
     @abstractmethod
-    def _insert(self, thread: str, rows: Sequence[Row]) -> None:
-        """Add to procnb_rows, by the database's fastest way."""
+    def _insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
+        """Add rows, by the database's fastest way."""
 
     def _named(self, column: str, name: str) -> Term:
         """A row's thread or branch is this one, put so that an index can answer."""
@@ -49,6 +58,9 @@ class RelationalStore(Store):
     def _contains(self, text: str) -> list[Term]:
         """A row holds the text if any of these is true."""
         return [(f"instr(lower({column}), ?) > 0", [needle]) for needle in needles(text) for column in SEARCHED]
+
+    def _refers_to(self, key: str) -> Term:
+        return " OR ".join(f"({column}) LIKE ?" for column in SEARCHED[-2:]), [f"%{key}%"] * 2
 
     def _create_tables(self, db: str) -> None:
         for table, columns in TABLES.items():
@@ -61,36 +73,57 @@ class RelationalStore(Store):
             found = self._run(f"SELECT thread, rev, state FROM {self.db}procnb_threads{where}", params)
         return {name: Head(rev, index) for name, rev, index in found}
 
-    def commit(self, commit: Commit, *, hurry: bool = False) -> bool:
+    def commit_all(self, commits: Sequence[Commit], *, hurry: bool = False) -> list[bool]:
         with self._session(write=True):
-            if self._rev(commit.thread) != commit.expected:
-                return False
-            self._apply(commit)
-        return True
+            self._upgrade()
+            revs = self._revs([commit.thread for commit in commits])
+            self._apply([commit for commit in commits if revs.get(commit.thread) == commit.expected])
+        return [revs.get(commit.thread) == commit.expected for commit in commits]
 
-    def _rev(self, thread: str) -> str | None:
-        found = self._run(f"SELECT rev FROM {self.db}procnb_threads WHERE thread = ?", [thread])
-        return found[0][0] if found else None
+    def _upgrade(self) -> None:
+        """Inside a transaction, so it happens whole or not at all. The rows of format 1 are valid as they are."""
+        if self.format < FORMAT:
+            self._run(f"CREATE TABLE {self.db}procnb_calls ({TABLES['procnb_calls']})")
+            self._run(f"UPDATE {self.db}procnb_format SET version = {FORMAT}")
+            self._finish_upgrade()
+            self.format = FORMAT
 
-    def _apply(self, commit: Commit) -> None:
-        db, thread = self.db, commit.thread
-        if commit.expected is None:
-            self._run(f"INSERT INTO {db}procnb_threads VALUES (?, ?, ?)", [thread, *commit.head])
-        else:
-            self._run(f"UPDATE {db}procnb_threads SET rev = ?, state = ? WHERE thread = ?", [*commit.head, thread])
-        of_thread, params = self._named("thread", thread)
-        for start in range(0, len(commit.remove), 20_000):
-            seqs = _numbers(commit.remove[start : start + 20_000])
-            self._run(f"DELETE FROM {db}procnb_rows WHERE {of_thread} AND seq IN ({seqs})", params)
-        if commit.add:
-            self._insert(thread, commit.add)
-        if commit.texts:
-            held = {key for (key,) in self._run(f"SELECT hash FROM {db}procnb_texts WHERE thread = ?", [thread])}
-            new = [(thread, key, body) for key, body in commit.texts.items() if key not in held]
-            for start in range(0, len(new), 200):
-                some = new[start : start + 200]
-                values = ", ".join(["(?, ?, ?)"] * len(some))
-                self._run(f"INSERT INTO {db}procnb_texts VALUES {values}", [part for text in some for part in text])
+    def _finish_upgrade(self) -> None:
+        """Add this database's own indexes or views."""
+
+    def _revs(self, threads: Sequence[str]) -> dict[str, str]:
+        return dict(self._among(f"SELECT thread, rev FROM {self.db}procnb_threads WHERE thread", [], threads))
+
+    def _among(self, start: str, params: Sequence[Any], values: Sequence[str]) -> list[Any]:
+        """Run a statement that ends in a column, for the rows in which that column has one of the values."""
+        batches = (values[at : at + 2000] for at in range(0, len(values), 2000))
+        return [row for some in batches for row in self._run(f"{start} IN ({_marks(some)})", [*params, *some])]
+
+    def _apply(self, commits: Sequence[Commit]) -> None:
+        """Each table gets one INSERT, however many threads there are."""
+        db, heads, texts = self.db, [], []
+        if len(old := [commit.thread for commit in commits if commit.expected]) > 1:
+            self._among(f"DELETE FROM {db}procnb_threads WHERE thread", [], old)
+        for commit in commits:
+            thread, held = commit.thread, set()
+            if commit.expected and len(old) == 1:
+                self._run(f"UPDATE {db}procnb_threads SET rev = ?, state = ? WHERE thread = ?", [*commit.head, thread])
+            else:
+                heads.append((thread, *commit.head))
+            of_thread, params = self._named("thread", thread)
+            for start in range(0, len(commit.remove), 20_000):
+                seqs = _numbers(commit.remove[start : start + 20_000])
+                self._run(f"DELETE FROM {db}procnb_rows WHERE {of_thread} AND seq IN ({seqs})", params)
+            by_hash = f"FROM {db}procnb_texts WHERE thread = ? AND hash"
+            self._among(f"DELETE {by_hash}", [thread], commit.remove_texts)
+            if commit.expected:
+                held = {key for (key,) in self._among(f"SELECT hash {by_hash}", [thread], list(commit.texts))}
+            texts += [(thread, key, body) for key, body in commit.texts.items() if key not in held]
+        rows = [(commit.thread, *row) for commit in commits for row in commit.add]
+        calls = [(commit.thread, *call) for commit in commits for call in commit.calls]
+        for table, new in (("threads", heads), ("rows", rows), ("texts", texts), ("calls", calls)):
+            if new:
+                self._insert(f"procnb_{table}", new)
 
     def scan(self, query: Query) -> list[Row]:
         where, params = self._where(query)
@@ -108,10 +141,33 @@ class RelationalStore(Store):
             return int(self._run(f"SELECT count(*) FROM {self.db}procnb_rows WHERE {where}", params)[0][0])
 
     def texts(self, thread: str, hashes: Sequence[str] | None = None) -> dict[str, str]:
-        among = "" if hashes is None else f" AND hash IN ({_marks(hashes)})"
+        sql = f"SELECT hash, body FROM {self.db}procnb_texts WHERE thread = ?"
         with self._session():
-            sql = f"SELECT hash, body FROM {self.db}procnb_texts WHERE thread = ?{among}"
-            return dict(self._run(sql, [thread, *(hashes or ())]))
+            return dict(
+                self._run(sql, [thread]) if hashes is None else self._among(f"{sql} AND hash", [thread], hashes)
+            )
+
+    def hashes(self, thread: str) -> list[str]:
+        with self._session():
+            return [key for (key,) in self._run(f"SELECT hash FROM {self.db}procnb_texts WHERE thread = ?", [thread])]
+
+    def calls(self, thread: str, *, after: int = 0, ids: Sequence[str] | None = None) -> list[CallRow]:
+        of_thread, params = self._named("thread", thread)
+        sql = f"SELECT seq, id, key, record FROM {self.db}procnb_calls WHERE {of_thread} AND seq > {int(after)}"
+        with self._session():
+            if not self._has_calls():
+                return []
+            found = self._run(sql, params) if ids is None else self._among(f"{sql} AND id", params, ids)
+        return sorted(map(CallRow._make, found))
+
+    def find_calls(self, key: str, thread: str | None = None) -> list[tuple[str, CallRow]]:
+        sql = f"SELECT thread, seq, id, key, record FROM {self.db}procnb_calls WHERE key = ? ORDER BY thread, seq"
+        with self._session():
+            found = self._run(sql, [key]) if self._has_calls() else []
+        return [(name, CallRow(*call)) for name, *call in found if thread in (None, name)]
+
+    def _has_calls(self) -> bool:
+        return self.format > 1
 
     def _where(self, query: Query) -> tuple[str, list[Any]]:
         terms = [self._named("thread", query.thread)]
@@ -134,7 +190,7 @@ class RelationalStore(Store):
         if query.notable:
             terms.append((IS_NOTABLE, ()))
         if query.text:
-            terms.append(_any(self._contains(query.text)))
+            terms.append(_any([*self._contains(query.text), *map(self._refers_to, query.hashes[:MAX_HASHES])]))
         params = [param for _, params in terms for param in params]
         return (" AND ".join(f"({sql})" for sql, _ in terms), params) if all(map(storable, params)) else ("1 = 0", [])
 

@@ -11,8 +11,8 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from procnb.errors import TimelineError
-from procnb.timeline.stores.base import Row, check_format
-from procnb.timeline.stores.relational import IS_NOTABLE, SEARCHED, TABLES, RelationalStore, Term
+from procnb.timeline.stores.base import FORMAT, check_format
+from procnb.timeline.stores.relational import IS_NOTABLE, SEARCHED, RelationalStore, Term, tables_of
 from procnb.timeline.stores.searching import lowered, needles
 
 _INDEXES = (
@@ -23,9 +23,16 @@ _INDEXES = (
     "INDEX procnb_rows_branch ON procnb_rows (thread, branch, seq)",
     f"INDEX procnb_rows_notable ON procnb_rows (thread, seq) WHERE {IS_NOTABLE}",
 )
+_CALL_INDEXES = (
+    "UNIQUE INDEX procnb_calls_seq ON procnb_calls (thread, seq)",
+    "INDEX procnb_calls_id ON procnb_calls (id)",
+    "INDEX procnb_calls_key ON procnb_calls (key)",
+)
 
 
 class SqliteStore(RelationalStore):
+    is_file = True
+
     def __init__(self, path: str, timeout: float) -> None:
         self.name, self._timeout = path, timeout
         self._local = threading.local()
@@ -69,8 +76,8 @@ class SqliteStore(RelationalStore):
         found = self._run("SELECT name, type FROM sqlite_master")
         tables = {name for name, kind in found if kind == "table"}
         if "procnb_format" in tables:
-            check_format(self._run("SELECT max(version) FROM procnb_format")[0][0], self.name)
-        if found and not tables >= TABLES.keys():
+            self.format = check_format(self._run("SELECT max(version) FROM procnb_format")[0][0], self.name)
+        if found and not tables >= tables_of(self.format):
             raise TimelineError(f"{self.name} is a SQLite database, but not a timeline. Choose another path.")
         return bool(found)
 
@@ -82,6 +89,12 @@ class SqliteStore(RelationalStore):
             self._create_tables("")
             for index in _INDEXES:
                 self._run(f"CREATE {index}")
+            self._finish_upgrade()
+            self.format = FORMAT
+
+    def _finish_upgrade(self) -> None:
+        for index in _CALL_INDEXES:
+            self._run(f"CREATE {index}")
 
     def _failure(self, error: sqlite3.Error) -> TimelineError:
         code = getattr(error, "sqlite_errorname", "")
@@ -104,9 +117,8 @@ class SqliteStore(RelationalStore):
     def _run(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
         return list(self._local.connection.execute(sql, params))
 
-    def _insert(self, thread: str, rows: Sequence[Row]) -> None:
-        sql = f"INSERT INTO procnb_rows VALUES (?{', ?' * len(Row._fields)})"
-        self._local.connection.executemany(sql, ((thread, *row) for row in rows))
+    def _insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
+        self._local.connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
 
     def _contains(self, text: str) -> list[Term]:
         return [(f"procnb_contains(?, {', '.join(SEARCHED)})", [needle]) for needle in needles(text)]

@@ -1,81 +1,28 @@
-"""A thread as a JSON Lines file: a header, then its texts, then its rows. docs/format.md describes them."""
+"""Reading an exported thread, of either format, and checking all of it before anything is stored."""
 
 from __future__ import annotations
 
 import json
-import logging
-import os
-import secrets
-from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
 from procnb.errors import TimelineError, check_name
-from procnb.masking import Masker
 from procnb.timeline.index import BranchState, EntryRef, Index, ref_of
-from procnb.timeline.reader import Reader, Removed
-from procnb.timeline.stores.base import FORMAT, Row, check_format
-from procnb.values import Tree, apply, encoder, loads
+from procnb.timeline.packing import HASH_LENGTH, Unpacker, hash_of, references
+from procnb.timeline.stores.base import AS_JSON, CallRow, Row, check_format
+from procnb.values import Tree, apply, encoder
 
-_AS_JSON = ("changed", "meta", "data", "record")
 _TEXT = (str, type(None))
 _KINDS: dict[str, Any] = {"seq": int, "id": str, "parent_id": _TEXT, "branch": str, "version": int, "base": int}
 _KINDS |= {"created_at": (int, float), "duration_ms": (int, float, type(None)), "changed": list, "meta": dict}
 _KINDS |= dict.fromkeys(("reason", "step", "status", "outcome"), _TEXT) | {"record": (dict, type(None))}
 _encode = encoder()
-_log = logging.getLogger("procnb")
 
 MAX_HEADER = 16 * 2**20  # characters
 MAX_LINE = 512 * 2**20
 MAX_FILE = 4 * 2**30  # bytes
+MAX_EXPANDED = 2**31  # characters of one line, with the large values that it refers to put back
 MAX_NESTING = 320  # a value may be 100 deep, and a dict with odd keys takes three levels of JSON for each
-
-
-def export(reader: Reader, path: Path) -> None:
-    scratch = path.parent / f"procnb-{secrets.token_hex(4)}.tmp"  # so a failure spares an earlier export
-    try:
-        masker, lines = Masker(), _lines(reader)
-        header = masker.tree(next(lines))
-        rest = [_encode(masker.tree(line)) + "\n" for line in lines]
-        with scratch.open("w", encoding="utf-8", newline="\n") as file:
-            file.writelines([_encode(header | {"masked": masker.count}) + "\n", *rest])
-        os.replace(scratch, path)
-        if masker.count:
-            _log.warning("Masked %d occurrence(s) of a key or password in %s.", masker.count, path)
-    except TimelineError:
-        raise
-    except OSError as error:
-        raise TimelineError(f"Cannot write {path}: {error.strerror}. Check the folder and the disk's space.") from None
-    finally:
-        with suppress(OSError):
-            scratch.unlink()
-
-
-def _whole(reader: Reader) -> tuple[Index, list[Row]]:
-    index = reader.index()
-    rows = [row for row in reader.rows(heavy=True) if row.seq <= index.seq]
-    if len(rows) != sum(line.count for line in index.lines.values()):
-        raise Removed(f"Thread {reader.thread!r} lacks some of its entries. Use a backup.")
-    return index, rows
-
-
-def _lines(reader: Reader) -> Iterator[Tree]:
-    index, rows = reader.steadily(partial(_whole, reader))
-    texts = reader.store.texts(reader.thread)
-    yield {
-        "procnb": FORMAT,
-        "thread": reader.thread,
-        "current": index.current,
-        "position": index.position and index.position.id,
-        "branches": [{"name": line.name, "fork_point": line.fork and line.fork.id} for line in index.lines.values()],
-        "lines": 1 + len(texts) + len(rows),
-    }
-    yield from ({"hash": key, "text": text} for key, text in sorted(texts.items()))
-    for row in rows:
-        line = row._asdict()
-        yield line | {name: line[name] and loads(line[name], reader.pins) for name in _AS_JSON}
 
 
 def _in_range(name: str, value: Any) -> bool:
@@ -83,14 +30,6 @@ def _in_range(name: str, value: Any) -> bool:
         return all(type(item) is str for item in value)
     limit = 2**33 if name == "created_at" else 2**38  # seconds: pandas ends in the year 2262
     return type(value) is not bool and (not isinstance(value, (int, float)) or abs(value) < limit)
-
-
-def _check_nesting(tree: Tree, depth: int) -> None:
-    level = [tree]
-    while level := [part for part in level if type(part) in (list, dict)]:
-        if (depth := depth + 1) > MAX_NESTING:
-            raise RecursionError
-        level = [item for part in level for item in (part.values() if type(part) is dict else part)]
 
 
 class Import:
@@ -101,6 +40,10 @@ class Import:
         self.index = Index()
         self.rows: dict[str, Row] = {}
         self.texts: dict[str, str] = {}
+        self.calls: list[CallRow] = []
+        self._unpacker = Unpacker(self.texts, {})
+        self._sizes: dict[str, int] = {}  # of each large value, expanded
+        self._depths: dict[int, tuple[Tree, int]] = {}  # by the id of a list or dict
         self._header: dict[str, Any] = {}
         self._trees: dict[str, Tree] = {}  # each branch's head
         self._number = 0  # of the line that is being read
@@ -143,7 +86,6 @@ class Import:
         self._finish()
 
     def _take(self, line: Tree, path: Path) -> None:
-        _check_nesting(line, 0)
         if not self._header:
             if type(line) is not dict or "procnb" not in line:
                 raise ValueError("not the header that thread.export_jsonl writes")
@@ -157,6 +99,15 @@ class Import:
             raise ValueError("a second header, but a file holds one thread")
         elif "hash" in line:
             self.texts[check_name(line["hash"], "a hash")] = check_name(line["text"], "a text")
+            if len(line["hash"]) == HASH_LENGTH and line["hash"] != hash_of(line["text"]):
+                raise ValueError("this value has been changed since it was exported")
+        elif "call" in line:
+            if type(line["record"]) is not dict or line["call"] != len(self.calls) + 1:
+                raise ValueError("this call is damaged or out of order")
+            self._expanded(record := check_name(_encode(line["record"]), "a call"), line["record"])
+            self.index.calls += 1
+            id, key = check_name(line["id"], "an id"), check_name(line["key"], "a key")
+            self.calls.append(CallRow(self.index.calls, id, key, record))
         else:
             self._take_row(line)
 
@@ -164,13 +115,15 @@ class Import:
         for name, kinds in _KINDS.items():
             if not isinstance(line[name], kinds) or not _in_range(name, line[name]):
                 raise ValueError(f"{name} cannot be {line[name]!r:.60}")
-        texts = {name: _encode(line[name]) for name in _AS_JSON if name != "record" or line[name]}
-        row = Row._make(texts.get(name) if name in _AS_JSON else line[name] for name in Row._fields)
+        texts = {name: _encode(line[name]) for name in AS_JSON if name != "record" or line[name]}
+        row = Row._make(texts.get(name) if name in AS_JSON else line[name] for name in Row._fields)
         for text in filter(None, (row.reason, row.step, row.status, row.outcome, *texts.values())):
             check_name(text, "each field")
-        if row.base != row.seq:
-            for change in line["data"]:
-                _check_nesting(change[2:], len(change[1]))
+        data = self._expanded(row.data, line["data"])
+        self._expanded(row.record or "", line["record"])
+        for change in data if row.base != row.seq else ():
+            if len(change[1]) + self._depth(change[2:]) > MAX_NESTING:
+                raise RecursionError
         if row.id in self.rows or row.seq <= self.index.seq or not (row.id.isascii() and row.id.isalnum()):
             raise ValueError(f"entry {row.id!r} is repeated, out of order or misnamed")
         branch = self.index.line(row.branch)
@@ -179,14 +132,39 @@ class Import:
         elif row.parent_id != branch.head.id:
             raise ValueError(f"the parent of entry {row.id}, {row.parent_id}, is not the entry before it")
         if row.base == row.seq:
-            self._trees[row.branch], branch.base = line["data"], row.seq
+            self._trees[row.branch], branch.base = data, row.seq
         elif branch.head is None:
             raise ValueError(f"entry {row.id} holds changes, but the entry that they apply to is missing")
         else:
-            self._trees[row.branch] = apply(self._trees[row.branch], line["data"])
+            self._trees[row.branch] = apply(self._trees[row.branch], data)
         self.rows[row.id] = row._replace(base=branch.base)
         self.index.seq, branch.head = row.seq, ref_of(row)
         branch.count += 1
+
+    def _expanded(self, text: str, tree: Tree) -> Tree:
+        if self._size(text) > MAX_EXPANDED:
+            raise ValueError(f"it expands to over {MAX_EXPANDED >> 30} GB")
+        tree = self._unpacker.loads(text) if references(text) else tree
+        if self._depth(tree) > MAX_NESTING:
+            raise RecursionError
+        return tree
+
+    def _size(self, text: str) -> int:
+        for key in (keys := references(text)):
+            if key not in self._sizes:
+                self._sizes[key] = self._size(self.texts[key])
+        return len(text) + sum(map(self._sizes.__getitem__, keys))
+
+    def _depth(self, tree: Tree) -> int:
+        """A value that many hold is measured once."""
+        if type(tree) is not list and type(tree) is not dict:
+            return 0
+        if id(tree) in self._depths:
+            return self._depths[id(tree)][1]
+        depth = 1 + max(map(self._depth, tree.values() if type(tree) is dict else tree), default=0)
+        if depth > 8 or len(tree) > 64:
+            self._depths[id(tree)] = tree, depth
+        return depth
 
     def _finish(self) -> None:
         header, index = self._header, self.index

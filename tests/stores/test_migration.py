@@ -1,0 +1,101 @@
+"""Format 1 on every store. The files were written by release 0.1.0, and `format_1.read.json` is what it read back."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from procnb import Timeline
+from procnb.values import tree_of
+from tests.fixtures.make_format_1 import review
+from tests.timeline.flows import output, python
+from tests.values.samples import every_type
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+THEN = json.loads((FIXTURES / "format_1.read.json").read_text())
+
+
+@pytest.fixture
+def old(request, tmp_path):
+    kind = request.param
+    if kind in ("duckdb", "sqlite"):
+        return "sqlite:///" * (kind == "sqlite") + shutil.copy(FIXTURES / f"format_1.{kind}", tmp_path)
+    if kind == "jsonl":
+        return Timeline(tmp_path / "t.duckdb").import_jsonl(FIXTURES / "format_1.jsonl") and str(tmp_path / "t.duckdb")
+    server = request.getfixturevalue(f"{kind}_server")
+    location = server.new_location()
+    with server.connect(location) as client:
+        if kind == "postgres":
+            client.execute(re.sub(r"CREATE SCHEMA s0;|\bs0\.", "", (FIXTURES / "format_1.postgres.sql").read_text()))
+            return location
+        for key, value in json.loads((FIXTURES / "format_1.redis.json").read_text()).items():
+            if type(value) is str:
+                client.set(key, value)
+            else:
+                client.hset(key, mapping=value) if type(value) is dict else client.zadd(key, dict.fromkeys(value, 0))
+    return location
+
+
+def sha(text):
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def assert_as_then(timeline):
+    thread = timeline.thread("review")
+    assert [
+        [e.id, e.parent_id, e.branch, e.version, e.created_at.isoformat(), sha(json.dumps(tree_of(e.data)))]
+        for e in thread.entries()
+    ] == THEN["entries"]
+    assert [[b.name, b.fork_point, b.head] for b in thread.branches()] == THEN["branches"]
+    assert [thread.current_branch, thread.position.id] == THEN["cursors"]
+    for view, then in THEN["views"].items():
+        names = then["columns"]
+        found = timeline.sql(f"""SELECT "{'", "'.join(names)}" FROM {view} WHERE thread = 'review'""").values.tolist()
+        unordered = ("context", "data") if view == "contents" else ()
+        rows = [[json.loads(c) if n in unordered else str(c) for n, c in zip(names, r, strict=True)] for r in found]
+        assert sha("\n".join(sorted(json.dumps(row, sort_keys=True) for row in rows))) == then["digest"], view
+
+
+@pytest.mark.parametrize("old", ["duckdb", "sqlite", "postgres", "redis", "jsonl"], indirect=True)
+def test_it_reads_as_it_did_before_and_after_the_migration_and_resumes(old):
+    every_type()  # loads the classes
+    with Timeline(old) as timeline:
+        assert_as_then(timeline)
+        timeline.thread("new").save("x" * 10_000)
+        assert_as_then(timeline)
+    with Timeline(old) as timeline:
+        run = review(ran := []).start("潮汐", timeline=timeline, thread="review", restore=True).wait()
+        run.resume(True)
+        assert (run.wait().result, ran, run.branch) == (("潮汐", ["EBB", True]), ["publish"], "main")
+        assert len(timeline.sql("FROM model_calls")) == 0
+        assert review([]).start("waves", timeline=timeline, thread="review", restore=True).wait().branch == "main-2"
+
+
+@pytest.mark.parametrize("old", ["duckdb", "sqlite"], indirect=True)
+def test_reading_leaves_an_old_file_as_it_is(old):
+    path = Path(old.removeprefix("sqlite:///"))
+    before = path.read_bytes()
+    os.chmod(path, 0o444)
+    with Timeline(old) as timeline:
+        assert_as_then(timeline)
+        assert len(timeline.sql("FROM model_calls")) == 0
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("old", ["duckdb", "sqlite", "postgres"], indirect=True)
+def test_a_kill_in_the_middle_of_the_migration_loses_nothing(old):
+    source = """
+        from procnb.timeline.stores.relational import RelationalStore
+        RelationalStore._apply = lambda *_: os._exit(0)
+        Timeline(args[0]).thread("new").save(1)
+        sys.exit("It was not killed.")
+    """
+    output(python(source, old))
+    with Timeline(old) as timeline:
+        assert timeline._queue.store.format == 1
+        assert_as_then(timeline)
+        assert timeline.thread("new").save(2).version == 1
