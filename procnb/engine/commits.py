@@ -29,9 +29,9 @@ def commit(state: State, job: Job, outcome: Outcome) -> None:
     state.move(job, "ready", pause=None)  # no longer running, in case one of its events ends the run
     if not paused:
         node.count += 1
-    taken, ways = False, _ways_out(state, job, outcome)
+    taken, ways = False, _ways_out(job, outcome) if state.root.flow.has_joins else ()
     for event, data, kind, delay in outcome.events:
-        origin = _leaving(job, event, ways)
+        origin = _leaving(job, event, ways) if ways else job.origin
         if delay is None:
             taken |= routing.emit_own(state, node, event, data, kind, origin)
         elif state.closed_by is None and job.id in state.work:
@@ -50,10 +50,10 @@ def commit(state: State, job: Job, outcome: Outcome) -> None:
             routing.release(state, job)
 
 
-def _ways_out(state: State, job: Job, outcome: Outcome) -> tuple[str, ...]:
+def _ways_out(job: Job, outcome: Outcome) -> tuple[str, ...]:
     """The events of this activation, if its step can be a fork that some join needs to know of."""
     spec = job.node.spec
-    if not (state.root.flow.has_joins and (outcome.events or spec.emits or spec.emits_more)):
+    if not (outcome.events or spec.emits or spec.emits_more):
         return ()
     return tuple(dict.fromkeys([*(event[0] for event in outcome.events), *(() if job.batch else (spec.done,))]))
 
@@ -64,7 +64,7 @@ def _leaving(job: Job, event: str, ways: tuple[str, ...]) -> Origin:
 
 def _write_context(state: State, job: Job, outcome: Outcome) -> None:
     context, path = state.context, job.node.path
-    overwritten = context.overwrites(outcome.writes, path, job.since)
+    overwritten = context.overwrites(outcome.writes, path, job.since) if job.since != context.tick else {}
     if overwritten and state.rules.strict:
         raise next(iter(overwritten.values()))
     context.commit(outcome.writes, path, job.since)

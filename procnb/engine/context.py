@@ -84,8 +84,6 @@ class Context:
 
     def overwrites(self, writes: list[Write], step: str, since: int) -> dict[str, ContextConflict]:
         """A warning for each key that these writes would set, unread, over a commit made after tick `since`."""
-        if since == self.tick:
-            return {}
         return {
             write.key: ContextConflict(
                 f"Steps {earlier!r} and {step!r} both wrote ctx[{write.key!r}] while they overlapped, and the later, "
@@ -101,7 +99,7 @@ class Context:
         for write in writes:
             key = write.key
             old = staged[key] if key in staged else self.held.get(key, MISSING)
-            if write.op == "edit" and (earlier := self._writer_since(key, since)):
+            if write.op == "edit" and since != self.tick and (earlier := self._writer_since(key, since)):
                 staged[key] = _reconciled(write, tree_of(old), earlier, step)
             elif write.op != "default" or old is MISSING:
                 staged[key] = applied(write, old, self.reducers)

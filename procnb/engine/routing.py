@@ -41,6 +41,9 @@ def emit(state: State, node: Node, event: str, data: Tree, kind: str, origin: Or
 
 def emit_result(state: State, node: Node, value: Tree, origin: Origin, taken: bool = False) -> None:
     """Emit a step's `.done`. `taken` tells whether anything took one of the activation's own events."""
+    if value is None and not (state.report_events or node.scope.owner or node.spec.done in node.scope.flow.routes):
+        state.last_id += 1  # nobody would hear it, but the ids of later work must not depend on who listens
+        return
     id, counts = state.new_event_id(), value is not None and state.closed_by is None
     if counts:
         state.result = value

@@ -165,7 +165,7 @@ class Driver:
 
     def _launch(self) -> bool:
         with self.lock:
-            if not self.lifecycle.saver.lets_steps_start():
+            if self.recorder.durable and not self.lifecycle.saver.lets_steps_start():
                 return False
             if self.recorder.writer.superseded:
                 self.give_way()

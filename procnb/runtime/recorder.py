@@ -66,7 +66,7 @@ class Recorder:
         saved = {
             "id": event.id,
             "name": event.name,
-            "data": self._pack(event.data),
+            "data": event.data and self._pack(event.data),
             "source": event.source,
             "type": event.type,
         }

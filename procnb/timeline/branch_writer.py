@@ -89,7 +89,7 @@ class BranchWriter:
             chain = self._chain = NewChain(*packer.pack_whole(whole()))
         else:
             for change in changes:
-                if len(change) > 2 and change[2]:
+                if len(change) > 2 and type(change[2]) in (str, list, dict):
                     change[2] = packer.pack(change[2])
             chain.texts.append(packer.encode(changes))
             chain.room -= len(chain.texts[-1]) + packer.made - made

@@ -85,7 +85,7 @@ class Packer:
 
     def _packed(self, tree: Tree) -> tuple[Tree, int, int]:
         """With its size as it is packed, and its whole size."""
-        if known := self._known.get(id(tree)) or self._older.get(id(tree)):
+        if self._known and (known := self._known.get(id(tree)) or self._older.get(id(tree))):
             return self._refer(*known)
         if type(tree) is str:
             return self._refer(tree, self._part(self.encode(tree)), len(tree))

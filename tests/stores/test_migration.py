@@ -30,7 +30,7 @@ def old(request, tmp_path):
     location = server.new_location()
     with server.connect(location) as client:
         if kind == "postgres":
-            client.execute(re.sub(r"CREATE SCHEMA s0;|\bs0\.", "", (FIXTURES / "format_1.postgres.sql").read_text()))
+            client.execute(re.sub(r"CREATE SCHEMA s1;|\bs1\.", "", (FIXTURES / "format_1.postgres.sql").read_text()))
             return location
         for key, value in json.loads((FIXTURES / "format_1.redis.json").read_text()).items():
             if type(value) is str:

@@ -12,6 +12,7 @@ from procnb.errors import hint
 from procnb.runtime.options import check_key
 from procnb.runtime.step.slicing import LONG, Indexable, is_indexed_at_once
 from procnb.values import MISSING, Tree, appended, freeze, refreeze, starts_with, thaw, thaw_for_step
+from procnb.values.tree import ATOMS
 
 
 class _NoKey(KeyError):
@@ -39,6 +40,8 @@ class ContextView(MutableMapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         if key not in self._live and type(key) is str:
             self._read[key] = None
+            if type(held := self._view.get(key, MISSING)) in ATOMS and key not in self._frozen:
+                return held
         if not self._has(key):
             error = _NoKey(key)
             error.__dict__["hint"] = hint(key, self, "keys")
@@ -149,7 +152,9 @@ class ContextView(MutableMapping[str, Any]):
 
     def _tree(self, key: str) -> Tree:
         """The key as it was when the attempt began, with the frozen writes folded in."""
-        tree = tree_of(self._view.get(key, MISSING))
+        tree = self._view.get(key, MISSING)
+        if type(tree) is Log:
+            tree = tree_of(tree)
         for write in self._frozen.get(key, ()):
             tree = tree_of(applied(write, tree, self._reducers))
         return tree
@@ -170,7 +175,8 @@ class ContextView(MutableMapping[str, Any]):
             return
         if old is MISSING and key in self._defaults and type(value) is type(self._defaults[key]):
             self._add(Write("default", key, old := self._defaults[key]))
-        if (more := appended(old, value)) is None:
+        if type(old) is not list or (more := appended(old, value)) is None:
+            more = None
             new = value if value is MISSING else refreeze(old, value)
             if type(old) is type(new) is list and starts_with(new, old):
                 more = new[len(old) :]
