@@ -1,6 +1,6 @@
 """Event-driven agent flows that you build, watch, pause, rewind and branch in a Jupyter notebook."""
 
-from procnb import testing
+from procnb import otel, testing
 from procnb.builder.process import Process, ProcessSpec
 from procnb.builder.step import Step
 from procnb.builder.triggers import any_of
@@ -19,7 +19,9 @@ from procnb.errors import (
     RunFailed,
     TimelineError,
 )
+from procnb.runtime.calls.asking import ask
 from procnb.runtime.calls.tools import tool
+from procnb.runtime.calls.usage import Usage
 from procnb.runtime.notes import Note
 from procnb.runtime.run import Run, runs
 from procnb.runtime.step.ctx import Ctx
@@ -59,7 +61,10 @@ __all__ = [
     "Thread",
     "Timeline",
     "TimelineError",
+    "Usage",
     "any_of",
+    "ask",
+    "otel",
     "register_type",
     "runs",
     "testing",

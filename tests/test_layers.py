@@ -11,7 +11,19 @@ from typing import NamedTuple
 import procnb
 
 ROOT = Path(procnb.__file__).parent
-LAYERS = ["__init__", "testing", "views", "render", "inspect", "builder", "runtime", "timeline", "engine", "values"]
+LAYERS = [
+    "__init__",
+    "testing",
+    "otel",
+    "views",
+    "render",
+    "inspect",
+    "builder",
+    "runtime",
+    "timeline",
+    "engine",
+    "values",
+]
 
 
 class Import(NamedTuple):

@@ -263,5 +263,14 @@ def flow_of(runnable: Runnable) -> Flow:
     return runnable._flow()
 
 
+def built(runnable: Runnable) -> Flow:
+    """Raises BuildError if it has any."""
+    return runnable._built()
+
+
+def current_code(runnable: Runnable) -> Callable[[], Flow]:
+    return runnable._current_code()
+
+
 def watchers_of(process: Process) -> Watchers:
     return process._watchers

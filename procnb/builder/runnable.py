@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+import weakref
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, ParamSpec, TypedDict, TypeVar, Unpack
 
 from procnb.builder.step import AnyStep, Step
@@ -17,7 +20,7 @@ from procnb.engine.validation import unreachable
 from procnb.errors import BuildError, FlowWarning, hint
 from procnb.runtime import launching
 from procnb.runtime.options import Checkpoint, Options, edits_of
-from procnb.runtime.run import Run
+from procnb.runtime.run import Run, runs
 from procnb.timeline.entry import Entry
 from procnb.timeline.thread import Thread
 from procnb.timeline.timeline import Timeline
@@ -26,6 +29,7 @@ from procnb.values import MISSING
 if TYPE_CHECKING:
     import graphviz
 
+_turns: weakref.WeakValueDictionary[Thread, asyncio.Lock] = weakref.WeakValueDictionary()
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
@@ -45,6 +49,9 @@ class RestoreOptions(TypedDict, total=False):
     max_activations: int | None
     max_concurrency: int | None
     strict: bool
+    record_calls: bool
+    reuse: bool | None
+    max_cost: float | None
 
 
 class StartOptions(RestoreOptions, total=False):
@@ -105,12 +112,26 @@ class Runnable(Displayable):
         max_activations: int | None = 10_000,
         max_concurrency: int | None = None,
         strict: bool = False,
+        record_calls: bool = True,
+        reuse: bool | None = None,
+        max_cost: float | None = None,
     ) -> Run:
         """Send the initial events, and "start" with `data`. Returns the `Run` at once; `await run` waits for it.
 
         With `restore=True`, a run of `thread` that began the same way is continued, so the cell is safe under Run All.
         """
-        options = Options(resources, checkpoint, on_quiescent, timeout, max_activations, max_concurrency, strict)
+        options = Options(
+            resources,
+            checkpoint,
+            on_quiescent,
+            timeout,
+            max_activations,
+            max_concurrency,
+            strict,
+            record_calls,
+            reuse,
+            max_cost,
+        )
         launch = launching.Launch(self._built(strict), options, _names(breakpoints))
         driver = launch.start(data, edits_of(context, states), timeline, thread, restore)
         return Run(driver, self._current_code())
@@ -118,6 +139,22 @@ class Runnable(Displayable):
     def run(self, data: Any = MISSING, **options: Unpack[StartOptions]) -> Run:
         """`start(...).wait()`: blocks until the run settles, which it also does at a pause."""
         return self.start(data, **options).wait()
+
+    @asynccontextmanager
+    async def turn(self, data: Any = MISSING, **options: Unpack[RestoreOptions]) -> AsyncIterator[Run]:
+        """For a server: the settled run of a `thread`, to one request at a time. Others wait until the block ends.
+
+        It is this process's live run if there is one. Otherwise it is restored from `timeline`, or started.
+        """
+        timeline, thread = options.get("timeline"), options.get("thread")
+        if not isinstance(thread, Thread):
+            if timeline is None or thread is None:
+                raise ValueError("turn needs timeline= and thread=, so that a later request finds the same run.")
+            thread = timeline.thread(thread)
+        async with _turns.setdefault(thread, asyncio.Lock()):
+            branch = thread.current_branch
+            live = [run for run in runs() if (run.thread, run.branch) == (thread, branch)]
+            yield await (live[-1] if live else self.start(data, restore=True, **options))
 
     def restore(
         self,

@@ -26,6 +26,15 @@ class Ended:
 
 
 @dataclass(slots=True)
+class Answered:
+    """Hand an answer to the code that is waiting for it."""
+
+    job: Job
+    key: str
+    answer: Tree
+
+
+@dataclass(slots=True)
 class SetTimer:
     """Call `Machine.timer(id)` at wall-clock time `due`. None cancels that call."""
 
@@ -64,4 +73,4 @@ class Warn:
     warning: Warning
 
 
-Command: TypeAlias = Start | Ended | SetTimer | Emitted | Dropped | Made | Warn
+Command: TypeAlias = Start | Ended | Answered | SetTimer | Emitted | Dropped | Made | Warn

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from procnb.engine import maps, routing
+from procnb.engine import asking, maps, routing
 from procnb.engine.commands import Ended, Made
 from procnb.engine.context import tree_of
 from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.origins import Origin
 from procnb.engine.state import State
-from procnb.engine.work import Job, Timer, Value
+from procnb.engine.work import Ask, Carryover, Job, Timer, Value
 from procnb.values import MISSING, Tree, child_path
 
 
 def commit(state: State, job: Job, outcome: Outcome) -> None:
-    node = job.node
+    node, job.live = job.node, False
+    state.close_asks(job)
     if outcome.writes:
         try:
             _write_context(state, job, outcome)
         except BaseException as error:
             fail_attempt(state, job, failure_of(node.path, error, job.inputs))
             return
+    if outcome.tallies:
+        state.tallies |= outcome.tallies
+        state.new_tallies |= outcome.tallies
     if outcome.state is not MISSING:
         node.state = outcome.state
     node.failed = False
@@ -77,19 +81,12 @@ def _write_context(state: State, job: Job, outcome: Outcome) -> None:
 
 def _pause(state: State, job: Job, pause: Tree) -> None:
     if state.closed_by is not None:
-        _abandon(state, job)
+        asking.abandon(state, job)
         return
-    job.answer, job.attempt = MISSING, 1
+    job.answer, job.attempt, job.carryover = MISSING, 1, Carryover()
     state.move(job, "paused", pause=pause, due=None if pause["timeout"] is None else state.now + pause["timeout"])
     if job.batch:
         state.feed(job.batch)
-
-
-def _abandon(state: State, job: Job) -> None:
-    if job.batch:
-        maps.end_item(state, job, MISSING)
-    else:
-        routing.release(state, job)
 
 
 def _terminate(state: State, job: Job, value: Tree) -> None:
@@ -97,8 +94,10 @@ def _terminate(state: State, job: Job, value: Tree) -> None:
     if scope.owner is None:
         if state.closed_by is None:
             state.closed_by, state.result = node.path, value
-        for asking in [job, *state.pauses.values()]:
-            _abandon(state, asking)
+        for waiting in dict.fromkeys(
+            [job, *(one.job if isinstance(one, Ask) else one for one in state.pauses.values())]
+        ):
+            asking.abandon(state, waiting)
         routing.discard(state, [work for work in state.work.values() if type(work) is Timer], "")
         return
     if scope.owner.spec.output == node.spec.done:
@@ -108,9 +107,16 @@ def _terminate(state: State, job: Job, value: Tree) -> None:
     routing.discard(state, left, "its sub-process terminated")
 
 
-def fail_attempt(state: State, job: Job, failure: Tree) -> None:
-    spec = job.node.spec
+def fail_attempt(state: State, job: Job, failure: Tree, *, own_fault: bool = False) -> None:
+    """`own_fault` says that the step's own code raised, perhaps at a bad answer, so a retry makes its calls afresh."""
+    spec, job.live, kept = job.node.spec, False, job.carryover
+    state.close_asks(job)
     retrying = job.attempt <= spec.retries
+    afresh = retrying and own_fault
+    # After its last attempt a step is mended by hand, and so may its tools be. Its model calls still stand.
+    job.carryover = kept._replace(
+        model_round=kept.model_round + afresh, tool_round=kept.tool_round + (afresh or not retrying)
+    )
     state.commands.append(Ended(job.node, job, "retrying" if retrying else "failed", None, failure))
     if retrying:
         state.move(job, "backoff", due=state.now + spec.backoff * 2 ** min(job.attempt - 1, 60))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from procnb.engine.state import State
-from procnb.engine.work import Batch, Job, Node, Timer, Value
+from procnb.engine.work import Ask, Batch, Job, Node, Timer, Value
 from procnb.values import thaw
 
 
@@ -57,11 +57,11 @@ def _pending(state: State, node: Node, now: float) -> list[str]:
                 lines.append(f"{node.path!r} did not finish; a fork or restore takes it up.")
         elif isinstance(work, Timer):
             lines.append(f"{node.path!r} emits {work.event!r} in {max(0, work.due - now):.1f} s.")
-        elif isinstance(work, Job) and work.phase == "paused":
+        elif isinstance(work, (Job, Ask)) and work.phase == "paused":
             lines.append(f"{node.path!r} waits for an answer to {thaw(work.pause['reason'])!r}: call run.resume(...).")
         elif isinstance(work, Job) and work.phase == "backoff":
             lines.append(f"{node.path!r} makes attempt {work.attempt} in {max(0, (work.due or 0) - now):.1f} s.")
-        elif isinstance(work, Job) and not work.batch:
+        elif isinstance(work, Job) and not work.batch and work.phase != "asking":
             lines.append(f"{node.path!r} is {work.phase}.")
     return lines
 

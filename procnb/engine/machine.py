@@ -4,7 +4,8 @@ A job goes through these phases; docs/rules.md has the rules in prose.
 
     ready ─► running ─► (gone)       it returned, or failed for good
                ├─► backoff ─► ready  it failed, and has retries left
-               └─► paused ─► ready   it returned a Pause, and was answered
+               ├─► paused ─► ready   it returned a Pause, and was answered
+               └─► asking ─► running it called `ask`, and was answered; or ─► ready, if its code is no longer there
     ready ─► instance ─► (gone)      an item of a mapped sub-process
 """
 
@@ -12,12 +13,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from procnb.engine import commits, routing, scheduling
+from procnb.engine import asking, commits, routing, scheduling
 from procnb.engine.commands import Command, Emitted
 from procnb.engine.messages import Outcome
 from procnb.engine.origins import Origin
 from procnb.engine.state import State, Status
-from procnb.engine.work import Job, Timer
+from procnb.engine.work import Ask, Job, Timer
 from procnb.values import Tree
 
 
@@ -45,9 +46,22 @@ class Machine:
         commits.commit(self.state, job, outcome)
         return self.proceed()
 
-    def fail(self, job: Job, failure: Tree, now: float) -> list[Command]:
+    def fail(self, job: Job, failure: Tree, now: float, *, own_fault: bool = False) -> list[Command]:
         self.state.now = now
-        commits.fail_attempt(self.state, job, failure)
+        commits.fail_attempt(self.state, job, failure, own_fault=own_fault)
+        return self.proceed()
+
+    def ask(self, job: Job, key: str, pause: Tree, now: float) -> list[Command]:
+        self.state.now = now
+        asking.ask(self.state, job, key, pause)
+        return self.proceed()
+
+    def withdraw(self, question: Ask) -> list[Command]:
+        asking.close(self.state, question)
+        return self.proceed()
+
+    def suspend(self, job: Job) -> list[Command]:
+        asking.suspend(self.state, job)
         return self.proceed()
 
     def send(self, name: str, data: Tree) -> list[Command]:
@@ -55,7 +69,7 @@ class Machine:
         self._from_outside(name, data, sent=True)
         return self.proceed()
 
-    def resume(self, job: Job, answer: Tree) -> list[Command]:
+    def resume(self, job: Job | Ask, answer: Tree) -> list[Command]:
         self.state.root.activations = (job.node.scope.instance or self.state.root).activations = 0
         self._answer(job, answer)
         return self.proceed()
@@ -66,7 +80,7 @@ class Machine:
         if isinstance(work, Timer):
             routing.emit_own(state, work.node, work.event, work.data, work.type, work.origin)
             routing.discard(state, [work], "")
-        elif isinstance(work, Job) and work.phase == "paused":
+        elif isinstance(work, (Job, Ask)) and work.phase == "paused":
             # Nobody answered, so this is no outside input, and a loop of such pauses must meet the fuse.
             if not scheduling.blows_fuse(state, work.node):
                 self._answer(work, work.pause["default"])
@@ -90,11 +104,13 @@ class Machine:
 
     def _from_outside(self, name: str, data: Tree, *, sent: bool) -> None:
         id = self.state.new_event_id()
-        if self.state.report_events:
-            self.state.commands.append(Emitted(id, name, data, None, "public"))
+        self.state.commands.append(Emitted(id, name, data, None, "public"))
         routing.route(self.state, self.state.root, name, data, None, Origin(events=(id,)), False, sent)
 
-    def _answer(self, job: Job, answer: Tree) -> None:
+    def _answer(self, job: Job | Ask, answer: Tree) -> None:
+        if isinstance(job, Ask):
+            asking.answer(self.state, job, answer)
+            return
         job.answer = answer
         job.resumes += 1
         self.state.move(job, "ready")

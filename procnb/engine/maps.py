@@ -45,7 +45,7 @@ def has_room(batch: Batch) -> bool:
 
 def item_job(batch: Batch, index: int) -> Job:
     inputs = batch.inputs | {batch.node.spec.map: batch.items[index]}
-    return Job(batch.node, batch.origin, inputs, batch, index)
+    return Job(batch.node, batch.origin, inputs, batch, index, carryover=batch.carryover)
 
 
 def next_item(state: State, batch: Batch) -> Job:

@@ -131,6 +131,7 @@ class Outcome:
     events: list[tuple[str, Tree, EventType, float | None]]  # name, data, type, delay
     writes: list[Write]
     state: Tree = MISSING
+    tallies: dict[str, int] | None = None
 
     def parts(self) -> dict[str, Tree]:
         """Each of its values, under the path that a message would call it by."""

@@ -20,8 +20,7 @@ from procnb.values import MISSING, Tree, child_path, freeze, thaw
 def emit(state: State, node: Node, event: str, data: Tree, kind: str, origin: Origin, id: str | None = None) -> bool:
     """Route an event in its step's scope and, if public, outwards. Returns whether anything took it."""
     id = id or state.new_event_id()
-    if state.report_events:
-        state.commands.append(Emitted(id, event, data, node.path, kind))
+    state.commands.append(Emitted(id, event, data, node.path, kind))
     if state.closed_by is not None:
         return True
     taken, origin = False, Origin(origin.wave, origin.forks, (id,))
@@ -41,9 +40,6 @@ def emit(state: State, node: Node, event: str, data: Tree, kind: str, origin: Or
 
 def emit_result(state: State, node: Node, value: Tree, origin: Origin, taken: bool = False) -> None:
     """Emit a step's `.done`. `taken` tells whether anything took one of the activation's own events."""
-    if value is None and not (state.report_events or node.scope.owner or node.spec.done in node.scope.flow.routes):
-        state.last_id += 1  # nobody would hear it, but the ids of later work must not depend on who listens
-        return
     id, counts = state.new_event_id(), value is not None and state.closed_by is None
     if counts:
         state.result = value
@@ -170,8 +166,7 @@ def fail(state: State, node: Node, failure: Tree, origin: Origin, lost: Work | N
         state.dirty_nodes[link.path] = None
     catcher = chain[-1]
     if not _catches(catcher):
-        if state.report_events:
-            state.commands.append(Emitted(state.new_event_id(), catcher.spec.failed, failure, catcher.path, "error"))
+        state.commands.append(Emitted(state.new_event_id(), catcher.spec.failed, failure, catcher.path, "error"))
         state.end("failed", failure)
         return False
     maps = [link.busy for link in chain[1:] if link.busy]
@@ -203,8 +198,9 @@ def discard(state: State, works: Iterable[Work], why: str) -> None:
             for scope in work.node.inner:
                 close_instance(state, scope, why)
             discard(state, work.jobs.values(), why)
-        elif type(work) is Job and work.phase == "running":
-            state.commands.append(Ended(work.node, work, "cancelled"))
+        elif type(work) is Job:
+            state.cancel(work)
+            state.close_asks(work)
         release(state, work)
 
 

@@ -6,7 +6,7 @@ from procnb.engine import endings, maps, routing, slots
 from procnb.engine.commands import Ended, Start
 from procnb.engine.messages import failure_of
 from procnb.engine.state import State, Status
-from procnb.engine.work import Batch, Job, Node
+from procnb.engine.work import Ask, Batch, Job, Node
 from procnb.values import Tree
 
 
@@ -117,12 +117,17 @@ def blows_fuse(state: State, node: Node) -> bool:
     return True
 
 
+def _is_blocked_by_a_pause(state: State) -> bool:
+    """Or by an `on_resume` that has gone on to ask."""
+    return any((work.job if isinstance(work, Ask) else work).id in state.blockers for work in state.pauses.values())
+
+
 def status_of(state: State) -> Status:
     if state.ended:
         return state.ended
     if state.phases["running"]:
         return "running"
-    if state.held or (state.blockers and not state.blockers.isdisjoint(state.pauses)):
+    if state.held or (state.blockers and state.pauses and _is_blocked_by_a_pause(state)):
         return "paused"
     if state.ready or state.phases["backoff"]:
         return "running"

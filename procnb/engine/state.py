@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from procnb.engine.commands import Command, Ended, SetTimer, Warn
 from procnb.engine.context import Context
 from procnb.engine.spec import Flow, StepSpec
-from procnb.engine.work import Batch, Job, Node, Scope, Timer, Value, Work
+from procnb.engine.work import Ask, Batch, Job, Node, Scope, Timer, Value, Work
 from procnb.values import MISSING, Tree, freeze, thaw
 
 Status = Literal["running", "idle", "paused", "completed", "failed", "stopped"]
@@ -56,6 +56,8 @@ class State:
     last_id: int = 0
     epoch: str = ""  # starts the ids of its events and activations, and is the same along a branch
     result: Tree = None
+    tallies: dict[str, int] = field(default_factory=dict)  # how often each call has been made along this branch
+    new_tallies: dict[str, int] = field(default_factory=dict)  # since the last checkpoint
     ending: Ending = field(default_factory=Ending)
     error: Tree = None
     ended: Status | None = None
@@ -66,7 +68,7 @@ class State:
     answered: deque[Job] = field(default_factory=deque)  # these start at once, whatever holds the rest
     drained: list[Scope] = field(default_factory=list)
     phases: dict[str, int] = field(init=False)
-    pauses: dict[int, Job] = field(default_factory=dict)
+    pauses: dict[int, Job | Ask] = field(default_factory=dict)
     blockers: set[int] = field(default_factory=set)  # jobs whose blocking pause is open or being answered
     timers: int = 0
     inbox: int = 0
@@ -77,7 +79,6 @@ class State:
     edited_inputs: dict[str, Tree] = field(default_factory=dict)  # for a step's next visit
 
     commands: list[Command] = field(default_factory=list)
-    report_events: bool = True
     seen: set[tuple[str, str]] = field(default_factory=set)  # (step, event) pairs
     edges: list[list[str]] = field(default_factory=list)  # those that something took and the step's code did not show
     handled: dict[Node, None] = field(default_factory=dict)  # steps whose error was handled since the run last rested
@@ -89,7 +90,7 @@ class State:
         self.root = Scope(flow)
         reducers = {key: fold for _, step in flow.walk() if step.child for key, fold in step.child.reducers.items()}
         self.context = Context(reducers | dict(flow.reducers))
-        self.phases = dict.fromkeys(("ready", "running", "backoff", "paused", "instance"), 0)
+        self.phases = dict.fromkeys(("ready", "running", "backoff", "paused", "asking", "instance"), 0)
         self.breakpoints = set(self.rules.breakpoints)
 
     def populate(self, scope: Scope, states: dict[str, Tree]) -> None:
@@ -153,8 +154,12 @@ class State:
     def _count(self, work: Work, by: int) -> None:
         if type(work) is Job:
             self.phases[work.phase] += by
-            if work.due is not None or work.pause is not None:
+            if work.due is not None or work.pause is not None or work.phase == "asking":
                 self._count_wait(work, by)
+        elif type(work) is Ask:
+            self._list_pause(work, by)
+            if work.due is not None:
+                self.commands.append(SetTimer(work.id, work.due if by > 0 else None))
         elif type(work) is Timer:
             self.timers += by
             self.commands.append(SetTimer(work.id, work.due if by > 0 else None))
@@ -164,28 +169,48 @@ class State:
     def _count_wait(self, job: Job, by: int) -> None:
         if job.due is not None:
             self.commands.append(SetTimer(job.id, job.due if by > 0 else None))
+        if job.batch and job.phase in ("paused", "asking"):
+            job.batch.asking += by
         if job.pause is None:
             return
         if job.pause["blocking"]:
             (self.blockers.add if by > 0 else self.blockers.discard)(job.id)
         if job.phase == "paused":
-            if by > 0:
-                self.pauses[job.id] = job
-            else:
-                del self.pauses[job.id]
-            if job.batch:
-                job.batch.asking += by
+            self._list_pause(job, by)
+
+    def _list_pause(self, work: Job | Ask, by: int) -> None:
+        if by > 0:
+            self.pauses[work.id] = work
+        else:
+            del self.pauses[work.id]
+
+    def asks_of(self, job: Job) -> list[Ask]:
+        if job.phase != "asking":
+            return []
+        return [work for work in job.node.work.values() if type(work) is Ask and work.job is job]
+
+    def close_asks(self, job: Job) -> None:
+        for ask in self.asks_of(job):
+            self.remove(ask)
+
+    def cancel(self, job: Job) -> None:
+        """End the job's attempt, if it has one. One that was asking goes on asking, and starts again when answered."""
+        if job.phase == "running" or job.live:
+            self.commands.append(Ended(job.node, job, "cancelled"))
+            job.live = False
+            if job.phase == "running":
+                self.move(job, "ready")
 
     def move(self, job: Job, phase: Any, due: float | None = None, pause: Tree = MISSING) -> None:
         """Put a job in another phase, with or without a deadline."""
         self.phases[job.phase] -= 1
-        if job.due is not None or job.pause is not None:
+        if job.due is not None or job.pause is not None or job.phase == "asking":
             self._count_wait(job, -1)
         job.phase, job.due = phase, due
         if pause is not MISSING:
             job.pause = pause
         self.phases[phase] += 1
-        if due is not None or job.pause is not None:
+        if due is not None or job.pause is not None or phase == "asking":
             self._count_wait(job, 1)
         self.dirty_work[job.id] = job
 
@@ -218,9 +243,8 @@ class State:
             return
         self.ended, self.error = status, error
         for work in self.work.values():
-            if type(work) is Job and work.phase == "running":
-                self.commands.append(Ended(work.node, work, "cancelled"))
-                self.move(work, "ready")
+            if type(work) is Job:
+                self.cancel(work)
 
     def warn(self, once: object, warning: Warning) -> None:
         if once not in self.warned:

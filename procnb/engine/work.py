@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from procnb.engine.origins import Origin
 from procnb.engine.spec import Flow, StepSpec
@@ -62,6 +62,15 @@ class Node:
         return f"{self.scope.key}{self.spec.name}.{self.visits + 1}"
 
 
+class Carryover(NamedTuple):
+    """What an attempt may take over from earlier ones. It may use the calls of those that had the same round."""
+
+    model_round: int = 0
+    tool_round: int = 0
+    epochs: tuple[str, ...] = ()  # besides its own: those of the branches whose work it has taken up
+    answers: Mapping[str, Tree] = {}  # to its `ask`s, by their keys
+
+
 @dataclass(eq=False, slots=True)
 class Work:
     node: Node
@@ -89,7 +98,7 @@ class Job(Work):
     inputs: Tree
     batch: Batch | None = None
     index: int | None = None
-    phase: Literal["ready", "running", "backoff", "paused", "instance"] = "ready"
+    phase: Literal["ready", "running", "backoff", "paused", "asking", "instance"] = "ready"
     attempt: int = 1
     pause: Tree = None  # open, or being answered
     answer: Tree = MISSING  # for an instance: its output
@@ -97,6 +106,8 @@ class Job(Work):
     due: float | None = None
     since: int = 0  # the context's tick when it began
     cleared: bool = False  # it is past its breakpoint
+    carryover: Carryover = field(default=Carryover())
+    live: bool = False  # while it is asking: its code is still there, waiting for the answer
 
 
 @dataclass(eq=False, slots=True)
@@ -109,10 +120,23 @@ class Batch(Work):
     results: dict[int, Tree] = field(default_factory=dict)
     unsaved: list[int] = field(default_factory=list)
     jobs: dict[int, Job] = field(default_factory=dict)
-    asking: int = 0  # paused items, which do not count towards max_concurrency
+    asking: int = 0  # paused or asking items, which do not count towards max_concurrency
     abandoned: bool = False
     queued: bool = False
     cleared: bool = False
+    carryover: Carryover = field(default=Carryover())  # for the items that it starts
+
+
+@dataclass(eq=False, slots=True)
+class Ask(Work):
+    """A question that a job has put from inside its code."""
+
+    job: Job
+    key: str
+    pause: Tree
+    due: float | None
+    phase = "paused"
+    resumes = 0
 
 
 @dataclass(eq=False, slots=True)

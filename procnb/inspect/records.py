@@ -55,6 +55,7 @@ class Activation:
     took: Sequence[str] = ()  # the ids of the events that gave it its inputs
     reads: Sequence[str] = ()
     writes: Sequence[str] = ()
+    calls: Sequence[str] = ()  # their ids; format 1 has `tools` instead
 
     @property
     def item(self) -> int | None:
@@ -76,6 +77,8 @@ class Emission:
 class Answer:
     step: str
     answer: Tree
+    item: int | None = None
+    key: str | None = None  # of an `ask`
 
 
 @dataclass(frozen=True)

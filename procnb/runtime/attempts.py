@@ -12,6 +12,9 @@ from procnb.engine.commands import Ended
 from procnb.engine.messages import Outcome
 from procnb.engine.state import State
 from procnb.engine.work import Job
+from procnb.runtime import tracing
+from procnb.runtime.calls.book import RunBook
+from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.pump import Pump
 from procnb.runtime.step.attempt import Attempt
 from procnb.runtime.step.output import capture_prints
@@ -35,13 +38,17 @@ class AbandonedAttempts(list[Attempt]):
 class Attempts:
     """Its methods are called under the driver's lock."""
 
-    finished: Callable[[Attempt, Outcome | Tree], None]  # the driver sets these two
+    book: RunBook  # the driver sets these
+    finished: Callable[[Attempt, Outcome | Tree], None]
     cancelled: Callable[[Attempt], Coroutine[Any, Any, None]]
 
     def __init__(self, state: State, resources: Any, pump: Pump, subscribers: Subscribers) -> None:
         self.active: dict[int, Attempt] = {}  # by job
         self.unstarted: deque[Attempt] = deque()
+        self.held_back: deque[Callable[[], None]] = deque()  # answers, which wait for the store as a new step does
         self.abandoned = AbandonedAttempts()
+        self._sentinel: asyncio.Task[Any] | None = None
+        self.run_span: tracing.Span | None = None
         self._state, self._resources, self._pump, self._subscribers = state, resources, pump, subscribers
         self._depth = outer.depth + 1 if (outer := current.get()) else 0
 
@@ -50,18 +57,45 @@ class Attempts:
         attempt = self.active[job.id] = Attempt(
             job, context.view(), context.reducers, self._resources, self._state.epoch
         )
-        attempt.trace.tell, attempt.trace.depth = self._text_written, self._depth
+        attempt.trace.tell, attempt.trace.depth, attempt.trace.book = self._text_written, self._depth, self.book
         self.unstarted.append(attempt)
+
+    def when_stored(self, go_on: Callable[[], None]) -> None:
+        self.held_back.append(go_on)
+
+    def loop_is_ending(self) -> bool:
+        """`asyncio.run` cancels every task as it ends, and nothing else cancels this one."""
+        return self._sentinel is not None and self._sentinel.cancelling() > 0
+
+    def watch_loop(self) -> None:
+        """On the loop, while some step is asking."""
+        asking = self._state.phases["asking"] and any(attempt.job.live for attempt in self.active.values())
+        if asking and (self._sentinel is None or self._sentinel.done()):
+            self._sentinel = self._pump.loop.create_task(asyncio.Event().wait())
+        elif not asking and self._sentinel:
+            self._sentinel.cancel()
+            self._sentinel = None
 
     def start_all(self) -> None:
         capture_prints()
+        while self.held_back:
+            self.held_back.popleft()()
         while self.unstarted:
             attempt = self.unstarted.popleft()
             if attempt.trace.status == "running":
                 work = self._work(attempt, self.abandoned.before(attempt) if self.abandoned else [])
                 attempt.task = self._pump.loop.create_task(work, context=self._pump.context.copy())
-                if self._subscribers.listening:
-                    self._subscribers.note("started", attempt.trace.step, attempt.trace.inputs)
+                trace = attempt.trace
+                trace.loop = self._pump.loop
+                self._subscribers.note("started", trace.inputs, trace)
+                if tracing.tracer:
+                    facts = {
+                        "step": trace.step,
+                        "activation_id": trace.id,
+                        "attempt": trace.attempt,
+                        "item": trace.item,
+                    }
+                    trace.span = tracing.begin("step", facts, self.run_span)
 
     def close(self, ended: Ended) -> Trace | None:
         """The finished trace of an attempt that is over, or None if it never began."""
@@ -80,9 +114,21 @@ class Attempts:
             elif ended.status == "cancelled":
                 trace.status = "cancelled"
                 return None
+        if trace.ledger:
+            self._close_calls(trace, ended.status)
+        if trace.span:
+            trace.span.end({"status": ended.status, "error": ended.failure and ended.failure["type"]})
         trace.status, trace.result, trace.failure = ended.status, ended.result, ended.failure
         trace.duration_ms, trace.ctx = clock.milliseconds(now - trace.started_at), None
         return trace
+
+    def _close_calls(self, trace: Trace, status: str) -> None:
+        trace.ledger.close()
+        if status in ("done", "paused", "failed"):
+            self.book.forget(trace.id)
+
+    def of_ledger(self, ledger: Ledger) -> Attempt | None:
+        return next((attempt for attempt in self.active.values() if attempt.trace is ledger.trace), None)
 
     def start_again(self) -> bool:
         """After the loop has closed: queue the attempts that it never got to. False if it cut off a step's code."""
@@ -109,10 +155,5 @@ class Attempts:
         self.finished(attempt, attempt.timed_out())
 
     def _text_written(self, trace: Trace, kind: str, text: str) -> bool:
-        subscribers = self._subscribers
-        if subscribers.listening and not self._pump.loop.is_closed():
-            subscribers.note(kind, trace.step, text)
-            self._pump.kick()
-        else:
-            subscribers.watchers.notify()
-        return len(subscribers.shows_prints) > 0
+        self._subscribers.note_of(kind, trace, text)
+        return len(self._subscribers.shows_prints) > 0

@@ -13,15 +13,19 @@ from functools import partial
 from typing import Any
 
 from procnb import clock
-from procnb.engine.commands import Command, Dropped, Emitted, Ended, Made, SetTimer, Start, Warn
+from procnb.engine.commands import Answered, Command, Dropped, Emitted, Ended, Made, SetTimer, Start, Warn
 from procnb.engine.machine import Machine
 from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.snapshot.public import Snapshot
 from procnb.engine.state import Status
+from procnb.runtime import tracing
 from procnb.runtime.attempts import Attempts
+from procnb.runtime.calls import http
+from procnb.runtime.calls.book import RunBook, Steering
 from procnb.runtime.lifecycle import Lifecycle
 from procnb.runtime.options import Options
 from procnb.runtime.pump import Pump
+from procnb.runtime.questions import Questions
 from procnb.runtime.recorder import Recorder
 from procnb.runtime.step.attempt import Attempt
 from procnb.runtime.subscribers import Subscribers
@@ -41,10 +45,15 @@ class Driver:
         self.lock = threading.RLock()
         self.eager_wakers: set[Callable[[], None]] = set()  # called after every transition
         self.pump = Pump(loop, self._drain)
-        self.subscribers = Subscribers(self.state.root.flow.name, self.pump.spawn)
+        self.subscribers = Subscribers(self.state.root.flow.name, self.pump)
         self.lifecycle = Lifecycle(self.state, recorder, self.pump, self.subscribers, self.lock)
         self.attempts = Attempts(self.state, options.resources, self.pump, self.subscribers)
         self.attempts.finished, self.attempts.cancelled = self._finished, self._cancelled
+        self._questions = questions = Questions(self)
+        steering = Steering(questions.ask, questions.withdraw, questions.fail, self._warn_soon)
+        self.calls = self.attempts.book = RunBook(self.state, recorder, self.subscribers, options, steering)
+        if options.record_calls:
+            http.install()
         self._timers = Timers(self._timer_fired, self.fail, options.timeout)
 
     def now(self) -> tuple[Tree, str | None]:
@@ -67,6 +76,10 @@ class Driver:
     ) -> None:
         """Take in one transition, under the lock. The caller then kicks, or drains if it is on the loop."""
         recorder, subscribers, state, started = self.recorder, self.subscribers, self.state, 0
+        trace = None
+        if tracing.tracer and self.attempts.run_span is None and commands:
+            facts = {"name": state.root.flow.name, "thread": recorder.thread.name, "branch": recorder.writer.branch}
+            self.attempts.run_span = tracing.begin("run", facts)
         for command in commands:
             if type(command) is Start:
                 started += 1
@@ -78,7 +91,9 @@ class Driver:
                     subscribers.attempt_ended(trace, command)
             elif type(command) is Emitted:
                 recorder.event(command)
-                subscribers.note("event", command.source, command)
+                subscribers.note(
+                    "event", command, trace if trace and trace.step == command.source else None, command.source
+                )
             else:
                 self._carry_out(command)
         was, status = self.status, self.machine.status
@@ -89,7 +104,7 @@ class Driver:
         if recorder.on:
             recorder.checkpoint(reason, step, was, status, quiet, edited)
         if status != was:
-            subscribers.note("status", None, status)
+            subscribers.note("status", status)
             if status == "failed":
                 self.pump.chores.append(partial(subscribers.failed, state.error))
         if self.options.on_quiescent and (quiet or (status == "paused" != was and state.pauses)):
@@ -131,15 +146,17 @@ class Driver:
     def _carry_out(self, command: Command) -> None:
         if isinstance(command, SetTimer):
             self.pump.chores.append(partial(self._timers.set, command.id, command.due))
+        elif isinstance(command, Answered):
+            self._questions.answered(command)
         elif isinstance(command, Dropped):
             self.recorder.dropped(command)
         elif isinstance(command, Made) and Ref.made:
             self.warn_of_refs(f"Step {command.node.drawn_as!r}", {command.path: command.data})
         elif isinstance(command, Warn):
-            self.pump.chores.append(partial(self._warn, command.warning))
+            self._warn_soon(command.warning)
 
     def _drain(self) -> None:
-        pump, subscribers = self.pump, self.subscribers
+        pump, subscribers, attempts = self.pump, self.subscribers, self.attempts
         pump.kicked = False
         if pump.draining:  # a callback ran the loop from inside itself
             return
@@ -150,11 +167,12 @@ class Driver:
                 subscribers.deliver()
                 if pump.chores:
                     pump.chores.popleft()()
-                elif not (self.attempts.unstarted and not pump.gates and self._launch() and subscribers.listening):
+                elif not ((attempts.unstarted or attempts.held_back) and self._launch() and subscribers.listening):
                     break
         finally:
             pump.draining = False
-        self.state.report_events = self.recorder.on or subscribers.listening
+        if self.status != "running" or self.state.phases["asking"]:
+            attempts.watch_loop()
         if self.options.timeout is not None:
             self._timers.count_time(self.status == "running")
         if self.status != "running" and not self.lifecycle.settling and not self.lifecycle.settled:
@@ -164,6 +182,8 @@ class Driver:
                 wake()
 
     def _launch(self) -> bool:
+        if self.pump.gates or (self.subscribers.log.readers and self.subscribers.log.is_backed_up()):
+            return False
         with self.lock:
             if self.recorder.durable and not self.lifecycle.saver.lets_steps_start():
                 return False
@@ -173,17 +193,28 @@ class Driver:
         return True
 
     def _settle(self) -> Coroutine[Any, Any, None]:
-        def ended() -> None:
-            self._timers.clear()
-            live.pop(self, None)
+        def settled() -> None:
+            self.subscribers.log.settled()
+            if span := self.attempts.run_span:
+                self.attempts.run_span = None
+                span.end({"status": self.status, "error": self.state.error and self.state.error["type"]})
+            if self.state.ended:
+                self._timers.clear()
+                live.pop(self, None)
 
         self.lifecycle.settling = True
-        return self.lifecycle.settle(self.attempts.abandoned, self.options.resources, ended)
+        return self.lifecycle.settle(self.attempts.abandoned, self.options.resources, settled)
 
     def _finished(self, attempt: Attempt, result: Outcome | Tree) -> None:
         job, trace = attempt.job, attempt.trace
         with self.lock:
-            if self.attempts.active.get(job.id) is attempt:
+            if self.attempts.active.get(job.id) is not attempt:
+                pass
+            elif trace.ledger and trace.ledger.unanswered:
+                self._questions.suspend(attempt)
+            elif attempt.interruption:
+                self._questions.fail(trace, self.calls.refusal() or attempt.interruption)
+            else:
                 if type(result) is Outcome and Ref.made != attempt.refs:
                     who, parts = f"Step {trace.drawn_as!r}", result.parts()
                     if self.options.strict and (error := next(self.recorder.unsaved(who, parts, again=True), None)):
@@ -192,7 +223,7 @@ class Driver:
                 if type(result) is Outcome:
                     self.apply(self.machine.commit(job, result, clock.now()), "step_done", trace.step)
                 else:
-                    commands = self.machine.fail(job, result, clock.now())
+                    commands = self.machine.fail(job, result, clock.now(), own_fault=attempt.own_fault)
                     self.apply(commands, None if self.state.ended == "failed" else "step_done", trace.step)
         self._drain()
 
@@ -201,7 +232,10 @@ class Driver:
             if self.attempts.active.get(attempt.job.id) is not attempt:
                 return
             attempt.returned_at = clock.now()
-            self.end("stopped")  # not cancelled by us, so its loop is shutting down
+            if attempt.job.live:  # not cancelled by us, so its loop is shutting down
+                self._questions.suspend(attempt)
+            else:
+                self.end("stopped")
         self.kick()
         if not self.lifecycle.settling:
             await self._settle()  # here, since that loop waits for no new task
@@ -215,6 +249,9 @@ class Driver:
             self.recorder.exclusive |= phase == "paused"
             self.apply(self.machine.timer(id), None if phase == "backoff" else "input", work.node.path)
         self._drain()
+
+    def _warn_soon(self, warning: Warning) -> None:
+        self.pump.chores.append(partial(self._warn, warning))
 
     def _warn(self, warning: Warning) -> None:
         try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import secrets
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -52,6 +53,7 @@ class Launch:
     options: Options
     breakpoints: list[str]
     loop: asyncio.AbstractEventLoop | None = None
+    driver: Callable[..., Driver] = Driver
 
     def start(self, data: Any, edits: Edits, timeline: Any, name: Any, restore: bool) -> Driver:
         if restore and name is None:
@@ -64,7 +66,9 @@ class Launch:
             reader = access.reader_of(thread)
             if tip := reader.steadily(lambda: branch_to_continue(reader, (events, edits) if given else None)):
                 return self._take_over(thread, tip)
-        info = RunInfo(_new_epoch(), began=reading.beginning(events, edits.context, edits.states))
+        info = RunInfo(
+            _new_epoch(), began=reading.beginning(events, edits.context, edits.states), given_states=list(edits.states)
+        )
         state = loading.fresh(self.flow, rules, edits, info.epoch)
         wanted = thread.current_branch if restore and thread.latest() is None else "main"
         writer = access.queue_of(thread).open_branch(thread.name, wanted, None, takes_over=True, is_new=name is None)
@@ -93,16 +97,23 @@ class Launch:
             return self._branch_off(thread, tree, None, branch or "main", edits)
         line = access.reader_of(thread).index().line(on)
         if branch is not None or line.tip is None or line.tip.id != at or _writers(thread, on):
-            return self._branch_off(thread, tree, at, branch or on, edits)
+            is_cut_off = line.tip is not None and line.tip.id == at and not _writers(thread, on)
+            return self._branch_off(thread, tree, at, branch or on, edits, is_cut_off)
         return self._continue(thread, line, tree, edits, self._restored(tree, edits, _epoch_on(line, tree)))
 
     def fork(self, thread: Thread, tree: Tree, at: str | None, branch: str, edits: Edits, mends: str | None) -> Driver:
         """A fork is never held, and leaves the current branch as it is."""
+        tree = RunState(tree).taken_up(only_asking=True).tree
         info = RunState(tree).info._replace(epoch=_new_epoch(), forked=True, mends=mends)
         state = loading.restored(self.flow, self._rules(), tree, edits, info.epoch)
         return self._on_new_branch(thread, state, tree, at, branch, edits, info)
 
-    def _branch_off(self, thread: Thread, tree: Tree, at: str | None, branch: str, edits: Edits) -> Driver:
+    def _branch_off(
+        self, thread: Thread, tree: Tree, at: str | None, branch: str, edits: Edits, is_cut_off: bool = False
+    ) -> Driver:
+        """Work that was cut off keeps its calls. Work that went on after this snapshot is done again, as in a fork."""
+        was = RunState(tree)
+        tree = was.taken_up(only_asking=not is_cut_off and was.status not in ("failed", "stopped")).tree
         info = RunInfo(_new_epoch(), began=RunState(tree).info.began)
         return self._on_new_branch(thread, self._restored(tree, edits, info.epoch), tree, at, branch, edits, info)
 
@@ -135,6 +146,7 @@ class Launch:
             thread.switch_branch(line.name)
         writer = access.queue_of(thread).continue_branch(thread.name, line)
         driver = self._driver(state, thread, writer, RunState(tree).info._replace(epoch=state.epoch))
+        driver.calls.continues = True
         return self._take_up(driver, tree, edits, "edited" if edits else None if line.head else "started")
 
     def _restored(self, tree: Tree, edits: Edits, epoch: str) -> State:
@@ -166,7 +178,7 @@ class Launch:
 
     def _driver(self, state: State, thread: Thread, writer: BranchWriter, info: RunInfo) -> Driver:
         recorder = Recorder(state, thread, writer, self.options.checkpoint, info)
-        return Driver(Machine(state), recorder, self.options, self.loop)
+        return self.driver(Machine(state), recorder, self.options, self.loop)
 
     def _thread(self, timeline: object, name: object, default: Thread | None = None) -> Thread:
         if isinstance(name, Thread):

@@ -93,8 +93,8 @@ class Lifecycle:
             wake()
         self._subscribers.watchers.notify()
 
-    async def settle(self, abandoned: AbandonedAttempts, resources: Any, ended: Callable[[], None]) -> None:
-        """`ended` is called if the run is over for good, before anyone is woken."""
+    async def settle(self, abandoned: AbandonedAttempts, resources: Any, settled: Callable[[], None]) -> None:
+        """`settled` is called under the lock once it has, before anyone is woken."""
         try:
             while True:
                 with self._lock:  # a control on another thread must not come between these reads
@@ -105,15 +105,16 @@ class Lifecycle:
                     await asyncio.wait(dying, timeout=GRACE)
                 if is_over:
                     await self._terminate(resources)
-                if self._recorder.unflushed and self._recorder.durable:
+                if self._recorder.durable and (self._recorder.unflushed or self._recorder.queue.waiting):
                     await self.saver.flush()
                 if self._pump.gates and not self._state.ended:
                     return  # an async hook is still at work, and drains when it is done
-                self._settled_at = seen
+                with self._lock:
+                    self._settled_at = seen
+                    if self.settled:
+                        settled()
         finally:
             self.settling = False
-        if self._state.ended and self.settled:
-            ended()
         self.wake()
 
     async def _terminate(self, resources: Any) -> None:

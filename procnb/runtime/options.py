@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, get_args
@@ -9,6 +10,7 @@ from typing import Any, Literal, Protocol, get_args
 from procnb.engine.snapshot.loading import Edits
 from procnb.engine.snapshot.public import Snapshot
 from procnb.errors import check_name, check_number, hint
+from procnb.runtime.calls.usage import Budget
 from procnb.values import freeze
 
 Checkpoint = Literal["step", "quiescent", "settled", "off"]
@@ -30,6 +32,12 @@ class Options:
     max_activations: int | None = 10_000
     max_concurrency: int | None = None
     strict: bool = False
+    record_calls: bool = True
+    reuse: bool | None = None
+    max_cost: float | None = None
+    # An experiment sets these: the branches whose model calls a run may reuse, and a budget that its runs share.
+    reuse_epochs: frozenset[str] = frozenset()
+    budget: Budget | None = None
 
     def __post_init__(self) -> None:
         if self.checkpoint not in _POLICIES:
@@ -43,6 +51,21 @@ class Options:
         check_number(self.max_concurrency, "max_concurrency", least=1, whole=True, optional=True)
         if self.resources is None:
             self.resources = {}
+        if self.reuse not in (None, True, False):
+            raise TypeError(f"reuse must be True, False or None, not {self.reuse!r}.")
+        check_cost(self.max_cost)
+
+    def new_budget(self) -> Budget | None:
+        return self.budget or (None if self.max_cost is None else Budget(self.max_cost))
+
+    def for_a_fork(self, reuse: bool | None, max_cost: float | None) -> Options:
+        limit = self.max_cost if max_cost is None else max_cost
+        return dataclasses.replace(self, reuse=reuse, max_cost=limit, reuse_epochs=frozenset(), budget=None)
+
+
+def check_cost(cost: object) -> None:
+    if cost is not None and (type(cost) not in (int, float) or not cost >= 0):  # type: ignore[operator]
+        raise ValueError(f"max_cost must be a number of US dollars, at least 0, or None; got {cost!r}.")
 
 
 def check_key(key: object) -> str:

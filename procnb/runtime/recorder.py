@@ -78,10 +78,12 @@ class Recorder:
             saved = {"step": value.step, "slot": value.slot, "data": self._pack(value.data), "why": value.why}
             self._record.setdefault("dropped", []).append(saved)
 
-    def answered(self, step: str, answer: Tree) -> None:
+    def answered(self, step: str, item: int | None, key: str | None, answer: Tree) -> None:
+        """`key` is that of an `ask`."""
         if self.on:
             self.exclusive = True
-            self._record.setdefault("answers", []).append({"step": step, "answer": self._pack(answer)})
+            where = {name: value for name, value in (("item", item), ("key", key)) if value is not None}
+            self._record.setdefault("answers", []).append({"step": step, "answer": self._pack(answer), **where})
 
     def whole(self, status: str, reason: str, step: str | None) -> Tree:
         return self._whole(status, self._about(reason, step))
@@ -92,6 +94,8 @@ class Recorder:
         """Save what the policy asks for after a transition from status `was`. `quiet` marks a quiescent point."""
         settles = status != "running" and status != was
         self.urgent |= self.durable and reason == "input"
+        if reason == "asked":  # it needs no entry of its own, unless it leaves the status as it was
+            reason, settles = (None, True) if status != "running" else ("asked", False)
         if reason and (self.policy == "step" or edited is not None or (self.durable and self.exclusive)):
             self._save("running" if settles else status, reason, step, edited)
         elif quiet and self.policy == "quiescent":

@@ -45,7 +45,10 @@ def rewind(
     failed, at_work = now.error and now.error.step, now.steps_at_work
     if failed and step in (None, failed) and not _is_failed_attempt(driver, last_id):
         step = str(failed)  # a failed run's last snapshot still holds the work that failed
-    elif step is None or step == failed or at or step not in at_work:
+        tree = now.taken_up().tree
+    elif step in at_work and step != failed and not at:
+        tree = (now.taken_up() if now.status in ("failed", "stopped") else now.from_scratch(str(step))).tree
+    else:
         if last_id is None:
             raise InvalidState("This run has no entries to go back to. Start it with checkpoint='step'.")
         reader = driver.recorder.reader()
@@ -62,6 +65,8 @@ def rewind(
         if latest.id != row.id:
             inputs = RunState(reader.tree(latest)).inputs_of(step)
             edited = {} if same(inputs, RunState(tree).inputs_of(step)) else inputs
+        before = RunState(tree).taken_up(only_asking=True)
+        tree = (before.taken_up(step, failed=True) if last.outcome == "failed" else before.from_scratch(step)).tree
     assert step
     return step, RunState(tree).with_fresh_attempts(step), last_id, edited
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping
+from contextlib import aclosing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from procnb import clock
@@ -18,9 +18,10 @@ from procnb.engine.snapshot.reading import RunState
 from procnb.engine.snapshot.shape import shape_of
 from procnb.engine.spec import Flow
 from procnb.engine.state import Status
-from procnb.engine.work import Job
+from procnb.engine.work import Ask, Job
 from procnb.errors import InboxFull, InvalidState, NotFound, RunFailed, TimelineError, hint
 from procnb.runtime import rewinding, waiting
+from procnb.runtime.calls.usage import Usage
 from procnb.runtime.driver import Driver, live
 from procnb.runtime.launching import Launch, breakpoint_steps
 from procnb.runtime.notes import Note
@@ -52,7 +53,8 @@ class Run(Displayable):
 
     def __repr__(self) -> str:
         at = f" at {self.paused_step!r}" if self.status == "paused" and self.paused_step else ""
-        return f"<Run of {self._driver.state.root.flow.name!r} on branch {self.branch!r}: {self.status}{at}>"
+        spent = f"; {self.usage}" if self.usage.calls else ""
+        return f"<Run of {self._driver.state.root.flow.name!r} on branch {self.branch!r}: {self.status}{at}{spent}>"
 
     # What it is doing
 
@@ -130,6 +132,11 @@ class Run(Displayable):
         """The values that wait in slots: `{step: {slot: [values]}}`."""
         return self.snapshot().unconsumed
 
+    @property
+    def usage(self) -> Usage:
+        """The model calls that it has made or reused since it began, with their tokens and cost."""
+        return self._driver.calls.usage
+
     def explain(self) -> str:
         """Who waits for what, in words."""
         with self._driver.lock:
@@ -156,7 +163,7 @@ class Run(Displayable):
             raise TypeError(f"subscribe takes a function of one Note, not {callback!r}.")
         subscribers, token = self._driver.subscribers, object()
         subscribers.callbacks[token] = callback
-        subscribers.listening = self._driver.state.report_events = True
+        subscribers.listening = True
 
         def unsubscribe() -> None:
             subscribers.callbacks.pop(token, None)
@@ -167,6 +174,14 @@ class Run(Displayable):
 
     def __await__(self) -> Generator[Any, None, Self]:
         return self._wait("settled", None).__await__()
+
+    async def __aiter__(self) -> AsyncIterator[Note]:
+        """Every `Note` since the run began or last settled, until it settles. Leaving early leaves the run alive."""
+        async with aclosing(waiting.notes(self._driver)) as notes:
+            async for note in notes:
+                yield note
+        if self._driver.lifecycle.saver.error:
+            await self
 
     async def finished(self, timeout: float | None = None) -> Self:
         """Wait through pauses and idleness, until the run has completed, failed or been stopped."""
@@ -256,7 +271,8 @@ class Run(Displayable):
             except ValueError as error:
                 raise ValueError(f"{error} The pause at {job.node.path!r} is still open.") from None
             driver.warn_of_refs("resume()", {"answer": tree})
-            driver.recorder.answered(job.node.path, tree)
+            item, key = (job.job.index, job.key) if isinstance(job, Ask) else (job.index, None)
+            driver.recorder.answered(job.node.path, item, key, tree)
             driver.apply(driver.machine.resume(job, tree), "input", job.node.path)
             if driver.recorder.answer_was_refused():
                 driver.give_way()
@@ -304,11 +320,11 @@ class Run(Displayable):
             yield
         self._driver.kick()
 
-    def _asking(self) -> list[Job]:
+    def _asking(self) -> list[Job | Ask]:
         state = self._driver.state
         return [] if state.ended else [state.pauses[id] for id in sorted(state.pauses)]
 
-    def _pick(self, pause: Any) -> Job:
+    def _pick(self, pause: Any) -> Job | Ask:
         asking = self._asking()
         if not asking:
             advice = {
@@ -335,11 +351,13 @@ class Run(Displayable):
         at: Entry | str | None = None,
         context: Mapping[str, Any] | None = None,
         states: Mapping[Any, Any] | None = None,
+        reuse: bool | None = None,
+        max_cost: float | None = None,
     ) -> Run:
         """A new run on a new branch, with the flow's current code: from now, or from entry `at`. This one goes on."""
         flow, edits = self._current_code(), edits_of(context, states)
         tree, parent_id = rewinding.moment(self._driver, None if at is None else entry_id(at))
-        return self._fork(flow, tree, parent_id, branch or "fork", edits, None)
+        return self._fork(self._launch(flow, reuse, max_cost), tree, parent_id, branch or "fork", edits, None)
 
     def rerun(
         self,
@@ -348,6 +366,8 @@ class Run(Displayable):
         branch: str | None = None,
         inputs: Mapping[str, Any] | None = None,
         at: Entry | str | None = None,
+        reuse: bool | None = None,
+        max_cost: float | None = None,
     ) -> Run:
         """A fork from just before the step's last activation, or its last up to entry `at`.
 
@@ -357,13 +377,16 @@ class Run(Displayable):
         until = None if at is None else entry_id(at)
         name, tree, parent_id, earlier = rewinding.rewind(self._driver, flow, name, until, bool(inputs))
         edits = rewinding.edited_inputs(flow, name, inputs or {}, earlier)
-        return self._fork(
-            flow, tree, parent_id, branch or f"rerun-{name}", edits, self.branch if self.status == "failed" else None
-        )
+        mends = self.branch if self.status == "failed" else None
+        return self._fork(self._launch(flow, reuse, max_cost), tree, parent_id, branch or f"rerun-{name}", edits, mends)
 
-    def _fork(self, flow: Flow, tree: Tree, parent_id: str | None, branch: str, edits: Edits, mends: str | None) -> Run:
+    def _launch(self, flow: Flow, reuse: bool | None, max_cost: float | None) -> Launch:
         loop = self._driver.pump.loop
-        launch = Launch(flow, self._driver.options, [], None if loop.is_closed() else loop)
+        return Launch(flow, self._driver.options.for_a_fork(reuse, max_cost), [], None if loop.is_closed() else loop)
+
+    def _fork(
+        self, launch: Launch, tree: Tree, parent_id: str | None, branch: str, edits: Edits, mends: str | None
+    ) -> Run:
         return Run(launch.fork(self.thread, tree, parent_id, branch, edits, mends), self._current_code)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import inspect
 import logging
 import warnings
@@ -12,10 +11,11 @@ from functools import partial
 from typing import Any
 
 from procnb import clock
-from procnb.engine.commands import Emitted, Ended
-from procnb.engine.messages import Event
+from procnb.engine.commands import Ended
 from procnb.engine.snapshot.public import open_pause
-from procnb.runtime.notes import Note, NoteKind
+from procnb.runtime.note_log import NoteLog
+from procnb.runtime.notes import Kept, Note, opened
+from procnb.runtime.pump import Pump
 from procnb.runtime.step.trace import Trace
 from procnb.tracebacks import format_error
 from procnb.values import Tree, thaw
@@ -25,41 +25,51 @@ log = logging.getLogger("procnb")
 
 
 class Subscribers:
-    def __init__(self, name: str, spawn: Callable[[Any], object]) -> None:
+    def __init__(self, name: str, pump: Pump) -> None:
         self.callbacks: dict[object, Callable[[Note], object]] = {}
         self.listening = True  # also until the first delivery, for those who subscribe just after start()
         self.watchers = Watchers()
         self.shows_prints = Watchers()
         self.notices: deque[str] = deque(maxlen=20)
         self.recent: deque[Trace] = deque(maxlen=50)  # ended attempts that printed, streamed or failed
-        self._name, self._spawn = name, spawn
-        self._notes: deque[tuple[NoteKind, str | None, Any, float]] = deque()
+        self.log = NoteLog()
+        self._name, self._pump = name, pump
+        self._notes: deque[Kept] = deque()
 
-    def note(self, kind: Any, step: str | None, data: Tree | Emitted | Callable[[], Any]) -> None:
+    def note(self, kind: str, data: Tree, trace: Trace | None = None, step: str | None = None) -> None:
+        if trace is None:
+            kept: Kept = kind, step, data, clock.now(), None, None, None
+        else:
+            kept = kind, trace.step, data, clock.now(), trace.id, trace.attempt, trace.item
+        self.log.add(kept)
         if self.listening:
-            self._notes.append((kind, step, data, clock.now()))
+            self._notes.append(kept)
+
+    def note_of(self, kind: str, trace: Trace, data: Tree) -> None:
+        """For what a step's own code does, on any thread."""
+        self.note(kind, data, trace)
+        if (self.listening or self.log.readers) and not self._pump.loop.is_closed():
+            self._pump.kick()
+        else:
+            self.watchers.notify()
 
     def attempt_ended(self, trace: Trace, ended: Ended) -> None:
         if trace.output or trace.stream or trace.failure:
             self.recent.append(trace)
-        if not self.listening:
-            return
-        step = ended.node.path
         if ended.failure:
-            self.note("failed", step, ended.failure)
+            self.note("failed", ended.failure, trace)
         elif ended.status == "done":
-            self.note("finished", step, ended.result)
+            self.note("finished", ended.result, trace)
         elif ended.status == "paused" and (job := ended.job):
-            self.note("finished", step, partial(open_pause, job.id, job.resumes, step, ended.result))
+            self.note("finished", partial(open_pause, job.id, job.resumes, trace.step, ended.result), trace)
 
     def deliver(self) -> None:
         """On the loop."""
         while self._notes:
-            kind, step, data, at = self._notes.popleft()
+            kept = self._notes.popleft()
             for subscriber in list(self.callbacks.values()):
-                note = Note(kind, step, _value(data), dt.datetime.fromtimestamp(at, dt.UTC))
-                if awaitable := self.call("A subscriber", subscriber, note):
-                    self._spawn(awaitable)
+                if awaitable := self.call("A subscriber", subscriber, opened(kept)):
+                    self._pump.spawn(awaitable)
         self.listening = bool(self.callbacks)
         self.watchers.notify()
 
@@ -90,9 +100,3 @@ class Subscribers:
     def failed(self, failure: Tree) -> None:
         error = thaw(failure)
         log.error("%s%s", error, f"\n{error.traceback}".rstrip() if error.step else "")
-
-
-def _value(data: Any) -> Any:
-    if type(data) is Emitted:
-        return Event(data.name, thaw(data.data), data.source, data.type)
-    return data() if callable(data) else thaw(data)

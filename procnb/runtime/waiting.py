@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 
 from procnb.errors import InvalidState, check_number
 from procnb.runtime import loops
 from procnb.runtime.driver import Driver
+from procnb.runtime.notes import Note, opened
 from procnb.runtime.step.trace import current
 
 _GOES_ON = "The run goes on. To end it, call run.stop(); procnb.runs() lists the live runs."
@@ -31,7 +32,6 @@ def _timed_out(timeout: float | None) -> TimeoutError:
 async def until(driver: Driver, ready: Callable[[], bool], timeout: float | None, *, for_room: bool = False) -> None:
     """`ready` is asked when the run settles; with `for_room`, after every transition."""
     _check(driver, timeout, for_room)
-    wakers = driver.eager_wakers if for_room else driver.lifecycle.wakers
     loop, woken = asyncio.get_running_loop(), asyncio.Event()
 
     def wake() -> None:
@@ -40,7 +40,9 @@ async def until(driver: Driver, ready: Callable[[], bool], timeout: float | None
 
     deadline = None if timeout is None else loop.time() + timeout
     timer = None if deadline is None else loop.call_at(deadline, woken.set)
-    wakers.add(wake)
+    driver.lifecycle.wakers.add(wake)
+    if for_room:
+        driver.eager_wakers.add(wake)
     try:
         while not ready():
             if deadline is not None and loop.time() >= deadline:
@@ -54,9 +56,33 @@ async def until(driver: Driver, ready: Callable[[], bool], timeout: float | None
         error.add_note(f"The wait was interrupted. {_GOES_ON}")
         raise
     finally:
-        wakers.discard(wake)
+        driver.lifecycle.wakers.discard(wake)
+        driver.eager_wakers.discard(wake)
         if timer:
             timer.cancel()
+
+
+async def notes(driver: Driver) -> AsyncGenerator[Note, None]:
+    log = driver.subscribers.log
+    _check(driver, None)
+    with driver.lock:
+        reader = log.open(driver.lifecycle.settled)
+    try:
+        while True:
+            was_backed_up = log.is_backed_up()
+            if kept := log.next(reader):
+                if was_backed_up and not log.is_backed_up():
+                    driver.kick()
+                yield opened(kept)
+            elif reader.until is not None or driver.lifecycle.saver.error:
+                return
+            else:
+                await until(
+                    driver, lambda: log.has_news(reader) or bool(driver.lifecycle.saver.error), None, for_room=True
+                )
+    finally:
+        log.close(reader)
+        driver.kick()
 
 
 def block_until(driver: Driver, ready: Callable[[], bool], timeout: float | None) -> None:

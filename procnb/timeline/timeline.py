@@ -24,14 +24,28 @@ if TYPE_CHECKING:
 class Settings:
     sync: bool
     keep_last: int | None
+    prices: dict[str, tuple[float, float]]
     closed: bool = False
+
+
+def _price(model: str, given: Any) -> tuple[float, float]:
+    pair = (given.get("input"), given.get("output")) if isinstance(given, Mapping) else given
+    if not (
+        isinstance(pair, (tuple, list)) and len(pair) == 2 and all(type(n) in (int, float) and n >= 0 for n in pair)
+    ):
+        raise ValueError(
+            f"The price of {model!r} must be the US dollars for a million tokens of input and of output, "
+            f"as in (0.15, 0.6); not {given!r}."
+        )
+    return pair[0], pair[1]
 
 
 class Timeline(Displayable):
     """In memory by default; or a DuckDB file's path, `sqlite:///…`, `postgresql://…` or `redis://…`.
 
     `durability="batch"` has a run's entry on disk within a second; `"sync"`, before the next step starts.
-    `keep_last` prunes each branch as it grows.
+    `keep_last` prunes each branch as it grows. `prices` gives, by model, the US dollars for a million tokens of input
+    and of output.
     """
 
     def __init__(
@@ -40,11 +54,14 @@ class Timeline(Displayable):
         *,
         durability: Literal["batch", "sync"] = "batch",
         keep_last: int | None = None,
+        prices: Mapping[str, tuple[float, float] | Mapping[str, float]] | None = None,
     ) -> None:
         if durability not in ("batch", "sync"):
             raise ValueError(f"There is no durability {durability!r}. {hint(durability, ('batch', 'sync'), 'choices')}")
         check_number(keep_last, "keep_last", least=1, whole=True, optional=True)
-        self._settings = Settings(durability == "sync", keep_last)
+        self._settings = Settings(
+            durability == "sync", keep_last, {name: _price(name, one) for name, one in (prices or {}).items()}
+        )
         self._queue = queue_at(location)
 
     def __repr__(self) -> str:

@@ -59,6 +59,7 @@ class Journal:
             "error": state.error,
             "$about": about,
             "$closed_by": state.closed_by,
+            "$tallies": state.tallies.copy(),
             "$held": state.held,
             "$ending": state.ending._asdict(),
             "$stateful": state.root.flow.stateful,
@@ -74,6 +75,9 @@ class Journal:
         found: list[Change] = [["set", ["$about"], about]]
         named = [*self._context_changes(found), *self._named.values()]
         rest = {"status": status, "result": state.result, "error": state.error, "$closed_by": state.closed_by}
+        if state.new_tallies:
+            found += [["set", ["$tallies", key], count] for key, count in state.new_tallies.items()]
+            state.new_tallies.clear()
         rest["$held"] = state.held
         if state.ending is not self._ending:
             found += changes(self._ending and self._ending._asdict(), state.ending._asdict(), ["$ending"])

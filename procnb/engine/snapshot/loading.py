@@ -6,11 +6,11 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from procnb.engine import maps, routing, slots
-from procnb.engine.snapshot.saving import origin_of
+from procnb.engine import asking, maps, routing, slots
+from procnb.engine.snapshot.saving import carryover_of, origin_of
 from procnb.engine.spec import Binding, Flow
 from procnb.engine.state import Ending, Rules, State
-from procnb.engine.work import Batch, Job, Node, Scope, Timer, Value
+from procnb.engine.work import Ask, Batch, Job, Node, Scope, Timer, Value
 from procnb.errors import RestoreError, hint
 from procnb.values import MISSING, Tree, child_path, same, unrestorable
 
@@ -55,6 +55,7 @@ def restored(flow: Flow, rules: Rules, tree: Tree, edits: Edits, epoch: str = ""
     instances = _restore_nodes(state, tree, states)
     _check_edited_states(state, edits)
     state.result, state.last_id = tree["result"], tree["$about"]["last_id"]
+    state.tallies = dict(tree.get("$tallies", {}))
     state.ending = Ending(**tree.get("$ending", {}))
     if not (tree["status"] == "completed" and flow.externals):
         state.closed_by = tree["$closed_by"]
@@ -68,9 +69,16 @@ def restored(flow: Flow, rules: Rules, tree: Tree, edits: Edits, epoch: str = ""
         _check_place(state, saved)
     # Jobs first: they were taken up before any value that still waits.
     void: dict[int, set[int]] = {}
+    stale: list[Ask] = []
     for id, saved in works:
         if saved["kind"] in ("batch", "job", "timer"):
             _restore_work(state, id, saved, instances, void)
+    for id, saved in works:
+        if saved["kind"] == "ask" and isinstance(job := state.work.get(saved["job"]), Job):
+            state.add(ask := Ask(job.node, job.origin, job, saved["key"], saved["pause"], saved.get("due"), id=id))
+            stale += [ask] * bool(edits)
+    for ask in stale:  # an edit may change the question, so the step runs again to put it
+        asking.close(state, ask)
     for work in list(state.work.values()):
         if isinstance(work, Batch) and work.id in state.work:
             maps.begin(state, work)
@@ -166,7 +174,7 @@ def _restore_work(state: State, id: int, saved: Tree, instances: dict[str, Scope
     if saved["kind"] == "batch":
         edited = node.path in state.edited_inputs
         batch = node.busy = Batch(node, origin, _inputs(state, node, saved), id=id, abandoned=saved["abandoned"])
-        batch.items = maps.items_of(batch) or []
+        batch.items, batch.carryover = maps.items_of(batch) or [], carryover_of(saved)
         if edited:
             void[id] = _edited_items(batch, saved)
         batch.results = {int(i): result for i, result in saved["results"].items() if int(i) not in void.get(id, ())}
@@ -180,6 +188,7 @@ def _restore_work(state: State, id: int, saved: Tree, instances: dict[str, Scope
         job = node.busy = Job(node, origin, _inputs(state, node, saved))
     job.id, job.phase = id, "ready" if saved["phase"] == "running" else saved["phase"]
     job.attempt, job.due, job.resumes = saved.get("attempt", 1), saved.get("due"), saved.get("resumes", 0)
+    job.carryover = carryover_of(saved)
     job.pause, job.answer = saved.get("pause"), saved.get("answer", MISSING)
     state.add(job)
     if job.phase == "ready":
@@ -214,7 +223,7 @@ def _check_values(state: State) -> None:
     for work in state.work.values():
         where = f"the work pending for step {work.node.path!r}: "
         needed += [(where + part, getattr(work, part, None)) for part in ("inputs", "data", "answer")]
-        if isinstance(work, Job) and work.pause:
+        if isinstance(work, (Job, Ask)) and work.pause:
             needed.append((where + "pause.data", work.pause["data"]))
         elif isinstance(work, Batch):
             needed.append((where + "results", list(work.results.values())))

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from procnb.engine.messages import StepFailure
 from procnb.engine.snapshot.loading import drawn_as
 from procnb.engine.snapshot.public import asking_jobs, pause_id, unconsumed
+from procnb.engine.snapshot.saving import carryover_of, carryover_tree
 from procnb.engine.state import Status
+from procnb.engine.work import Carryover
 from procnb.values import Tree, digest, thaw
 
 
@@ -22,10 +24,11 @@ class RunInfo(NamedTuple):
     began: str | None = None  # see `beginning`; None in format 1
     forked: bool = False  # `fork` or `rerun` made its branch
     mends: str | None = None  # the branch whose failure it is a rerun of
+    given_states: Sequence[str] = ()  # the steps whose first state `states=` gave
 
 
 def with_run_info(tree: Tree, info: RunInfo) -> Tree:
-    return tree | {"$run": info._asdict()}
+    return tree | {"$run": info._asdict() | {"given_states": list(info.given_states)}}
 
 
 def beginning(events: Mapping[str, Tree], context: Mapping[str, Tree], states: Mapping[str, Tree]) -> str:
@@ -98,7 +101,9 @@ class RunState:
 
     @property
     def steps_at_work(self) -> list[str]:
-        return [work["step"] for work in self.tree["$work"].values() if work.get("phase") in ("ready", "running")]
+        return [
+            work["step"] for work in self.tree["$work"].values() if work.get("phase") in ("ready", "running", "asking")
+        ]
 
     def inputs_of(self, step: str) -> Tree:
         """Those of the step's activation that is under way, if there is one."""
@@ -114,6 +119,33 @@ class RunState:
                 }
         return self.tree | {"$work": work}
 
+    def taken_up(self, step: str | None = None, *, only_asking: bool = False, failed: bool = False) -> RunState:
+        """The same state, with its pending work allowed to use the calls that it made on this branch.
+
+        That is all work, or one step's, or that which has asked something. Tools run again if the work `failed`.
+        """
+
+        def changed(work: Tree) -> Carryover:
+            kept = carryover_of(work)
+            if step not in (None, work["step"]) or (only_asking and work.get("phase") != "asking" and not kept.answers):
+                return kept
+            epochs = tuple(dict.fromkeys((*kept.epochs, self.info.epoch)))
+            return kept._replace(epochs=epochs, tool_round=kept.tool_round + failed)
+
+        return self._with_carryover(changed)
+
+    def from_scratch(self, step: str) -> RunState:
+        """The same state, in which the step has made no call and asked nothing."""
+        fresh = self._with_carryover(lambda work: Carryover() if work["step"] == step else carryover_of(work)).tree
+        work = {id: one for id, one in fresh["$work"].items() if (one["step"], one["kind"]) != (step, "ask")}
+        waiting = {id: one for id, one in work.items() if (one["step"], one.get("phase")) == (step, "asking")}
+        return RunState(fresh | {"$work": work | {id: one | {"phase": "ready"} for id, one in waiting.items()}})
+
+    def _with_carryover(self, changed: Callable[[Tree], Carryover]) -> RunState:
+        work = {id: one for id, one in self.tree["$work"].items() if one["kind"] in ("job", "batch")}
+        work = {id: one | {"carryover": carryover_tree(changed(one))} for id, one in work.items()}
+        return RunState(self.tree | {"$work": self.tree["$work"] | work})
+
     def progress(self) -> dict[str, Progress]:
         """By the path that each step is drawn as."""
         found: defaultdict[str, Progress] = defaultdict(Progress)
@@ -124,7 +156,7 @@ class RunState:
         for work in self.tree["$work"].values():
             step = found[drawn_as(work["step"])]
             if work["kind"] == "job":
-                step.phases.add(work["phase"])
+                step.phases.add("paused" if work["phase"] == "asking" else work["phase"])
             elif work["kind"] == "value":
                 step.filled[work["slot"]] = None
             elif work["kind"] == "batch":

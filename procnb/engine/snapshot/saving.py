@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from procnb.engine.origins import Origin, Pass
-from procnb.engine.work import Batch, Job, Timer, Undelivered, Value, Work
+from procnb.engine.work import Ask, Batch, Carryover, Job, Timer, Undelivered, Value, Work
 from procnb.values import MISSING, Tree
 
 
@@ -30,11 +30,24 @@ def work_tree(work: Work) -> Tree:
         results = {str(index): result for index, result in work.results.items()}
         tree |= {"kind": "batch", "inputs": work.inputs, "size": len(work.items), "results": results}
         tree["abandoned"] = work.abandoned
+    elif isinstance(work, Ask):
+        tree |= {
+            "kind": "ask",
+            "phase": "paused",
+            "job": work.job.id,
+            "key": work.key,
+            "pause": work.pause,
+            "resumes": 0,
+        }
+        tree |= {name: item for name, item in (("due", work.due), ("index", work.job.index)) if item is not None}
+        return tree
     elif isinstance(work, Timer):
         tree |= {"kind": "timer", "event": work.event, "data": work.data, "type": work.type, "due": work.due}
     elif isinstance(work, Undelivered):
         tree |= {"kind": "undelivered", "slot": work.slot, "event": work.event, "source": work.source}
         tree["data"] = work.data
+    if isinstance(work, (Job, Batch)) and any(work.carryover):
+        tree["carryover"] = carryover_tree(work.carryover)
     wave, forks, events = work.origin
     if wave:
         tree["wave"] = list(wave)
@@ -44,6 +57,15 @@ def work_tree(work: Work) -> Tree:
         if events:
             tree["events"] = list(events)
     return tree
+
+
+def carryover_tree(kept: Carryover) -> Tree:
+    return kept._asdict() | {"epochs": list(kept.epochs), "answers": dict(kept.answers)}
+
+
+def carryover_of(saved: Tree) -> Carryover:
+    kept = Carryover(**saved.get("carryover", {}))
+    return kept._replace(epochs=tuple(kept.epochs))
 
 
 def origin_of(saved: Tree) -> Origin:

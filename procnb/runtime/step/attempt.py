@@ -17,8 +17,8 @@ from procnb.engine.spec import Callback
 from procnb.engine.work import Job
 from procnb.errors import InvalidState
 from procnb.runtime.step import remote
-from procnb.runtime.step.calling import call, call_to_the_end, too_slow
-from procnb.runtime.step.ctx import Ctx, Seed
+from procnb.runtime.step.calling import call, call_to_the_end, is_own_fault, too_slow
+from procnb.runtime.step.ctx import Ctx, Seed, outcome_of
 from procnb.runtime.step.threads import Threads, finished, step_threads
 from procnb.runtime.step.trace import Trace, current
 from procnb.tracebacks import reason_of
@@ -31,8 +31,6 @@ _couriers: weakref.WeakKeyDictionary[Executor, Threads] = weakref.WeakKeyDiction
 class Attempt:
     """Made under the driver's lock, from the state as it is then. The rest happens on the loop."""
 
-    __slots__ = ("callback", "future", "job", "refs", "resources", "returned_at", "seed", "task", "timer", "trace")
-
     def __init__(self, job: Job, view: Any, reducers: Any, resources: Any, epoch: str) -> None:
         node, spec = job.node, job.node.spec
         self.job, self.resources = job, resources
@@ -41,7 +39,7 @@ class Attempt:
         visit = node.next_visit
         id = f"{epoch}:{visit}" if job.index is None else f"{epoch}:{visit}[{job.index}]"
         self.trace = trace = Trace(node.path, node.drawn_as, id, visit, job.attempt, job.inputs, clock.now())
-        trace.took = job.origin.events
+        trace.took, trace.item, trace.carryover = job.origin.events, job.index, job.carryover
         if job.pause is not None:
             self.callback, self.seed.pause = spec.on_resume, (job.id, job.resumes - 1, node.path, job.pause)
             trace.id, trace.answer = f"{id}+{job.resumes}", job.answer
@@ -52,6 +50,10 @@ class Attempt:
         self.returned_at: float | None = None  # from then on, the task is no longer its own
         self.future: Future[Any] | None = None  # work that cancelling the task does not end
         self.timer: asyncio.TimerHandle | None = None
+        self.own_fault = False  # its own code raised, and not because a call had failed
+        self.interruption: BaseException | None = None  # what ended it from inside a call, in a worker
+        self._asking_since: float | None = None
+        self._waited = 0.0  # seconds that it has spent asking
 
     async def run(self, on_timeout: Callable[[Attempt], None]) -> Outcome | Tree:
         """The outcome, or a frozen `StepFailure`. It raises only when its task is cancelled."""
@@ -61,6 +63,8 @@ class Attempt:
         trace.started_at = clock.now()
         ctx = trace.ctx = Ctx(self.seed, self.resources, trace)
         current.set(trace)
+        if trace.span:
+            trace.span.enter()  # the task has a context of its own, so there is nothing to undo
         try:
             if spec.executor is None and (callback.is_async or spec.inline):
                 if spec.timeout is not None:
@@ -69,21 +73,23 @@ class Attempt:
             elif spec.executor is None or isinstance(spec.executor, ThreadPoolExecutor):
                 returned, raised, ended = await self._in_thread(callback, ctx, on_timeout)
                 if raised is not None:
-                    return failure_of(trace.step, raised, trace.inputs)
+                    return self._failure(raised)
             else:
                 request = remote.Request(self.job, callback, self.seed, self.resources, trace)
-                return remote.receive(await self._in_worker(spec.executor, request), trace)
+                reply = await self._in_worker(spec.executor, request)
+                self.own_fault, self.interruption = reply.own_fault, reply.interruption
+                return remote.receive(reply, trace)
             if type(returned) is CoroutineType or inspect.isawaitable(returned):
                 returned, ended = await returned, None
-            if spec.timeout is not None and (ended or clock.now()) - trace.started_at > spec.timeout:
+            if spec.timeout is not None and (ended or clock.now()) - trace.started_at - self._waited > spec.timeout:
                 return self.timed_out()  # the loop was held, so its timer could not fire
-            return ctx._outcome(returned)
+            return outcome_of(ctx, returned)
         except GeneratorExit:
             raise
         except BaseException as error:
             if isinstance(error, asyncio.CancelledError) and self.task and self.task.cancelling():
                 raise
-            return failure_of(trace.step, error, trace.inputs)
+            return self._failure(error)
         finally:
             current.set(None)
             if self.timer:
@@ -127,9 +133,31 @@ class Attempt:
             raise
         return _outcome(future)
 
+    def _failure(self, error: BaseException) -> Tree:
+        self.own_fault = is_own_fault(self.trace, error)
+        return failure_of(self.trace.step, error, self.trace.inputs)
+
+    def set_asking(self, asking: bool) -> None:
+        """Time spent waiting for a person is not working time."""
+        if asking and self._asking_since is None:
+            self._asking_since = clock.now()
+        elif not asking and self._asking_since is not None:
+            self._waited, self._asking_since = self._waited + clock.now() - self._asking_since, None
+
     def _start_timer(self, on_timeout: Callable[[Attempt], None]) -> None:
-        if (timeout := self.job.node.spec.timeout) is not None:
-            self.timer = asyncio.get_running_loop().call_later(timeout, on_timeout, self)
+        timeout = self.job.node.spec.timeout or 0
+        worked = (self._asking_since or clock.now()) - self.trace.started_at - self._waited
+
+        def check() -> None:
+            if self._asking_since or self._waited != waited:
+                self._start_timer(on_timeout)
+            else:
+                on_timeout(self)
+
+        waited = self._waited
+        self.timer = asyncio.get_running_loop().call_later(
+            max(timeout - worked, 0.05 if self._asking_since else 0), check
+        )
 
     def timed_out(self) -> Tree:
         return failure_of(self.trace.step, too_slow(self.job.node.spec.timeout or 0), self.trace.inputs)

@@ -8,6 +8,7 @@ from typing import Any
 
 from procnb.engine.spec import Callback
 from procnb.runtime.step.ctx import Ctx
+from procnb.runtime.step.trace import Trace
 from procnb.values import MISSING, Tree, thaw
 
 
@@ -44,3 +45,8 @@ def call_to_the_end(callback: Callback, ctx: Ctx, answer: Tree, timeout: float |
 
 def too_slow(timeout: float) -> TimeoutError:
     return TimeoutError(f"It took longer than timeout={timeout:g} s. Raise the timeout, or add retries=.")
+
+
+def is_own_fault(trace: Trace, error: BaseException) -> bool:
+    """Whether the step raised at something that it got, so that a retry should make its calls afresh."""
+    return not isinstance(error, TimeoutError) and not (trace.ledger and trace.ledger.blames_a_call(error))

@@ -109,7 +109,7 @@ class Ctx(ContextView):
         if not isinstance(text, str):
             raise TypeError(f"ctx.stream takes text, not {text!r}. For a chunk that may be None, pass `chunk or ''`.")
         if text and self._trace:
-            self._trace.write("stream", text)
+            self._trace.stream_own(text)
 
     def _check_writable(self) -> None:
         if self._trace is None:
@@ -151,4 +151,7 @@ def read_only_ctx(state: State, node: Node, inputs: Tree, resources: Any) -> Ctx
 
 def outcome_of(ctx: Ctx, returned: Any) -> Outcome:
     """All that the step wants to commit."""
-    return ctx._outcome(returned)
+    outcome = ctx._outcome(returned)
+    if ctx._trace and ctx._trace.ledger:
+        outcome.tallies = ctx._trace.ledger.tallies()
+    return outcome

@@ -17,8 +17,12 @@ from procnb import clock
 from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.spec import Callback
 from procnb.engine.work import Job
-from procnb.runtime.step.calling import call_to_the_end, too_slow
-from procnb.runtime.step.ctx import Ctx, Seed
+from procnb.runtime.calls import http
+from procnb.runtime.calls.away import WorkerBook
+from procnb.runtime.calls.book import BudgetSpent
+from procnb.runtime.calls.ledger import ledger_of
+from procnb.runtime.step.calling import call_to_the_end, is_own_fault, too_slow
+from procnb.runtime.step.ctx import Ctx, Seed, outcome_of
 from procnb.runtime.step.output import capture_prints
 from procnb.runtime.step.packing import Opened, Parcel, pack_reply, shared_parcel
 from procnb.runtime.step.threads import step_threads
@@ -53,6 +57,9 @@ class Request:
         else:
             self.resources = shared(resources, "The object given as resources=")
         self.about = trace.step, trace.drawn_as, trace.id, trace.visit, trace.attempt
+        self.item, self.source = trace.item, trace.source
+        self.book = Parcel(WorkerBook(trace.book, trace), "A recorded call").check()
+        self.carryover = Parcel(trace.carryover, "An earlier answer").check()
         self.timeout, self.may_retry = spec.timeout, job.attempt <= spec.retries
         self.python = _PYTHON
         self._token = uuid.uuid4().hex
@@ -85,30 +92,40 @@ class _Reply:
     seconds: float
     output: str
     stream: str
-    tools: bytes
+    calls: bytes  # each record after its key, and the questions that it could not wait for
     reads: list[str]
+    own_fault: bool
+    interruption: BaseException | None
 
 
 def run_step(request: Request) -> _Reply:
     """In the worker. The timeout is kept here, since only the worker knows when the step left the queue."""
     trace = Trace(*request.about, {}, clock.now(), tell=lambda *_: True)
+    trace.item, trace.source, trace.carryover = request.item, request.source, request.carryover.open()
+    book = trace.book = request.book.open().arrive()
+    own_fault, interruption = False, None
     capture_prints()
+    http.install()
     try:
         result = contextvars.copy_context().run(_attempt, request, trace)
     except BaseException as error:
-        result = failure_of(trace.step, error)
+        result, own_fault = failure_of(trace.step, error), is_own_fault(trace, error)
+        interruption = BudgetSpent() if isinstance(error, BudgetSpent) else None
     seconds = clock.now() - trace.started_at
     try:
         packed = pack_reply(result)
     except Exception as error:
         message = f"What the step returned, emitted or wrote cannot travel back from the worker ({reason_of(error)})."
         packed = pack_reply(failure_of(trace.step, TypeError(f"{message} Return plain data, or a file's path.")))
-    tools = [dict(call) for call in trace.tools]
+    if trace.ledger:
+        trace.ledger.close()
+    made: list[Any] = [book.made, trace.ledger.unanswered if trace.ledger else {}]
     try:
-        calls = pack_reply(tools)
+        calls = pack_reply(made)
     except Exception:
-        calls = pack_reply(loads(encoder()(tools)))  # as a file would keep them
-    return _Reply(packed, seconds, "".join(trace.output), "".join(trace.stream), calls, list(trace.reads))
+        calls = pack_reply(loads(encoder()(made)))  # as a file would keep them
+    texts = "".join(trace.output), "".join(trace.stream)
+    return _Reply(packed, seconds, *texts, calls, list(trace.reads), own_fault, interruption)
 
 
 def _attempt(request: Request, trace: Trace) -> Outcome:
@@ -125,11 +142,11 @@ def _attempt(request: Request, trace: Trace) -> Outcome:
     trace.started_at = clock.now()  # unpacking may import large packages, which is not working time
     current.set(trace)
     if timeout is None:
-        return ctx._outcome(work())
+        return outcome_of(ctx, work())
     future = step_threads(0).submit(contextvars.copy_context().run, work)
     in_time = concurrent.futures.wait([future], min(timeout, threading.TIMEOUT_MAX)).done
     if in_time and clock.now() - trace.started_at <= timeout:
-        return ctx._outcome(future.result())
+        return outcome_of(ctx, future.result())
     trace.status = "failed"
     if request.may_retry:  # as in the kernel, a retry waits for the thread
         concurrent.futures.wait([future])
@@ -145,7 +162,12 @@ def receive(reply: _Reply, trace: Trace) -> Outcome | Tree:
         current.reset(token)
     if reply.stream:
         trace.write("stream", reply.stream)
-    trace.tools += pickle.loads(reply.tools)
+    made, unanswered = pickle.loads(reply.calls)
+    for key, record in made:
+        trace.calls.append(record["id"])
+        trace.book.keep(key, record)
+    if unanswered and (ledger := ledger_of(trace)):
+        ledger.unanswered |= unanswered
     result = pickle.loads(reply.result)
     trace.reads = reply.reads
     if isinstance(result, Outcome):

@@ -6,9 +6,9 @@ import asyncio
 import os
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any
 
@@ -49,6 +49,18 @@ class Threads(Executor):
                     raise
                 self._work(None)  # Python is ending, or has no threads, so the caller does the work
         return future
+
+    @contextmanager
+    def one_more(self) -> Iterator[None]:
+        """For a thread that is about to wait for a person, and so should not count against the limit."""
+        with self._lock:
+            self._limit += 1
+        self.submit(int)  # which calls a thread to the jobs that are queued
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._limit -= 1
 
     def _serve(self) -> None:
         bell = threading.Lock()

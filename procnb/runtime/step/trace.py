@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from procnb.engine.context import Write
+from procnb.engine.work import Carryover
 from procnb.masking import masked
 from procnb.values import MISSING, Tree, freeze
 
@@ -31,13 +32,20 @@ class Trace:
     failure: Tree = None
     output: list[str] = field(default_factory=list)
     stream: list[str] = field(default_factory=list)
-    tools: list[Tree] = field(default_factory=list)
+    calls: list[str] = field(default_factory=list)  # the ids of its model and tool calls
+    item: int | None = None  # of a map
     took: tuple[str, ...] = ()  # the ids of the events that gave it its inputs
     reads: Collection[str] = ()  # context keys
     writes: Collection[Write] = ()
     printed: int = 0
     depth: int = 0  # how many runs its own was started inside
     ctx: Any = None
+    loop: object = None  # its run's
+    book: Any = None  # see calls/ledger.py for these three
+    ledger: Any = None
+    carryover: Carryover = field(default=Carryover())
+    span: Any = None
+    echo: str = ""  # the end of a model's streamed reply, which the step has not passed to ctx.stream
     # Told of new text, on any thread. It returns whether a view shows the text.
     tell: Callable[[Trace, str, str], bool] | None = None
 
@@ -54,6 +62,19 @@ class Trace:
         else:
             return False
         return self.tell is not None and self.tell(self, kind, text)
+
+    def stream_reply(self, text: str) -> None:
+        """Show a model's reply as it arrives, unless the step streams for itself."""
+        if text and "ctx.stream" not in self.source:
+            self.echo += text
+            self.write("stream", text)
+
+    def stream_own(self, text: str) -> None:
+        """Text that a helper passes on from the model has been shown already."""
+        if self.echo.startswith(text):
+            self.echo = self.echo[len(text) :]
+        else:
+            self.write("stream", text)
 
     def record(self) -> dict[str, Tree]:
         """As docs/format.md describes an activation, but for its source."""
@@ -84,8 +105,8 @@ class Trace:
         if self.stream:
             record["stream"] = _text(self.stream)
             record["partial"] = self.status not in ("done", "paused")
-        if self.tools:
-            record["tools"] = [dict(call) for call in self.tools]
+        if self.calls:
+            record["calls"] = self.calls[:]
         return record
 
 
@@ -93,12 +114,16 @@ def _text(parts: list[str]) -> str:
     return "".join(parts).encode(errors="backslashreplace").decode()
 
 
+class NotRecorded(str):
+    """Stands in a record for a value that could not be frozen."""
+
+
 def frozen_or_repr(value: Any) -> Tree:
     """For a record, which must never make the thing that it records fail."""
     try:
         return freeze(value)
     except (ValueError, TypeError) as error:
-        return f"<{type(value).__name__} not recorded: {error}>"
+        return NotRecorded(f"<{type(value).__name__} not recorded: {error}>")
 
 
 current: ContextVar[Trace | None] = ContextVar("procnb_trace", default=None)

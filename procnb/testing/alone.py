@@ -20,8 +20,6 @@ from procnb.runtime.step.ctx import Ctx, Seed, outcome_of
 from procnb.runtime.step.trace import Trace, current
 from procnb.values import MISSING, freeze, thaw
 
-__all__ = ["Called", "call"]
-
 
 @dataclass(frozen=True)
 class Called:

@@ -1,0 +1,75 @@
+"""`procnb.ask`: a pause from any depth inside a step."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Generator
+from concurrent.futures import Future
+from typing import Any
+
+from procnb.engine.messages import Pause, frozen_pause
+from procnb.errors import InvalidState
+from procnb.runtime.calls.ledger import Interruption, key_of, ledger_of
+from procnb.runtime.step.threads import finished, step_threads
+from procnb.runtime.step.trace import current
+from procnb.values import Tree, digest, thaw_for_step
+
+
+def ask(
+    reason: str, data: Any = None, expects: Any = None, *, timeout: float | None = None, default: Any = None
+) -> Asking:
+    """Put a question from inside a step: `await` it for the answer, or call `.wait()` in plain code.
+
+    The arguments are those of `Pause`. Only this step waits, and the wait counts against no timeout.
+    """
+    return Asking(
+        frozen_pause(Pause(reason, data=data, expects=expects, blocking=False, timeout=timeout, default=default))
+    )
+
+
+class Asking:
+    """A question that is put when it is awaited, or waited for."""
+
+    def __init__(self, pause: Tree) -> None:
+        if (ledger := ledger_of(current.get())) is None:
+            raise InvalidState("procnb.ask works only inside a step of a run, or in something that the step calls.")
+        base = digest([pause["reason"], pause["data"], pause["expects"]])
+        self._ledger, self._pause, self._key = ledger, pause, key_of(base, ledger.take(base, counted=False))
+
+    def __bool__(self) -> bool:
+        raise TypeError(
+            "This is the question, not its answer. Write `await procnb.ask(...)` or `procnb.ask(...).wait()`."
+        )
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return self._awaited().__await__()
+
+    def wait(self) -> Any:
+        """Block until it is answered."""
+        if self._key not in self._ledger.answers:
+            answer = self._put()
+            if asyncio._get_running_loop() is self._ledger.trace.loop:  # blocking here would keep the answer out
+                raise self._interruption()
+            with step_threads(self._ledger.trace.depth).one_more():
+                self._ledger.answers[self._key] = answer.result()
+        return thaw_for_step(self._ledger.answers[self._key], "the answer")
+
+    async def _awaited(self) -> Any:
+        if self._key not in self._ledger.answers:
+            answer = self._put()
+            try:
+                await finished(answer)
+            except asyncio.CancelledError:
+                self._ledger.book.withdraw(self._ledger, self._key)
+                raise
+            self._ledger.answers[self._key] = answer.result()
+        return thaw_for_step(self._ledger.answers[self._key], "the answer")
+
+    def _put(self) -> Future[Tree]:
+        if (answer := self._ledger.book.ask(self._ledger, self._key, self._pause)) is None:
+            raise self._interruption()
+        return answer
+
+    def _interruption(self) -> Interruption:
+        self._ledger.unanswered[self._key] = self._pause
+        return Interruption("The step ends here, and runs again from its start once its question is answered.")
