@@ -21,7 +21,7 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict procnb
-	cat procnb/views/static/*.js | $(BIN)/deno lint --config deno.json --ext js -
+	cat procnb/views/static/*.js procnb/views/static/page/*.js | $(BIN)/deno lint --config deno.json --ext js -
 
 bench: .venv/.bench
 	$(BIN)/python -m tests.benchmarks $(BENCH_ARGS)

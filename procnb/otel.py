@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
+from procnb.inspect.messages import asked_in, said_in
 from procnb.masking import masked
 from procnb.runtime import tracing
-from procnb.runtime.calls.messages import asked_in, said_in
 from procnb.values import encoder
 
 __all__ = ["instrument", "uninstrument"]

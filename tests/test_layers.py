@@ -18,6 +18,7 @@ LAYERS = [
     "views",
     "render",
     "inspect",
+    "experiments",
     "builder",
     "runtime",
     "timeline",
@@ -59,7 +60,7 @@ def users_of(*libraries):
     return {found.file for found in IMPORTS if found.module.partition(".")[0] in libraries}
 
 
-def test_only_display_hooks_and_graph_import_upward_and_lazily():
+def test_only_display_hooks_and_a_few_methods_import_upward_and_lazily():
     upward = [
         found
         for found in IMPORTS
@@ -67,7 +68,7 @@ def test_only_display_hooks_and_graph_import_upward_and_lazily():
         and rank(f"{found.module}.__init__".split(".")[1]) < rank(found.file.partition("/")[0].removesuffix(".py"))
     ]
     assert upward
-    hooks = ("graph", "_repr_mimebundle_", "_ipython_display_")
+    hooks = ("graph", "why", "export_html", "experiment", "_repr_mimebundle_", "_ipython_display_")
     assert [f for f in upward if not (f.function in hooks or (f.function and f.file == "display.py"))] == []
 
 

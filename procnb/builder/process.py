@@ -5,10 +5,12 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from procnb.builder.assembly import SubProcess, assemble, default_slot
 from procnb.builder.callbacks import check_callable
+from procnb.builder.cells import Definitions, Key
 from procnb.builder.redefinition import Birth
 from procnb.builder.runnable import Runnable
 from procnb.builder.step import AnyStep, Step, StepOptions, checked_options, plain
@@ -64,6 +66,7 @@ class Process(Runnable):
         self._parents: weakref.WeakSet[Process] = weakref.WeakSet()
         self._watchers = Watchers()
         self._birth = Birth(self.name)
+        self._definitions = Definitions(self.name, self._changed, self._undefine)
 
     def __repr__(self) -> str:
         return f"<Process {self.name!r}: {', '.join(self._parts) or 'no steps'}>"
@@ -155,11 +158,13 @@ class Process(Runnable):
     def set_initial_event(self, name: str, data: Any = None) -> Process:
         """Send this event when a run starts. Several names may be set; the same name replaces."""
         self._initial[check_name(name, "An event's name")] = freeze(data)
+        self._definitions.made("initial", name)
         return self._changed()
 
     def set_error_handler(self, step: str | AnyStep | None) -> Process:
         """Give this step the `StepFailure` of each error that no binding takes. None unsets it."""
         self._handler = None if step is None else step_name(step)
+        self._definitions.made("handler")
         return self._changed()
 
     def remove_step(self, step: str | AnyStep) -> Process:
@@ -199,7 +204,7 @@ class Process(Runnable):
         trust_module(getattr(function, "__module__", None) or "__main__")
         old = self._parts.get(check_name(name, "A step's name"))
         hooks = old._hooks if isinstance(old, Step) else {}
-        step = Step(name, function, options, hooks, self._changed, self._reducers)
+        step = Step(name, function, options, hooks, partial(self._hooked, name), self._reducers)
         for hook in options.keys() & hooks.keys():
             del hooks[hook]
         return step
@@ -211,6 +216,7 @@ class Process(Runnable):
         kept = [(binding, own) for binding, own in self._bindings.get(name, ()) if not own]
         made = [(Binding(event, name, slot, external=external), True) for slot, event, external in wanted]
         self._bindings[name] = kept + made
+        self._definitions.made("step", name)
         return self._changed()
 
     def _bind(
@@ -222,7 +228,33 @@ class Process(Runnable):
         events, held = event_names(event), self._bindings.get(name, ())
         kept = [(b, own) for b, own in held if b.event not in events or (b.source, b.slot) != (source, slot)]
         self._bindings[name] = kept + [(Binding(one, name, slot, source, transform, external), False) for one in events]
+        for one in events:
+            self._definitions.made("binding", name, one, slot, source)
         return self._changed()
+
+    def _hooked(self, step: str, hook: str) -> None:
+        self._definitions.made("hook", step, hook)
+        self._changed()
+
+    def _undefine(self, key: Key) -> str | None:
+        """Remove one part, and say what it was."""
+        match key:
+            case "step", name if name in self._parts:
+                self.remove_step(name)
+                return f"the step {name!r}"
+            case "hook", name, hook if isinstance(step := self._parts.get(name), Step) and hook in step._hooks:
+                del step._hooks[hook]
+                return f"the {hook} of {name!r}"
+            case "binding", name, event, *_ if key in map(_key_of, held := self._bindings.get(name, [])):
+                self._bindings[name] = [one for one in held if _key_of(one) != key]
+                return f"the binding of {event!r} to {name!r}"
+            case "initial", name:
+                del self._initial[name]
+                return f"the initial event {name!r}"
+            case ("handler",) if self._handler:
+                self._handler = None
+                return "the error handler"
+        return None
 
     def _changed(self) -> Process:
         self._version += 1
@@ -237,25 +269,42 @@ class Process(Runnable):
         # makes counts only for the version that it began with.
         version, known = self._version, self._assembled
         if known is None or known[0] != version:
-            parts, initial = dict(self._parts), dict(self._initial)
-            bindings = [binding for held in list(self._bindings.values()) for binding, _ in held]
-            flow = assemble(self.name, parts, bindings, initial, self._handler, self._reducers)
+            stale = set(self._definitions.stale)
+            parts = {
+                name: part._without([key[2] for key in stale if key[:2] == ("hook", name)])
+                if type(part) is Step
+                else part
+                for name, part in dict(self._parts).items()
+                if ("step", name) not in stale
+            }
+            held = [one for name, own in dict(self._bindings).items() if ("step", name) not in stale for one in own]
+            bindings = [one[0] for one in held if _key_of(one) not in stale]
+            initial = {name: data for name, data in dict(self._initial).items() if ("initial", name) not in stale}
+            handler = None if stale & {("handler",), ("step", self._handler)} else self._handler
+            flow = assemble(self.name, parts, bindings, initial, handler, self._reducers)
             known = self._assembled = version, flow
         return known[1]
 
     def _current_code(self) -> Callable[[], Flow]:
-        # Running a cell again that holds `flow = Process(...)` makes a new object, which is what "current" means.
-        notebook = vars(sys.modules["__main__"])
-        variables = [name for name, value in list(notebook.items()) if value is self and not name.startswith("_")]
+        newest = newest_of(self)
+        return lambda: newest()._built()
 
-        def current() -> Flow:
-            held = [notebook.get(name) for name in variables]
-            newer = (
-                p for p in held if isinstance(p, Process) and p.name == self.name and p._birth.redefines(self._birth)
-            )
-            return next(newer, self)._built()
 
-        return current
+def newest_of(process: Process) -> Callable[[], Process]:
+    """Running a cell again that holds `flow = Process(...)` makes a new object, which then stands for this one."""
+    notebook = vars(sys.modules["__main__"])
+    variables = [name for name, value in list(notebook.items()) if value is process and not name.startswith("_")]
+
+    def newest() -> Process:
+        held = [one for one in map(notebook.get, variables) if isinstance(one, Process) and one.name == process.name]
+        return next((one for one in held if one._birth.redefines(process._birth)), process)
+
+    return newest
+
+
+def _key_of(held: tuple[Binding, bool]) -> Key:
+    binding, is_the_steps_own = held
+    return () if is_the_steps_own else ("binding", binding.step, binding.event, binding.slot, binding.source)
 
 
 def flow_of(runnable: Runnable) -> Flow:

@@ -90,7 +90,7 @@ class Step(Generic[_P, _R_co]):
         function: Callable[_P, _R_co],
         options: dict[str, Any],
         hooks: dict[str, Callback],
-        changed: Callable[[], object],
+        changed: Callable[[str], object],
         reducers: Reducers,
     ) -> None:
         self._on_activate = callback(plain(function), "A step")
@@ -127,8 +127,14 @@ class Step(Generic[_P, _R_co]):
 
     def _attach(self, hook: str, function: _F) -> _F:
         self._hooks[hook] = callback(plain(function), hook)
-        self._changed()
+        self._changed(hook)
         return function
+
+    def _without(self, hooks: Collection[str]) -> AnyStep:
+        if not hooks:
+            return self
+        kept = {name: hook for name, hook in self._hooks.items() if name not in hooks}
+        return Step(self.name, self._on_activate.function, self._options, kept, self._changed, self._reducers)
 
     def _compile(self) -> tuple[StepSpec, list[str]]:
         """The step as the engine reads it, and its faults."""
@@ -164,7 +170,7 @@ AnyStep = Step[..., Any]
 
 def alone(step: Callable[..., Any]) -> tuple[StepSpec, Reducers]:
     """A `Step`, or a plain function as if it were one, for running it outside its flow."""
-    made = step if isinstance(step, Step) else Step(getattr(step, "__name__", "step"), step, {}, {}, lambda: None, {})
+    made = step if isinstance(step, Step) else Step(getattr(step, "__name__", "step"), step, {}, {}, lambda _: None, {})
     return made._compile()[0], made._reducers
 
 

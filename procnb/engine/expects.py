@@ -7,10 +7,11 @@ import enum
 import reprlib
 import types
 import typing
+from collections.abc import Iterator
 from typing import Any
 
 from procnb.errors import hint
-from procnb.values import MISSING, Tree, freeze, same, thaw
+from procnb.values import MISSING, Tree, freeze, same, thaw, validating
 from procnb.values.types.classes import find_class, kind_of, name_of
 
 _SCALARS: dict[str, type] = {"bool": bool, "int": int, "float": float, "str": str}
@@ -45,38 +46,43 @@ def _of_class(cls: Any, inside: tuple[type, ...]) -> Tree:
     if kind_of(cls) not in ("dataclass", "model"):
         return None
     fields = []
-    for name, annotation, required, default in _fields(cls):
-        field = {"name": name, "required": required, **_of_annotation(annotation, (*inside, cls))}
+    for name, annotation, required, default, description in _fields(cls):
+        field = {"name": name, "required": required, **of_annotation(annotation, (*inside, cls))}
+        field |= {"description": description} if description else {}
         fields.append(field if default is MISSING else field | {"default": freeze(default)})
     return {"kind": "form", "class": class_name, "fields": fields}
 
 
-def _fields(cls: Any) -> list[tuple[str, Any, bool, Any]]:
+def _fields(cls: Any) -> Iterator[tuple[str, Any, bool, Any, str | None]]:
     if kind_of(cls) == "model":
-        return [
-            (name, f.annotation, f.is_required(), MISSING if f.is_required() or f.default_factory else f.default)
-            for name, f in cls.model_fields.items()
-        ]
-    try:
-        hints = typing.get_type_hints(cls)
-    except NameError:  # a postponed annotation names a local class
-        hints = {f.name: _SCALARS.get(str(f.type), f.type) for f in dataclasses.fields(cls)}
-    unset = dataclasses.MISSING
-    return [
-        (f.name, hints[f.name], f.default is f.default_factory is unset, MISSING if f.default is unset else f.default)
-        for f in dataclasses.fields(cls)
-        if f.init
-    ]
+        for name, f in cls.model_fields.items():
+            default = MISSING if f.is_required() or f.default_factory else f.default
+            yield name, f.annotation, f.is_required(), default, f.description
+        return
+    hints, unset = validating.annotations_of(cls), dataclasses.MISSING
+    for f in filter(lambda f: f.init, dataclasses.fields(cls)):
+        notes = [getattr(note, "description", note) for note in getattr(hints[f.name], "__metadata__", ())]
+        described = next((note for note in (f.metadata.get("description"), *notes) if type(note) is str), None)
+        default = MISSING if f.default is unset else f.default
+        yield f.name, hints[f.name], f.default is f.default_factory is unset, default, described
 
 
-def _of_annotation(annotation: Any, inside: tuple[type, ...]) -> Tree:
+def of_annotation(annotation: Any, inside: tuple[type, ...] = ()) -> Tree:
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is typing.Annotated:
+        return of_annotation(arguments[0], inside)
     if origin is typing.Literal:
         return {"kind": "choice", "choices": freeze(list(arguments))}
     if origin in (typing.Union, types.UnionType) and len(arguments) == 2 and type(None) in arguments:
         (other,) = (argument for argument in arguments if argument is not type(None))
-        return _of_annotation(other, inside) | {"nullable": True}
-    return _of_class(annotation, inside) or {"kind": "any"}
+        return of_annotation(other, inside) | {"nullable": True}
+    if annotation in (Any, object) or isinstance(annotation, str):
+        return {"kind": "any"}
+    return _of_class(annotation, inside) or {
+        "kind": "any",
+        "type": validating.name_of_type(annotation),
+        "written": "text" if validating.is_written_as_text(annotation) else "json",
+    }
 
 
 def original(form: Tree) -> Any:
@@ -125,8 +131,11 @@ def _fit_form(form: Tree, answer: Any, what: str) -> Any:
         raise ValueError(f"{title} has no field {unknown[0]!r}. {hint(unknown[0], fields, 'fields')}")
     if missing := [name for name, field in fields.items() if field["required"] and name not in answer]:
         raise ValueError(f"{what} needs the field {missing[0]!r}.")
-    values = {name: _fit(fields[name], item, f"The field {name!r}") for name, item in answer.items()}
-    return cls.model_validate(values, by_name=True) if kind_of(cls) == "model" else cls(**values)
+    values = {}
+    for name, item in answer.items():
+        with validating.inside(name):
+            values[name] = _fit(fields[name], item, f"The field {name!r}")
+    return validating.instance(cls, values)
 
 
 def _misfit(what: str, wanted: str, answer: Any) -> ValueError:

@@ -16,14 +16,38 @@ _T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
-class ToolCall:
-    tool: str
+class Call:
+    """A call of a model or a tool."""
+
     status: str
-    arguments: dict[str, Tree]
     started_at: float
     duration_ms: float | None = None
-    result: Tree = MISSING
+    kind: str = "tool"
+    id: str = ""
+    key: str = ""
+    branch: str = ""
+    step: str = ""
+    activation_id: str = ""
+    attempt: int = 1
+    reused: bool = False
     error: Tree = MISSING
+
+    tool: str = ""
+    arguments: Tree = None
+    result: Tree = MISSING
+
+    model: str | None = None
+    request: Tree = None
+    response: Tree = None
+    encoding: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    saved: float | None = 0.0
+
+    @property
+    def label(self) -> str:
+        return label_of(self.step, item_of(self.activation_id))
 
 
 @dataclass(frozen=True)
@@ -50,18 +74,36 @@ class Activation:
     output: str = ""
     stream: str = ""
     partial: bool = False
-    tools: tuple[ToolCall, ...] = ()
+    tools: tuple[Call, ...] = ()
     source: str | None = None  # the hash of its code
     took: Sequence[str] = ()  # the ids of the events that gave it its inputs
     reads: Sequence[str] = ()
     writes: Sequence[str] = ()
+    extends: Sequence[str] = ()  # the keys that it added to, with no look at them
+    visit: str = ""
     calls: Sequence[str] = ()  # their ids; format 1 has `tools` instead
 
     @property
     def item(self) -> int | None:
         """Its place in a map."""
-        found = re.search(r"\[(\d+)\](\+\d+)?$", self.id)
-        return int(found[1]) if found else None
+        return item_of(self.id)
+
+    @property
+    def label(self) -> str:
+        return label_of(self.step, self.item)
+
+    @property
+    def ended_at(self) -> float:
+        return self.started_at + self.duration_ms / 1000
+
+
+def label_of(step: str, item: int | None) -> str:
+    return step if item is None else f"{step}[{item}]"
+
+
+def item_of(activation_id: str) -> int | None:
+    found = re.search(r"\[(\d+)\](\+\d+)?$", activation_id)
+    return int(found[1]) if found else None
 
 
 @dataclass(frozen=True)
@@ -112,9 +154,13 @@ def _typed(kind: Callable[..., _T], saved: Mapping[str, Any]) -> _T:
     return kind(**{field.name: saved[field.name] for field in fields(kind) if field.name in saved})  # type: ignore[arg-type]
 
 
+def call_from(saved: Mapping[str, Any]) -> Call:
+    return _typed(Call, saved)
+
+
 def activation_from(saved: Mapping[str, Any]) -> Activation:
     error = _typed(Failure, saved["error"]) if "error" in saved else None
-    tools = tuple(_typed(ToolCall, call) for call in saved.get("tools", ()))
+    tools = tuple(map(call_from, saved.get("tools", ())))
     return _typed(Activation, {**saved, "error": error, "tools": tools})
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +15,7 @@ from procnb.timeline.access import queue_of
 from procnb.timeline.index import Index
 from procnb.timeline.stores.base import Row
 from procnb.timeline.thread import Thread
-from procnb.values import MISSING
+from procnb.values import MISSING, Tree
 
 
 class StoredThread:
@@ -34,6 +35,18 @@ class StoredThread:
         """The rows' records without their large values, which stay as references."""
         heavy = self.reader.rows(seqs=[row.seq for row in rows], heavy=True) if rows else []
         return [(row, record_from(json.loads(row.record or "{}"))) for row in heavy]
+
+    def every(self) -> Iterator[LoadedEntry]:
+        """All entries, oldest first. What one has left unchanged is the very same object as in its parent."""
+        reader, trees, shapes = self.reader, dict[str | None, Tree](), dict[str | None, Any]()
+        rows = reader.rows(heavy=True)
+        links = reader.links(rows)
+        for row, record in zip(rows, reader.records(rows), strict=True):
+            tree = trees[row.id] = reader.replayed(*links[row.id], row.id)
+            state = RunState(tree) if is_run(tree) else None
+            if (graph := state.info.graph if state else None) not in shapes:
+                shapes[graph] = json.loads(reader.text(graph) or "null")
+            yield LoadedEntry(row, tree, trees.get(row.parent_id, MISSING), record_from(record), state, shapes[graph])
 
     def load(self, id: str, last: LoadedEntry | None = None) -> LoadedEntry:
         """`last` is an entry that was loaded before, whose graph is likely the same."""

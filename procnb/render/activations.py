@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from procnb.inspect.records import Activation, Record, ToolCall
+from procnb.inspect.records import Activation, Call, Record
+from procnb.render import calls
+from procnb.render.folds import Address, Folds
 from procnb.render.markup import Html, badge, counted, duration, h, join
-from procnb.render.values import Address, Folds, items, summary, value
+from procnb.render.values import items, summary, value, why_link
 from procnb.values import MISSING, Tree, thaw
 
 TAIL = 3000  # characters
+CALLS = 10
 
 
 def part(label: str, *body: Any) -> Html:
@@ -25,12 +28,16 @@ def _tail(text: Tree, kind: str, address: Address, folds: Folds) -> Html:
     return join(earlier, h(f"pre.{kind}", "\n".join(lines)))
 
 
+def is_cut_off(record: Activation) -> bool:
+    return record.partial and record.status != "running"
+
+
 def _texts(record: Activation, address: Address, folds: Folds) -> list[tuple[str, Html]]:
     found = []
     if record.output:
         found.append(("Prints", _tail(record.output, "code", (*address, "output"), folds)))
     if record.stream:
-        partial = record.partial and record.status != "running" and h("span.change", "partial", data_change="changed")
+        partial = is_cut_off(record) and h("span.change", "partial", data_change="changed")
         found.append(("Streamed", join(_tail(record.stream, "prose", (*address, "stream"), folds), partial)))
     if error := record.error:
         text = error.traceback or f"{error.type}: {thaw(error.reason)}"
@@ -42,8 +49,11 @@ def output(records: Sequence[Activation], folds: Folds) -> Html:
     blocks = []
     for record in records:
         address = ("output", record.id, record.attempt)
-        who = h("div.who", badge(record.status, record.step, title=record.status), _attempt(record))
-        blocks.append(h("div.said", who, h("div.body", [text for _, text in _texts(record, address, folds)])))
+        texts, cut_off = _texts(record, address, folds), is_cut_off(record)
+        who = h("div.who", badge(record.status, record.label, title=record.status), _attempt(record))
+        blocks.append(
+            h("div.said", who, h("div.body", [text for label, text in texts if label != "Streamed" or cut_off]))
+        )
     return h("div.log", blocks, data_follow=True, tabindex=0, role="log", aria_label="Output")
 
 
@@ -51,9 +61,11 @@ def _attempt(record: Activation) -> Html | None:
     return h("span.hint", f"attempt {record.attempt}") if record.attempt > 1 else None
 
 
-def details(record: Activation, number: int, source: str | None, folds: Folds, editable: bool) -> Html:
+def details(
+    record: Activation, number: int, source: str | None, made: list[Call], folds: Folds, editable: bool
+) -> Html:
     address = ("activation", number)
-    head = h("span.mono", record.step), badge(record.status), h("span.hint", duration(record.duration_ms))
+    head = h("span.mono", record.label), badge(record.status), h("span.hint", duration(record.duration_ms))
     parts = [part("Step", h("div.row", head, _attempt(record)))]
     if record.inputs:
         parts.append(
@@ -68,29 +80,17 @@ def details(record: Activation, number: int, source: str | None, folds: Folds, e
         asked = {key: record.result[key] for key in ("reason", "data")}
         parts.append(part("Asked", items(asked, None, ("asked",), folds)))
     elif record.result is not MISSING:
-        parts.append(part("Result", value(record.result, ("result",), folds)))
-    if calls := record.tools:
-        room = folds.room((*address, "tools"), 10)
-        shown = [_tool_call(call, ("tool", i), folds) for i, call in enumerate(calls[:room])]
-        parts.append(part("Tool calls", shown, len(calls) > room and folds.more((*address, "tools"), "more")))
+        parts.append(part("Result", value(record.result, ("result",), folds), " ", why_link(("result",), folds)))
+    if made := [*record.tools, *made]:
+        room = folds.room((*address, "calls"), CALLS)
+        shown = [calls.call(call, (*address, "call", i), folds) for i, call in enumerate(made[:room])]
+        parts.append(part("Calls", shown, len(made) > room and folds.more((*address, "calls"), "more")))
     parts += [part(label, text) for label, text in _texts(record, address, folds)]
     if source:
         parts.append(
             part("Source", h("details", h("summary", counted(source.count("\n"), "line")), h("pre.code", source)))
         )
     return join(parts)
-
-
-def _tool_call(call: ToolCall, address: Address, folds: Folds) -> Html:
-    head = h(
-        "div.row",
-        badge(call.status, call.tool, title=call.status),
-        h("span.hint", duration(call.duration_ms)),
-    )
-    shown = call.arguments | {
-        key: one for key, one in (("→ result", call.result), ("→ error", call.error)) if one is not MISSING
-    }
-    return join(head, h("div.nested", items(shown, None, address, folds)))
 
 
 def traffic(record: Record, folds: Folds) -> Html:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from procnb.inspect.branches import Standing
 from procnb.render.history import reason, tone
-from procnb.render.markup import GLYPHS, Html, act, counted, h
+from procnb.render.markup import GLYPHS, Html, act, badge, counted, cut, h, join
+from procnb.render.values import summary
+from procnb.runtime.calls.usage import Usage, dollars
 from procnb.timeline.index import BranchState, Index
 from procnb.timeline.stores.base import Row, Span
+from procnb.values import MISSING
 
 ROW = 26  # pixels
 _LANE_COLOURS = ("#3f7fd9", "#b0559f", "#1f9a94", "#c9722b", "#7a68d6", "#77932c")
@@ -16,7 +20,7 @@ _LANE_COLOURS = ("#3f7fd9", "#b0559f", "#1f9a94", "#c9722b", "#7a68d6", "#77932c
 
 @dataclass(eq=False)
 class Knot:
-    """One row of the drawing: an entry, a folded stretch below the entry with seq `above`, or an empty branch."""
+    """One row of the drawing: an entry, a folded stretch below the entry with seq `above`, or a branch's caption."""
 
     line: BranchState
     lane: int
@@ -56,13 +60,29 @@ def _of_branch(line: BranchState, fork: Knot | None, rows: list[Row]) -> list[Kn
             made.append(Knot(line, lane, folded=max(1, row.version - version - 1), above=row.seq))
         made.append(Knot(line, lane, row))
         version, below = row.version, row.id
-    made = made or [Knot(line, lane)]
+    made.append(Knot(line, lane))
     for knot, parent in zip(made, [fork, *made], strict=False):
         knot.parent = parent
     return made
 
 
-def tree(every: Sequence[Knot], window: range, index: Index, selected: str | None, lineage: Sequence[Span]) -> Html:
+def standing(how: Standing, usage: Usage | None) -> Html:
+    words = how.trouble or (None if how.result is MISSING or how.result is None else summary(how.result))
+    return join(
+        how.status and badge(how.status),
+        words and h("span.words", cut(words, 200), title=cut(words, 1000)),
+        usage and usage.calls > 0 and h("span.hint.cost", dollars(usage.cost), title=usage),
+    )
+
+
+def tree(
+    every: Sequence[Knot],
+    window: range,
+    index: Index,
+    selected: str | None,
+    lineage: Sequence[Span],
+    caption: Callable[[BranchState], Html],
+) -> Html:
     """The rows of `window`. `lineage` is highlighted."""
     place = {knot: i for i, knot in enumerate(every)}
     colours = {name: _LANE_COLOURS[i % len(_LANE_COLOURS)] for i, name in enumerate(index.lines)}
@@ -78,7 +98,12 @@ def tree(every: Sequence[Knot], window: range, index: Index, selected: str | Non
 
     wires = []
     for knot in sorted(every, key=lit):
-        if knot.parent and place[knot] < window.stop and place[knot.parent] >= window.start:
+        if (
+            knot.parent
+            and not (is_caption(knot) and knot.line.head)
+            and place[knot] < window.stop
+            and place[knot.parent] >= window.start
+        ):
             (x, y), (px, py) = centre(knot), centre(knot.parent)
             path = f"M{x},{y}V{py}" if x == px else f"M{x},{y}C{x},{y + 18} {px},{y + 8} {px},{y + ROW}V{py}"
             dashes = bool(knot.folded or knot.parent.folded) and "2 4"
@@ -86,12 +111,21 @@ def tree(every: Sequence[Knot], window: range, index: Index, selected: str | Non
                 h("path.wire", d=path, stroke=colours[knot.line.name], stroke_dasharray=dashes, data_lit=lit(knot))
             )
     visible = every[window.start : window.stop]
-    dots = [_dot(knot, *centre(knot), colours[knot.line.name], lit(knot)) for knot in visible if not knot.folded]
+    dots = [
+        _dot(knot, *centre(knot), colours[knot.line.name], lit(knot))
+        for knot in visible
+        if knot.row or not knot.line.head
+    ]
     gutter = round(28 + (lanes - 1) * pitch)
     forks = {line.fork.id for line in index.lines.values() if line.fork}
     return h(
         "div.branches",
-        [_label(knot, index, forks, colours[knot.line.name], selected, lit(knot)) for knot in visible],
+        [
+            _caption(knot.line, colours[knot.line.name], caption)
+            if is_caption(knot)
+            else _label(knot, index, forks, selected, lit(knot))
+            for knot in visible
+        ],
         h("svg.lanes", wires, dots, width=gutter, height=len(visible) * ROW, aria_hidden="true"),
         style=f"--pn-gutter:{gutter}px",
         role="group",
@@ -104,15 +138,22 @@ def _dot(knot: Knot, x: float, y: float, colour: str, lit: bool) -> Html:
     return h("circle.dot", cx=x, cy=y, r=5 if head else 3.5, stroke=colour, fill=colour, data_head=head, data_lit=lit)
 
 
-def _label(knot: Knot, index: Index, forks: set[str], colour: str, selected: str | None, lit: bool) -> Html:
+def is_caption(knot: Knot) -> bool:
+    return knot.row is None and not knot.folded
+
+
+def _caption(line: BranchState, colour: str, caption: Callable[[BranchState], Html]) -> Html:
+    name = h("span.branch", line.name, style=f"--pn-lane:{colour}", title=line.name)
+    about = caption(line) if line.head else h("span.hint", "empty")
+    return h("button.knot", name, about, type="button", data_branch=line.name, **act("look", line.name))
+
+
+def _label(knot: Knot, index: Index, forks: set[str], selected: str | None, lit: bool) -> Html:
     row, line = knot.row, knot.line
-    if knot.folded:
+    if row is None:
         whole = line.head and line.count == line.head.version - (line.fork.version if line.fork else 0)
         text = counted(knot.folded, "entry", "entries") if whole else "earlier entries"  # pruning leaves gaps
         return h("button.knot.folded", f"⋯ {text}", type="button", **act("unfold", [line.name, knot.above]))
-    name = h("span.branch", line.name, style=f"--pn-lane:{colour}", title=line.name)
-    if row is None:
-        return h("button.knot", name, h("span.hint", "empty"), type="button", **act("look", line.name))
     mark = tone(row) not in ("waiting", "done") and h(
         "span.glyph", GLYPHS.get(tone(row)), data_tone=tone(row), aria_hidden="true"
     )
@@ -120,7 +161,6 @@ def _label(knot: Knot, index: Index, forks: set[str], colour: str, selected: str
     words = row.step if row.reason == "step_done" and tone(row) == "done" else f"{reason(row)} {row.step or ''}"
     return h(
         "button.knot",
-        line.head is not None and line.head.id == row.id and name,
         h("span.hint", f"#{row.version}"),
         mark,
         h("span.words", words),

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice, takewhile
 from operator import eq
 from typing import Any
 
-from procnb.render.markup import Html, h, join
-from procnb.render.values import Folds, value
+from procnb.inspect.messages import Message, Part
+from procnb.render.cells import differing_cells
+from procnb.render.folds import Folds
+from procnb.render.markup import Html, cut, h, join
+from procnb.render.values import editable_text, summary, value
 from procnb.values import MISSING, Tree
 
 ROWS = 15
-MAX_PIECES = 3000  # matching is quadratic, so a longer stretch that differs is marked whole
+MAX_PIECES = 3000  # matching is quadratic, so a longer stretch is matched by coarser pieces, or marked whole
 CONTEXT = 200  # characters of an unchanged stretch
 _WORDS = re.compile(r"\s+|[A-Za-z0-9_\u00c0-\u052f]+|.", re.DOTALL)  # a script without spaces goes by character
+_SENTENCES = re.compile(r"[^.!?。\n]*[.!?。\n]+|.+", re.DOTALL)
+Difference = tuple[str, str, Tree, Tree]  # as `differences` yields
+Stretch = tuple[bool, str, str]  # whether it is the same on both sides, and each side's text
 
 
 def pair(label: str, left: Any, right: Any) -> Html:
@@ -24,20 +30,19 @@ def pair(label: str, left: Any, right: Any) -> Html:
     return h("div.pair", h("div.path", breakable), h("div.side", left), h("div.side", right))
 
 
-def values(found: Iterable[tuple[str, str, Tree, Tree]], name: str, folds: Folds) -> list[Html]:
-    """`found` is what `differences` yields."""
+def values(found: Iterable[Difference], name: str, folds: Folds) -> list[Html]:
     room = folds.room(("compare", name), ROWS)
-    first = list(islice(found, room + 1))
+    first = list(islice((one for whole in found for one in differing_cells(*whole)), room + 1))
     rows = [pair(path or "value", *_sides(path, old, new, folds)) for path, _, old, new in first[:room]]
     return rows + ([h("div.pad", folds.more(("compare", name), "More differences"))] if len(first) > room else [])
 
 
 def _sides(path: str, old: Tree, new: Tree, folds: Folds) -> tuple[Html, Html]:
     if isinstance(old, str) and isinstance(new, str):
-        room = folds.room(("compare", path), 10_000)
-        more = max(len(old), len(new)) > room and folds.more(("compare", path), "more")
-        left, right = _marked(_WORDS.findall(old[:room]), _WORDS.findall(new[:room]))
-        return h("span.text", left, more), h("span.text", right)
+        stretches, room = list(_by_words(old, new)), folds.room(("compare", path), 100)
+        left, right = _marked(stretches[:room], 100 * room)
+        is_cut = len(stretches) > room or any(len(a + b) > 100 * room for same, a, b in stretches if not same)
+        return h("span.text", left, is_cut and folds.more(("compare", path), "more")), h("span.text", right)
     shown = [
         h("span.hint", "absent") if tree is MISSING else value(tree, ("compare", side, path), folds)
         for side, tree in enumerate((old, new))
@@ -46,21 +51,49 @@ def _sides(path: str, old: Tree, new: Tree, folds: Folds) -> tuple[Html, Html]:
 
 
 def code(step: str, old: str, new: str) -> Html:
-    left, right = _marked(old.splitlines(keepends=True), new.splitlines(keepends=True))
+    left, right = _marked(_matched(old.splitlines(keepends=True), new.splitlines(keepends=True)), 100_000)
     return pair(f"code of {step}", h("pre.code", left), h("pre.code", right))
 
 
-def _marked(old: list[str], new: list[str]) -> tuple[Html, Html]:
-    shared = sum(takewhile(bool, map(eq, old, new)))
-    left: list[Any] = [_shortened("".join(old[:shared]))]
-    right, old, new = left[:], old[shared:], new[shared:]
-    blocks: Any = [("replace", 0, len(old), 0, len(new))]
-    if max(len(old), len(new)) <= MAX_PIECES:
-        blocks = difflib.SequenceMatcher(str.isspace, old, new).get_opcodes()
-    for op, a, b, c, d in blocks:
-        before, after = "".join(old[a:b]), "".join(new[c:d])
-        left.append(_shortened(before) if op == "equal" else before and h("del", before))
-        right.append(_shortened(after) if op == "equal" else after and h("ins", after))
+def as_text(prompt: Iterable[Message]) -> str:
+    def words(part: Part) -> str:
+        return cut(part.text, 80) if part.kind == "image" else part.text or _called(part)
+
+    return "\n\n".join(f"{role}: {' '.join(map(words, parts))}" for role, parts in prompt)
+
+
+def _called(part: Part) -> str:
+    return f"{part.name or ''} {editable_text(part.value) or summary(part.value)}".strip()
+
+
+def _by_words(old: str, new: str) -> Iterator[Stretch]:
+    """Wherever in two long texts they differ."""
+    a, b = _WORDS.findall(old), _WORDS.findall(new)
+    start = sum(takewhile(bool, map(eq, a, b)))
+    end = sum(takewhile(bool, map(eq, reversed(a[start:]), reversed(b[start:]))))
+    yield True, (head := "".join(a[:start])), head
+    tail, a, b = "".join(a[len(a) - end :]), a[start : len(a) - end], b[start : len(b) - end]
+    if max(len(a), len(b)) <= MAX_PIECES:
+        yield from _matched(a, b)
+    else:
+        for same, before, after in _matched(_SENTENCES.findall("".join(a)), _SENTENCES.findall("".join(b)), 50_000):
+            yield from [(same, before, after)] if same else _matched(_WORDS.findall(before), _WORDS.findall(after))
+    yield True, tail, tail
+
+
+def _matched(old: list[str], new: list[str], most: int = MAX_PIECES) -> Iterator[Stretch]:
+    if max(len(old), len(new)) > most:
+        yield False, "".join(old), "".join(new)
+        return
+    for op, a, b, c, d in difflib.SequenceMatcher(str.isspace, old, new).get_opcodes():
+        yield op == "equal", "".join(old[a:b]), "".join(new[c:d])
+
+
+def _marked(stretches: Iterable[Stretch], longest: int) -> tuple[Html, Html]:
+    left, right = [], []
+    for same, before, after in stretches:
+        left.append(_shortened(before) if same else before and h("del", cut(before, longest)))
+        right.append(_shortened(after) if same else after and h("ins", cut(after, longest)))
     return join(left), join(right)
 
 

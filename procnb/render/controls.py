@@ -6,20 +6,23 @@ import time
 from collections.abc import Mapping, Sequence
 
 from procnb.engine.snapshot.reading import Question
+from procnb.inspect.records import label_of
 from procnb.render import forms
-from procnb.render.markup import Html, act, badge, counted, cut, h, join, problem
-from procnb.render.values import Folds, summary, value
+from procnb.render.folds import Folds
+from procnb.render.markup import Html, act, badge, counted, cut, h, join, problem, select
+from procnb.render.values import summary, value
+from procnb.values import Tree
 
 CARDS = 4
 
 
-def pause_cards(asking: list[Question], run: str | None, folds: Folds, errors: Mapping[str, str]) -> Html:
+def pause_cards(asking: list[Question], run: str | None, folds: Folds, errors: Mapping[str, forms.Errors]) -> Html:
     """`run` names the live run that can take an answer, if there is one."""
     room = folds.room(("pauses",), CARDS)
     cards = []
     for pause in asking[:room]:
-        name, key = pause.id, f"{run}/{pause.id}"
-        head = h("div.row", badge("paused", pause.step), h("span.question", cut(pause.reason, 2000)))
+        name, key, step = pause.id, f"{run}/{pause.id}", label_of(pause.step, pause.item)
+        head = h("div.row", badge("paused", step), h("span.question", cut(pause.reason, 2000)))
         data = pause.data is not None and h("div.quote", value(pause.data, ("pause", name), folds))
         deadline = (
             pause.due is not None
@@ -28,35 +31,22 @@ def pause_cards(asking: list[Question], run: str | None, folds: Folds, errors: M
         if run is None:
             cards.append(h("div.card", head, data))
             continue
-        body = forms.fields(pause.form), deadline and h("div.hint", deadline), problem(errors.get(key))
-        label = f"Pause at {pause.step}"
+        body = forms.fields(pause.form, errors.get(key, {})), deadline and h("div.hint", deadline)
+        label = f"Pause at {step}"
         cards.append(h("form.card", head, data, body, data_key=key, aria_label=label, **act("resume", [run, name])))
     rest = len(asking) > room and folds.more(("pauses",), counted(len(asking) - room, "more pause"))
     return join(cards, rest)
 
 
-def sender(events: Sequence[str], run: str, sent: int, error: str | None) -> Html:
-    """The text box empties when `sent` changes."""
-    names = h(
-        "select.input", [h("option", name, value=i) for i, name in enumerate(events)], name="event", aria_label="Event"
-    )
-    box = h(
-        "input.input",
-        name="data",
-        aria_label="Data",
-        placeholder="JSON, else sent as text",
-        autocomplete="off",
-        data_clears=sent,
-    )
+def sender(events: Sequence[str], event: str, form: Tree, run: str, errors: forms.Errors) -> Html:
+    """With no `form`, the event carries nothing."""
+    names = select("Event", "choose_event", [(str(i), name) for i, name in enumerate(events)], str(events.index(event)))
+    body = forms.fields(form, errors, "Data", "Send") if form else h("div.row", h("button.button.primary", "Send"))
     return h(
         "form.sender",
-        h(
-            "div.row.end",
-            h("label.field.narrow", h("span.caption", "Event"), names),
-            h("label.field", h("span.caption", "Data"), box),
-            h("button.button.primary", "Send"),
-        ),
-        problem(error),
+        h("label.field.narrow", h("span.caption", "Event"), names),
+        h("div.sent", body, not form and problem(errors.get(())), data_key=event),
         data_key=run,
-        **act("send", run),
+        aria_label="Send an event",
+        **act("send", [run, event]),
     )

@@ -63,7 +63,7 @@ def _arrow(arrow: Arrow, points: list[Point], tip: Point, label: Point | None) -
         "g.edge.error" if arrow.error else "g.edge",
         h("path", d=curve, fill="none", stroke=colour, stroke_width=1.3, stroke_dasharray=arrow.error and "4 3"),
         h("polygon", points=f"{tip[0]},{tip[1]} {x - dy:.1f},{y + dx:.1f} {x + dy:.1f},{y - dx:.1f}", fill=colour),
-        label and _text(cut(arrow.label, LONGEST), label[0], label[1] + 3, 10, MUTED),
+        label and _text(cut(arrow.label, LONGEST), label[0], label[1] + 3, 11, MUTED),
     )
 
 
@@ -127,7 +127,7 @@ def _step(box: Box, corner: Point, marks: Mapping[str, NodeStatus] | None, click
             stroke_dasharray=bool(box.faults) and "5 3",
         ),
         h("text.name", cut(box.label, LONGEST), x=12, y=baseline, font_size=13, font_weight=600, fill=INK),
-        box.tags and h("text.tags", box.tags, x=width - 9, y=baseline - 1, text_anchor="end", font_size=9, fill=MUTED),
+        box.tags and h("text.tags", box.tags, x=width - 9, y=baseline - 1, text_anchor="end", font_size=11, fill=MUTED),
         h("text.state", text, x=12, y=35, font_size=11, fill=MUTED),
         bool(slots) and h("line", x1=0, x2=width, y1=HEADER - 1, y2=HEADER - 1, stroke=line, stroke_opacity=0.35),
         slots,

@@ -40,7 +40,7 @@ def size_of(box: Box) -> tuple[int, int]:
         return round(name * 6.7) + 36, PILL
     slots = max((columns(cut(label, LONGEST)) for _, label in box.slots), default=0)
     least = 160 if "map" in box.tags else 116
-    width = max(least, name * 7.9 + 24 + (len(box.tags) * 5.6 + 8 if box.tags else 0), slots * 6.7 + 24)
+    width = max(least, name * 7.9 + 24 + (len(box.tags) * 6.7 + 8 if box.tags else 0), slots * 6.7 + 24)
     return round(width), HEADER + (SLOT * len(box.slots) + 4 if box.slots else 0)
 
 
@@ -66,7 +66,7 @@ def layout(drawing: Diagram) -> Layout:
     numbers = {arrow: number for number, arrow in enumerate(drawing.arrows)}
 
     def arrow(one: Arrow) -> Attributes:
-        label = {"label": _table((round(columns(cut(one.label, LONGEST)) * 6.1) + 4, 15, "p"))} if one.label else {}
+        label = {"label": _table((round(columns(cut(one.label, LONGEST)) * 6.7) + 4, 15, "p"))} if one.label else {}
         return label | {"id": str(numbers[one]), "arrowsize": "0.7"}
 
     settings = {"rankdir": "LR", "ranksep": "0.3", "nodesep": "0.25", "nslimit": "20", "mclimit": "0.5"}

@@ -11,7 +11,8 @@ from typing import Any
 
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_VOID = frozenset({"input", "wbr"})
+_ACTION = re.compile(r' data-action="(\w+)" data-arg="[^"]*"')
+_VOID = frozenset({"img", "input", "wbr"})
 GLYPHS = {"waiting": "○", "running": "▶", "paused": "❚❚", "done": "✓", "failed": "✕"}
 GLYPHS |= {"completed": "✓", "idle": "○", "stopped": "■", "cancelled": "■", "retrying": "↻", "unfinished": "■"}
 
@@ -50,6 +51,17 @@ def h(tag: str, *children: Any, **attributes: Any) -> Html:
 def act(action: str, argument: Any = None) -> dict[str, Any]:
     """The attributes that make an element send an action to the kernel."""
     return {"data_action": action, "data_arg": json.dumps(argument)}
+
+
+def inert(markup: str, but: Iterable[str] = ()) -> Html:
+    """For where no kernel listens: nothing looks like a control, except for the actions named."""
+
+    def plain(found: re.Match[str]) -> str:
+        is_kept = any(f'data-action="{name}"' in found[1] for name in but)
+        return found[0] if is_kept else f"<span{_ACTION.sub('', found[1])}>{found[2]}</span>"
+
+    markup = re.sub(r"<button([^>]*)>(.*?)</button>", plain, markup, flags=re.DOTALL)
+    return Html(_ACTION.sub(lambda found: found[0] if found[1] in but else "", markup))
 
 
 def button(label: Any, action: str, argument: Any = None, *, kind: str = "", **attributes: Any) -> Html:

@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from procnb.engine.snapshot.loading import drawn_as
+from procnb.inspect.calls import CallLog
+from procnb.inspect.records import Call
 from procnb.render.markup import Html, act, duration, h, join
 
+MAX_CALLS = 20  # drawn inside one bar
 MAX_TRACKS = 6  # overlapping bars of one step, as in a map, stack up to this many
 
 
@@ -17,9 +20,10 @@ class Bar(NamedTuple):
     step: str
     status: str
     entry: str
+    calls: Sequence[str] = ()
 
 
-def chart(given: Sequence[Bar], selected: str | None) -> Html:
+def chart(given: Sequence[Bar], selected: str | None, log: CallLog) -> Html:
     """A long wait, as for a person, is shortened and marked."""
     bars = [(bar.started_at, bar.duration_ms / 1000, bar.entry, bar) for bar in sorted(given)]
     origin, busy, reached = bars[0][0], 0.0, bars[0][0]
@@ -45,7 +49,7 @@ def chart(given: Sequence[Bar], selected: str | None) -> Html:
         for at, gap in gaps
     ]
     rows = [
-        h("div.lane", h("span.mono", step, title=step), _track(held, scale, waits, selected))
+        h("div.lane", h("span.mono", step, title=step), _track(held, scale, waits, selected, log))
         for step, held in lanes.items()
     ]
     note = f"{duration(busy * 1000)} of work" + (
@@ -58,7 +62,16 @@ def _span(left: float, width: float) -> str:
     return f"left:min({left:.2f}%,100% - 4px);width:{width:.2f}%"
 
 
-def _track(bars: list[tuple[float, float, str, Bar]], scale: float, waits: list[Html], selected: str | None) -> Html:
+def _call(call: Call, bar: Bar) -> Html:
+    scale = 100 / max(bar.duration_ms, 1e-3)
+    place = _span(max(0, call.started_at - bar.started_at) * 1000 * scale, (call.duration_ms or 0) * scale)
+    label = f"{call.model or call.tool}: {'reused' if call.reused else duration(call.duration_ms)}"
+    return h("span.within", title=label, style=place, data_call=call.kind)
+
+
+def _track(
+    bars: list[tuple[float, float, str, Bar]], scale: float, waits: list[Html], selected: str | None, log: CallLog
+) -> Html:
     ends: list[float] = []
     placed = []
     for start, length, id, record in bars:
@@ -72,6 +85,7 @@ def _track(bars: list[tuple[float, float, str, Bar]], scale: float, waits: list[
     shown = [
         h(
             "button.bar",
+            [_call(call, record) for call in log.among(record.calls[:MAX_CALLS])],
             type="button",
             tabindex=-1,  # the history table reaches the same entries by keyboard
             title=(label := f"{record.step}: {record.status}, {duration(record.duration_ms)}"),

@@ -4,52 +4,32 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from procnb.inspect.messages import is_chat, messages_of
+from procnb.render import chats
+from procnb.render.folds import Address, Folds
 from procnb.render.markup import Html, act, button, counted, cut, h, join, link, problem
+from procnb.render.prose import picture
 from procnb.values import MISSING, Ref, Tree, children, same, thaw
 from procnb.values.tree import ATOMS
 
-Address = tuple[str | int, ...]
 ITEMS, MESSAGES, CHARACTERS, ROWS = 20, 6, 400, 8  # shown at first; each click on "more" multiplies them
 MAX_EDIT = 20_000
-
-
-@dataclass(frozen=True)
-class Folds:
-    """How far the user has opened each address: 0 is shut, 1 is open, and more shows more of it."""
-
-    levels: Mapping[Address, int] = field(default_factory=dict)
-    can_edit: bool = False
-    editing: Address | None = None
-    error: str | None = None
-
-    def room(self, address: Address, first: int) -> int:
-        return int(first * 5 ** max(self.levels.get(address, 1) - 1, 0))
-
-    def more(self, address: Address, label: str) -> Html:
-        return link(label, "fold", [address, max(self.levels.get(address, 1), 1) + 1])
+EXPLAINED = ("context", "states", "inputs", "result", "outcome")  # the roots of the addresses that have causes
 
 
 def items(trees: Mapping[Any, Tree], before: Any, address: Address, folds: Folds, editable: bool = False) -> Html:
     """Named values. `before` is the same mapping in the parent entry, or None to mark no changes."""
-    room = folds.room(address, ITEMS)
-    keys = list(islice(trees, room))
-    if before is not None:  # what was added at the end must show, however long the rest is
-        keys += [key for key in list(trees)[room:][-5:] if key not in before]
-    rows = [
-        _item(
-            key,
-            trees[key],
-            trees[key] if before is None else before.get(key, MISSING),
-            (*address, key),
-            folds,
-            editable,
-        )
-        for key in keys
-    ]
+    room, old = folds.room(address, ITEMS), trees if before is None else before
+    differing = (key for key, tree in trees.items() if not same(old.get(key, MISSING), tree))
+    changed = [] if before is None else list(islice(differing, room))
+    if type(next(iter(trees), None)) is int:  # a list stays in order, and what changed shows wherever it is
+        keys = list(dict.fromkeys([*islice(trees, room), *changed[:5], *changed[-5:]]))
+    else:
+        keys = list(dict.fromkeys([*changed, *islice(trees, room)]))[:room]
+    rows = [_item(key, trees[key], old.get(key, MISSING), (*address, key), folds, editable) for key in keys]
     if len(trees) > len(keys):
         rows.insert(room, h("div.item", folds.more(address, f"{len(trees) - len(keys):,} more")))
     for key in islice((key for key in before or () if key not in trees), ITEMS):
@@ -62,6 +42,8 @@ def value(tree: Tree, address: Address, folds: Folds, before: Tree = MISSING, ed
     parts = children(tree)
     if is_chat(tree):
         return _chat(tree, before, address, folds, editable)
+    if image := picture(tree):
+        return image
     if parts:
         editable &= type(tree) is list or tree.get("$") in (None, "dataclass", "model")
         return items(parts, children(before) if before is not tree else None, address, folds, editable)
@@ -76,27 +58,31 @@ def value(tree: Tree, address: Address, folds: Folds, before: Tree = MISSING, ed
 def _item(key: Any, tree: Tree, before: Tree, address: Address, folds: Folds, editable: bool) -> Html:
     change = "added" if before is MISSING else None if same(before, tree) else "changed"
     before = before if change else tree
-    edit = _edit_link(tree, address, folds) if editable else None
     if editable and folds.editing == address:
         return h("div.item", h("span.key", key), _editor(tree, address, folds))
+    links = [_edit_link(tree, address, folds) if editable else None, len(address) == 2 and why_link(address, folds)]
+    marks = {"data_change": change, **(act("why", address[:2]) if folds.explains and address[0] in EXPLAINED else {})}
+
+    def whole() -> Html:
+        if change:
+            return value(tree, address, folds, before, editable)
+        return folds.shared(tree, lambda: value(tree, address, folds, tree, editable))
+
     if not children(tree) and not (type(tree) is dict and tree.get("$") in ("dataframe", "series")):
         was = change == "changed" and h("del.was", summary(before))
-        return h(
-            "div.item", h("span.key", key), value(tree, address, folds), _tag(change), was, edit, data_change=change
-        )
+        return h("div.item", h("span.key", key), whole(), _tag(change), was, links, **marks)
     depth = 4 if change or address[0] in ("pause", "waiting") else 2  # what one came to read opens by itself
     brief = summary(tree)
-    is_open = folds.levels.get(address, int(len(address) <= depth and not brief.startswith("["))) > 0
-    toggle = h(
-        "button.fold",
-        key,
-        type="button",
-        aria_expanded=str(is_open).lower(),
-        **act("fold", [address, int(not is_open)]),
-    )
-    hint = None if is_open and brief.startswith("{") else brief  # open, it would say all twice
-    head = h("div.item", toggle, h("span.hint", hint), _tag(change), edit, data_change=change)
-    return join(head, is_open and h("div.nested", value(tree, address, folds, before, editable)))
+    is_open = len(address) <= depth and not brief.startswith("[")
+    says_all = brief.startswith("{") and folds.levels.get(address, is_open)  # open, it would say all twice
+    rest = not says_all and h("span.hint", brief), _tag(change), links
+    return folds.fold(address, key, rest, whole, is_open, **marks)
+
+
+def why_link(address: Address, folds: Folds) -> Html | None:
+    if not folds.explains or address[0] not in EXPLAINED:
+        return None
+    return link("Why?", "why", address, aria_label=f"Why {address[-1]}?", data_quiet=True)
 
 
 def _tag(change: str | None) -> Html | None:
@@ -134,30 +120,20 @@ def summary(tree: Tree) -> str:
     return cut(repr(tree[:80]) if isinstance(tree, str) else _whole(tree), 60)
 
 
-def is_chat(tree: Tree) -> bool:
-    ends = tree[:3] + tree[-3:] if type(tree) is list else ()
-    return bool(ends) and all(type(item) is dict and "role" in item for item in ends) and "content" in tree[0]
-
-
 def _chat(messages: list[Tree], before: Tree, address: Address, folds: Folds, editable: bool) -> Html:
-    first = max(0, len(messages) - folds.room(address, MESSAGES))
-    old = before if type(before) is list else messages
-    shown = []
-    for i, message in enumerate(messages[first:], first):
-        at, fields = (*address, i), children(message) or {"content": message}
-        change = "added" if i >= len(old) else None if same(old[i], message) else "changed"
-        role, content = fields.get("role", ""), fields.get("content")
-        body = None if content is None else value(content, (*at, "content"), folds)
-        if editable and folds.editing == (*at, "content"):
-            body = _editor(content, (*at, "content"), folds)
-        rest = {key: item for key, item in fields.items() if key not in ("role", "content") and item is not None}
-        role = role if isinstance(role, str) else summary(role)
-        edit = (
-            editable and type(message) is dict and content is not None and _edit_link(content, (*at, "content"), folds)
-        )
-        who = h("div.item", h("span.role", cut(role, 40)), _tag(change), edit)
-        shown.append(h("div.message", who, body, bool(rest) and items(rest, None, at, folds), data_role=cut(role, 40)))
-    return h("div.chat", first > 0 and folds.more(address, counted(first, "earlier message")), shown)
+    window = (*address, "chat")
+    first = max(0, len(messages) - folds.room(window, MESSAGES))
+    while first and [part for one in messages_of(messages[first]) for part in one.parts if part.kind == "result"]:
+        first -= 1  # so that no result is parted from its call
+    old, shown = before if type(before) is list else messages, []
+    for i, item in enumerate(messages[first:], first):
+        at, content = (*address, i, "content"), item.get("content") if type(item) is dict else None
+        change = "added" if i >= len(old) else None if same(old[i], item) else "changed"
+        can_edit = editable and type(content) is str and item.get("$") in (None, "dataclass", "model")
+        editor = _editor(content, at, folds) if can_edit and folds.editing == at else None
+        beside = join(_tag(change), can_edit and _edit_link(content, at, folds))
+        shown += [chats.Bubble(one, (*address, i, n), beside, editor) for n, one in enumerate(messages_of(item))]
+    return join(first > 0 and folds.more(window, counted(first, "earlier message")), chats.bubbles(shown, folds, value))
 
 
 def _table(frame: Any, address: Address, folds: Folds) -> Html:

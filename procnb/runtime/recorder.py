@@ -38,6 +38,7 @@ class Recorder:
         self.durable = self.on and self.queue.store.durable
         self.sync = self.durable and access.settings_of(thread.timeline).sync
         self.unflushed = False
+        self.activations = 0  # how many attempts have ended
         self.urgent = self.sync  # what is unflushed must be stored before the next step starts
         self.exclusive = False  # the next entry answers a pause, which only one writer of the branch may do
         writer.keep_last = access.settings_of(thread.timeline).keep_last
@@ -51,6 +52,7 @@ class Recorder:
 
     def activation(self, trace: Trace) -> None:
         record = trace.record()
+        self.activations += 1
         for part in ("inputs", "answer", "result"):
             if record.get(part):
                 record[part] = self._pack(record[part])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import weakref
 from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping
 from contextlib import aclosing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 INBOX_LIMIT = 10_000
+_made: weakref.WeakValueDictionary[int, Run] = weakref.WeakValueDictionary()
 _RERUN = "A rerun is a new run: fix the step, then read the result of `await run.rerun()`."
 
 
@@ -49,7 +51,12 @@ class Run(Displayable):
 
     def __init__(self, driver: Driver, current_code: Callable[[], Flow]) -> None:
         self._driver, self._current_code = driver, current_code
-        driver.handle = self
+        driver.handle = _made[id(self)] = self
+
+    def _ipython_display_(self) -> None:
+        from procnb.views.showing import display_run
+
+        display_run(self)
 
     def __repr__(self) -> str:
         at = f" at {self.paused_step!r}" if self.status == "paused" and self.paused_step else ""
@@ -150,6 +157,20 @@ class Run(Displayable):
         """This run's lineage, oldest first, with the columns of `Thread.history`."""
         last_id = self._driver.recorder.writer.last_id
         return tables.history([] if last_id is None else self._driver.recorder.reader().lineage(last_id))
+
+    def why(self, key: str | None = None) -> pd.DataFrame:
+        """What made a context key what it is, or else the result: each step and input behind it, newest first."""
+        from procnb.inspect.causes import why
+
+        recorder = self._driver.recorder
+        return why(recorder.reader(), recorder.writer.last_id, key, list(self.context))
+
+    def on_branch(self, name: str) -> Run:
+        """This kernel's run on another branch of the same thread, such as one that a click in a view made."""
+        found = {run.branch: run for run in list(_made.values()) if run.thread == self.thread}
+        if name not in found:
+            raise NotFound(f"This kernel has no run on the branch {name!r}. {hint(name, found, 'branches')}")
+        return found[name]
 
     def graph(self) -> graphviz.Digraph:
         """The steps and bindings, marked with their states now, as a `graphviz.Digraph`."""
@@ -269,7 +290,7 @@ class Run(Displayable):
             try:
                 tree = expects.accept(job.pause["expects"], answer)
             except ValueError as error:
-                raise ValueError(f"{error} The pause at {job.node.path!r} is still open.") from None
+                raise ValueError(f"{error} The pause at {job.node.path!r} is still open.") from error
             driver.warn_of_refs("resume()", {"answer": tree})
             item, key = (job.job.index, job.key) if isinstance(job, Ask) else (job.index, None)
             driver.recorder.answered(job.node.path, item, key, tree)

@@ -23,10 +23,14 @@ _log = logging.getLogger("procnb")
 
 
 def export(reader: Reader, path: Path) -> None:
+    report_masked(write_masked(reader, path), path)
+
+
+def write_masked(reader: Reader, path: Path) -> Masker:
     masker = Masker()
     lines = list(_Export(reader, masker).lines())
     write_whole(path, (line + "\n" for line in lines))
-    report_masked(masker, path)
+    return masker
 
 
 def report_masked(masker: Masker, path: Path) -> None:

@@ -178,11 +178,24 @@ class Thread(Displayable):
 
         Keys and passwords in it are masked, and a line in the log says how many.
         """
-        target = Path(path).expanduser()
-        if os.path.realpath(target) == self._queue.store.name:
-            raise InvalidState(f"{target} is the timeline itself. Export to another path, such as {self.name}.jsonl.")
+        target = self._target(path, "jsonl")
         with self._queue.write_lock:
             exporting.export(self._reader(), target)
+        return target
+
+    def export_html(self, path: str | os.PathLike[str]) -> Path:
+        """Write the thread as one page that opens in a browser, with no kernel or network. Secrets are masked."""
+        from procnb.views.page import export
+
+        export(self, target := self._target(path, "html"))
+        return target
+
+    def _target(self, path: str | os.PathLike[str], ending: str) -> Path:
+        target = Path(path).expanduser()
+        if os.path.realpath(target) == self._queue.store.name:
+            raise InvalidState(
+                f"{target} is the timeline itself. Export to another path, such as {self.name}.{ending}."
+            )
         return target
 
     def _reader(self) -> Reader:

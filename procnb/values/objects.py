@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import copy
 import hashlib
+import sys
 import types
 from typing import Any
 
 from procnb.masking import masked
+from procnb.values.pictures import figure_of, png_of
 
 # These exist to be shared, and some of them let themselves be copied all the same.
 _LIVE_PACKAGES = frozenset(
@@ -19,7 +21,7 @@ _STATELESS = (object, types.FunctionType, types.BuiltinFunctionType, types.Ellip
 class Ref:
     """A leaf of a tree that holds such an object. `shared` tells whether a change to it is seen by every holder."""
 
-    __slots__ = ("_fingerprint", "copied", "shared", "target")
+    __slots__ = ("_described", "_fingerprint", "copied", "shared", "target")
     made = 0  # while this stands still, no new tree holds a Ref, and none need be searched
 
     def __init__(self, value: object) -> None:
@@ -27,13 +29,14 @@ class Ref:
         self.copied = self.target is not value
         self.shared = not self.copied and type(value) not in _STATELESS
         self._fingerprint: str | None = None
+        self._described: dict[str, Any] | None = None
         Ref.made += 1
 
     def __getstate__(self) -> tuple[object, bool, bool]:
         return self.target, self.copied, self.shared
 
     def __setstate__(self, state: tuple[object, bool, bool]) -> None:
-        (self.target, self.copied, self.shared), self._fingerprint = state, None
+        (self.target, self.copied, self.shared), self._fingerprint, self._described = state, None, None
         Ref.made += 1
 
     def __repr__(self) -> str:
@@ -61,12 +64,17 @@ class Ref:
 
     def describe(self) -> dict[str, Any]:
         """All that a durable store keeps of it."""
+        if self._described:
+            return self._described
         kind = type(self.target)
         try:
             text = masked(repr(self.target))[:200].encode(errors="replace").decode()
         except Exception:
             text = object.__repr__(self.target)
-        return {"$": "object", "type": f"{kind.__module__}.{kind.__qualname__}", "repr": text}
+        described = {"$": "object", "type": f"{kind.__module__}.{kind.__qualname__}", "repr": text}
+        if png := png_of(self.target):
+            described = self._described = described | {"png": png}
+        return described
 
 
 def _copy_of(value: object) -> object:
@@ -80,4 +88,6 @@ def _copy_of(value: object) -> object:
         made = copy.deepcopy(value)
     except Exception:
         return value
+    if (figure := figure_of(made)) and (pyplot := sys.modules.get("matplotlib.pyplot")):
+        pyplot.close(figure)  # or pyplot would keep each copy, and a notebook would show it
     return made if type(made) is kind else value

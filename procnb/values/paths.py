@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from difflib import SequenceMatcher
+from itertools import takewhile, zip_longest
+from typing import Any
 
 from procnb.values.changes import same
+from procnb.values.digests import digest
 from procnb.values.tree import MISSING, Document, Tree
 from procnb.values.types.classes import RECORD_TAGS
+
+MAX_MATCHED = 4_000_000  # pairs of items; lists that differ over a longer stretch are compared by position
 
 
 def child_path(path: str, key: str | int) -> str:
@@ -60,9 +66,26 @@ def differences(old: Tree, new: Tree, path: str = "") -> Iterator[tuple[str, str
     if before is None or after is None or _kind(old) != _kind(new):
         yield path, "changed", old, new
         return
+    if type(old) is list:
+        for i, j in _aligned(old, new):
+            was, now = MISSING if i is None else old[i], MISSING if j is None else new[j]
+            yield from differences(was, now, child_path(path, i or 0 if j is None else j))
+        return
     for key in before | after:
         if (was := before.get(key, MISSING)) is not (now := after.get(key, MISSING)):
             yield from differences(was, now, child_path(path, key))
+
+
+def _aligned(old: list[Tree], new: list[Tree]) -> Iterator[tuple[int | None, int | None]]:
+    """The positions that differ, so that one insertion is one difference. None stands for no item."""
+    start = sum(takewhile(bool, map(same, old, new)))
+    end = sum(takewhile(bool, map(same, reversed(old[start:]), reversed(new[start:]))))
+    a, b = old[start : len(old) - end], new[start : len(new) - end]
+    blocks: Any = [("replace", 0, len(a), 0, len(b))]
+    if a and b and len(a) * len(b) <= MAX_MATCHED:
+        blocks = SequenceMatcher(None, [*map(digest, a)], [*map(digest, b)], autojunk=False).get_opcodes()
+    for _, i, i_end, j, j_end in blocks:
+        yield from zip_longest(range(start + i, start + i_end), range(start + j, start + j_end))
 
 
 def _kind(tree: Tree) -> object:

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from typing import Any
 
+from procnb.engine import expects
 from procnb.errors import InvalidState, NotFound
+from procnb.inspect.causes import History
 from procnb.inspect.live import LiveRun
 from procnb.render import forms
 from procnb.runtime.run import Run
+from procnb.timeline.access import opened, reader_of
+from procnb.timeline.entry import Entry
+from procnb.timeline.index import ref_of
 from procnb.timeline.stores.base import Row
-from procnb.values import Tree, freeze, thaw
-from procnb.views.focus import Focus, breaks_at, key_of
+from procnb.timeline.thread import Thread, entry_id
+from procnb.values import MISSING, freeze, thaw, thaw_for_step, validating
+from procnb.views.editing import replaced
+from procnb.views.focus import Focus, Side, breaks_at, key_of
 from procnb.views.frames import StoredFrame
-from procnb.views.script import literal, variable
+from procnb.views.script import Code, Given
 
 # Looking
 
@@ -25,7 +31,7 @@ def choose(focus: Focus, row: Row | None) -> None:
         frame = StoredFrame(focus)
         if not any(span.branch == row.branch and row.seq <= span.last for span in frame.lineage):
             focus.branch = row.branch
-    focus.entry, focus.editing = row, None
+    focus.entry, focus.editing, focus.against = row, None, None
     focus.offsets = {name: offset for name, offset in focus.offsets.items() if name == "threads"}
 
 
@@ -34,7 +40,8 @@ def entry(focus: Focus, id: str | None, _: Any) -> None:
 
 
 def look(focus: Focus, named: str | None, chosen: str | None) -> None:
-    focus.branch = str(named or chosen)
+    focus.branch, focus.why = str(named or chosen), None
+    focus.filters.pop("branch", None)
     choose(focus, None)
 
 
@@ -61,7 +68,9 @@ def step(focus: Focus, path: str | None, _: Any) -> None:
 
 
 def set_filter(focus: Focus, name: str, text: str) -> None:
-    if name == "step":
+    if name == "branch" and text:
+        look(focus, text, None)
+    elif name == "step":
         focus.step = str(text) or None
     else:
         focus.filters[name] = str(text).replace("\0", "")
@@ -90,35 +99,80 @@ def edit(focus: Focus, address: list[Any] | None, _: Any) -> None:
 
 
 def compare(focus: Focus, _: Any, id: str | None) -> None:
-    focus.compared = focus.reader().row(str(id)) if id else None
-    if focus.compared and focus.loaded and focus.thread and focus.compared.id != focus.loaded.row.id:
-        focus.script.lines.append(f"{_thread_name(focus)}.diff({focus.compared.id!r}, {focus.loaded.row.id!r})")
+    assert focus.thread
+    focus.compared, focus.against = Side(focus.thread, focus.reader().row(str(id))) if id else None, None
+    if focus.compared and focus.loaded and focus.compared.row.id != focus.loaded.row.id:
+        old, new = _entry(focus, focus.compared.row), _entry(focus, focus.loaded.row)
+        focus.script.lines.append([*_thread(focus), ".diff(", *old.code, ", ", *new.code, ")"])
 
 
-def open_thread(focus: Focus, name: str | None, _: Any) -> None:
+def side_of(given: Entry | Run | str, thread: Thread) -> Side:
+    """A run or a branch's name stands for the head of that branch. An id is looked for in `thread`."""
+    if isinstance(given, (Run, Entry)):
+        thread = given.thread if isinstance(given, Run) else opened(given)[0]
+    reader, name = reader_of(thread), given.branch if isinstance(given, Run) else entry_id(given)
+    line = None if isinstance(given, Entry) else reader.index().lines.get(name)
+    return Side(thread, reader.row(line.tip.id if line and line.tip else name))
+
+
+def set_side_by_side(focus: Focus, old: Side, new: Side) -> None:
+    if new.thread == focus.thread:
+        choose(focus, new.row)
+    focus.compared, focus.against = old, None if new.thread == focus.thread else new
+
+
+def why(focus: Focus, address: list[str] | None, _: Any) -> None:
+    if address is None or focus.loaded is None:
+        focus.why = None
+        return
+    row, (root, *key) = focus.loaded.row, address
+    history = History(focus.reader(), StoredFrame(focus).index.lineage(ref_of(row)))
+    if root in ("context", "states"):
+        path = f"context.{key[0]}" if root == "context" else f"{key[0]}.state"
+        focus.why = f"{path} at #{row.version}", history.of_path(path)
+    elif root == "outcome":
+        focus.why = "the result", history.of_step(None)
+    else:
+        focus.why = f"{row.step} at #{row.version}", history.of_step(row.step)
+
+
+def choose_event(focus: Focus, _: Any, at: str) -> None:
+    focus.event = int(at)
+
+
+def open_thread(focus: Focus, names: str | list[str] | None, _: Any) -> None:
     assert focus.timeline
+    name, branch = names if isinstance(names, list) else (names, None)
     thread = None if name is None else focus.timeline.thread(name)
-    vars(focus).update(vars(Focus(timeline=focus.timeline, thread=thread, script=focus.script)))
+    vars(focus).update(vars(Focus(timeline=focus.timeline, thread=thread, branch=branch, script=focus.script)))
 
 
 # Moving the thread's cursors, and branching
 
 
-def _thread_name(focus: Focus) -> str:
+def _thread(focus: Focus) -> Code:
     assert focus.thread
-    if name := variable(focus.thread):
-        return name
-    if focus.runs:
-        return f"{focus.script.relative(focus.runs[0]) or 'run'}.thread"
-    return f"{variable(focus.thread.timeline) or 'timeline'}.thread({focus.thread.name!r})"
+    return [focus.runs[0], ".thread"] if focus.runs else [focus.thread]
 
 
-def _on_thread(method: str) -> Callable[[Focus, str, Any], None]:
-    def move(focus: Focus, argument: str, _: Any) -> None:
-        getattr(focus.thread, method)(argument)
-        focus.script.lines.append(f"{_thread_name(focus)}.{method}({argument!r})")
+def _entry(focus: Focus, row: Row) -> Given:
+    assert focus.thread
+    return focus.script.entry(row, focus.thread, [*filter(None, [focus.run]), *focus.runs])
 
-    return move
+
+def goto(focus: Focus, id: str, _: Any) -> None:
+    assert focus.thread
+    given = _entry(focus, focus.reader().row(str(id)))
+    focus.thread.goto(given.value)
+    focus.script.lines.append([*_thread(focus), ".goto(", *given.code, ")"])
+
+
+def switch(focus: Focus, name: str, _: Any) -> None:
+    assert focus.thread
+    focus.thread.switch_branch(name)
+    run = next((run for run in focus.runs if run.branch == name), None)
+    named: Code = [run, ".branch"] if run else [repr(name)]
+    focus.script.lines.append([*_thread(focus), ".switch_branch(", *named, ")"])
 
 
 def _branch_off(focus: Focus, method: str, *args: Any, run: Run | None = None, **options: Any) -> None:
@@ -126,17 +180,16 @@ def _branch_off(focus: Focus, method: str, *args: Any, run: Run | None = None, *
         raise InvalidState("No run of this thread is in this kernel. Start one with flow.restore(entry).")
     made = focus.script.call(run, method, *args, **options)
     focus.runs.append(made)
-    focus.branch = made.branch
-    focus.filters.pop("branch", None)
-    choose(focus, None)
+    look(focus, made.branch, None)
 
 
 def fork(focus: Focus, id: str, _: Any) -> None:
-    _branch_off(focus, "fork", at=str(id))
+    _branch_off(focus, "fork", at=_entry(focus, focus.reader().row(str(id))))
 
 
 def rerun(focus: Focus, id: str, _: Any) -> None:
-    _branch_off(focus, "rerun", focus.reader().row(str(id)).step, at=str(id))
+    row = focus.reader().row(str(id))
+    _branch_off(focus, "rerun", row.step, at=_entry(focus, row))
 
 
 def rerun_failed(focus: Focus, key: str, _: Any) -> None:
@@ -144,41 +197,26 @@ def rerun_failed(focus: Focus, key: str, _: Any) -> None:
 
 
 def fork_edited(focus: Focus, address: list[Any], filled: dict[str, str]) -> None:
-    loaded, (root, key, *path) = focus.loaded, address
-    assert loaded and loaded.state
+    loaded, (root, key, *path), script = focus.loaded, address, focus.script
+    if focus.editing != tuple(address) or not (loaded and loaded.state):
+        return  # it was submitted twice
     if root == "inputs":
         old = next(one for one in loaded.record.activations[::-1] if one.step == loaded.row.step).inputs[key]
     else:
         old = (loaded.state.context if root == "context" else loaded.state.states)[key]
-    edited: Any = {key: thaw(_replaced(old, path, filled["text"]))}
+    new, at = replaced(thaw_for_step(old, key), path, filled["text"]), _entry(focus, loaded.row)
     if root == "inputs":
-        _branch_off(focus, "rerun", loaded.row.step, at=loaded.row.id, inputs=edited)
+        _branch_off(focus, "rerun", loaded.row.step, at=at, inputs={key: new})
         return
-    _branch_off(focus, "fork", "edited", at=loaded.row.id, **{"context" if root == "context" else "states": edited})
-    lines, whole = focus.script.lines, literal(edited[key])
-    if path and len(whole) > 200:  # say what changed, not all that did not
-        source = f"context[{key!r}]" if root == "context" else f"step_states[{key!r}].state"
-        target, leaf = "value", old
-        for part in path:
-            target += f".{part}" if type(leaf) is dict and "$" in leaf else f"[{part!r}]"
-            leaf = leaf[part]
-        forked = lines.pop().replace(whole, "value")
-        lines.append(f"value = {_thread_name(focus)}.load({loaded.row.id!r}).data.{source}")
-        lines.extend([f"{target} = {literal(thaw(_replaced(leaf, [], filled['text'])))}", forked])
-
-
-def _replaced(tree: Tree, path: list[Any], text: str) -> Tree:
-    if path:
-        copy = tree.copy()
-        copy[path[0]] = _replaced(tree[path[0]], path[1:], text)
-        return copy
-    try:
-        return freeze(text if isinstance(tree, str) else json.loads(text))
-    except json.JSONDecodeError as error:
-        raise ValueError(f"That is not JSON: {error.msg}, at column {error.colno}. Text needs double quotes.") from None
+    held = f"context[{key!r}]" if root == "context" else f"step_states[{key!r}].state"
+    name = script.bind(object(), "old", [*_thread(focus), ".load(", *at.code, f").data.{held}"]) if path else ""
+    edit = Given({key: new}, [f"{{{key!r}: {script.source.of_edit(name, path, freeze(new))}}}"])
+    _branch_off(focus, "fork", "edited", at=at, **{root: edit})  # type: ignore[arg-type]
 
 
 # Steering a run
+
+_IF_EMPTY = {"any": None, "str": ""}  # the answer to a pause, by its kind
 
 
 def _run(focus: Focus, key: str) -> Run:
@@ -200,16 +238,21 @@ def resume(focus: Focus, names: tuple[str, str], filled: dict[str, str]) -> None
     asking = {question.id: question for question in LiveRun(run).state().questions}
     if question := asking.get(names[1]):  # else it is the second of a double click
         which = {"pause": names[1]} if len(asking) > 1 else {}
-        focus.script.call(run, "resume", forms.answer(question.form, filled), **which)
+        answer = forms.answer(question.form, filled, _IF_EMPTY.get(question.form["kind"], MISSING))
+        focus.script.call(run, "resume", answer, **which)
         focus.entry = None
 
 
-def send(focus: Focus, key: str, filled: dict[str, str]) -> None:
-    run = _run(focus, key)
-    event = LiveRun(run).externals[int(filled["event"])]
-    if not focus.script.call(run, "send", event, forms.json_or_text(filled["data"]) if filled["data"] else None):
+def send(focus: Focus, names: tuple[str, str], filled: dict[str, str]) -> None:
+    run, event = _run(focus, names[0]), names[1]
+    annotation, data = LiveRun(run).takes(event), []
+    if annotation is not MISSING:
+        form = expects.of_annotation(annotation)
+        given = forms.answer(form, filled)
+        data.append(validating.validated(annotation, given) if "type" in form else thaw(expects.accept(form, given)))
+    if not focus.script.call(run, "send", event, *data):
         raise InvalidState("The run has ended, so nothing was sent.")
-    focus.sent += 1
+    focus.entry = None
 
 
 def toggle_breakpoint(focus: Focus, path: str, _: Any) -> None:
@@ -222,16 +265,22 @@ def toggle_breakpoint(focus: Focus, path: str, _: Any) -> None:
 Action = Callable[[Focus, Any, Any], None]
 # These need no store, so they work while one is slow.
 IMMEDIATE: dict[str, Action] = {name: _control(name) for name in ("stop", "hold", "advance", "release")}
-IMMEDIATE |= {"resume": resume, "send": send, "toggle_breakpoint": toggle_breakpoint, "fold": fold}
+IMMEDIATE |= {
+    "fold": fold,
+    "resume": resume,
+    "send": send,
+    "toggle_breakpoint": toggle_breakpoint,
+    "choose_event": choose_event,
+}
 STORED: dict[str, Action] = {f"page_{name}": _pager(name) for name in ("history", "branches", "threads")}
-STORED |= {one.__name__: one for one in (entry, look, scrub, nudge, step, unfold, edit, compare)}
-STORED |= {one.__name__: one for one in (fork, rerun, rerun_failed, fork_edited)}
-STORED |= {"goto": _on_thread("goto"), "switch": _on_thread("switch_branch"), "filter": set_filter}
+STORED |= {one.__name__: one for one in (entry, look, scrub, nudge, step, unfold, edit, compare, why)}
+STORED |= {one.__name__: one for one in (fork, rerun, rerun_failed, fork_edited, goto, switch)}
+STORED |= {"filter": set_filter}
 STORED |= {"open": open_thread, "refresh": lambda *_: None}
 
 
 def place_of_error(name: str, argument: Any) -> str:
     if name == "resume":
         return "/".join(argument)
-    in_inspector = dict.fromkeys(("fork", "rerun", "goto", "switch", "compare"), "inspector")
+    in_inspector = dict.fromkeys(("fork", "rerun", "goto", "switch", "compare", "why"), "inspector")
     return (in_inspector | {"send": "sender", "fork_edited": "editor"}).get(name, "view")

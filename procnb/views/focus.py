@@ -2,26 +2,41 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from procnb.builder.runnable import Runnable
 from procnb.engine.snapshot.shape import Shape
+from procnb.inspect.branches import Standing
+from procnb.inspect.calls import CallLog
+from procnb.inspect.causes import Cause
+from procnb.inspect.conversation import Conversation, Turn
 from procnb.inspect.live import LiveRun
 from procnb.inspect.records import LoadedEntry
 from procnb.inspect.stored import StoredThread
+from procnb.render.folds import Address, Folds, StillFolds
 from procnb.render.timing import Bar
-from procnb.render.values import Address, Folds
 from procnb.runtime.run import Run, runs
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Row
 from procnb.timeline.thread import Thread
 from procnb.timeline.timeline import Timeline
+from procnb.values.validating import Misfit, Place
 from procnb.views.script import Script
+
+
+class Side(NamedTuple):
+    """Of a comparison."""
+
+    thread: Thread
+    row: Row
 
 
 @dataclass
 class Focus:
     process: Runnable | None = None
+    newest: Callable[[], Runnable] | None = None  # finds the process that has since taken its place
     timeline: Timeline | None = None  # set only if the view lists threads
     thread: Thread | None = None
     runs: list[Run] = field(default_factory=list)  # the one shown, then those that were forked here or looked at
@@ -29,7 +44,9 @@ class Focus:
     branch: str | None = None  # None follows the first run, or else the thread's current branch
     entry: Row | None = None  # None follows the branch's head
     step: str | None = None
-    compared: Row | None = None
+    compared: Side | None = None
+    against: Side | None = None  # the other side, if it is not the selected entry
+    why: tuple[str, list[Cause]] | None = None
     loaded: LoadedEntry | None = None  # of `entry`, else of the head
 
     filters: dict[str, str] = field(default_factory=dict)
@@ -37,12 +54,19 @@ class Focus:
     unfolded: dict[tuple[str, int], None] = field(default_factory=dict)
     levels: dict[Address, int] = field(default_factory=dict)
     editing: Address | None = None
-    errors: dict[str, str] = field(default_factory=dict)  # by the place where each shows
+    errors: dict[str, dict[Place, str]] = field(default_factory=dict)  # by where each shows, and then by field
     branch_names: list[str] = field(default_factory=list)
     current_branch: str = "main"
-    sent: int = 0
+    event: int = 0  # which external event the sender shows
+    still: StillFolds | None = None  # set while it is drawn for where no kernel listens
     bars: dict[str, list[Bar]] = field(default_factory=dict)  # of the entries in the chart, by id
     script: Script = field(default_factory=Script)
+    calls: CallLog = field(default_factory=CallLog)
+    conversation: Conversation = field(default_factory=Conversation)
+    turns: list[Turn] = field(default_factory=list)  # of the conversation, as far as it is stored
+    has_earlier_turns: bool = False
+    standings: dict[str, Standing] = field(default_factory=dict)  # by the id of a branch's last entry
+    logs: dict[str, CallLog] = field(default_factory=dict)  # of the threads in the list
 
     @property
     def viewed_branch(self) -> str:
@@ -74,8 +98,11 @@ class Focus:
         assert self.thread
         return StoredThread(self.thread).reader
 
-    def folds(self, *, can_edit: bool = False) -> Folds:
-        return Folds(self.levels, can_edit, self.editing, self.errors.get("editor"))
+    def folds(self, *, can_edit: bool = False, explains: bool = False) -> Folds:
+        return self.still or Folds(self.levels, can_edit, self.editing, self.error_at("editor"), explains)
+
+    def error_at(self, place: str) -> str | None:
+        return str(Misfit(self.errors[place])) if place in self.errors else None
 
 
 def key_of(run: Run) -> str:

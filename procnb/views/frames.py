@@ -7,15 +7,21 @@ from functools import cached_property
 from procnb.builder.process import flow_of
 from procnb.engine.snapshot.reading import RunState
 from procnb.engine.snapshot.shape import Shape, shape_of
+from procnb.engine.validation import unreachable
 from procnb.errors import NotFound
+from procnb.inspect.branches import Standing, standing_at
+from procnb.inspect.calls import CallLog
 from procnb.inspect.live import LiveRun
 from procnb.inspect.stored import StoredThread
 from procnb.render.diagram import Diagram, diagram
 from procnb.render.marks import NodeStatus, marks_of
 from procnb.render.timing import Bar
 from procnb.timeline.index import EntryRef, Index, ref_of
+from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Row, Span
 from procnb.views.focus import Focus
+
+TALK = 60  # entries that the conversation shows at first
 
 
 class LiveFrame:
@@ -40,6 +46,12 @@ class LiveFrame:
         if self.live and not (self.focus.entry and self.loaded):
             return self.live.shape, self.now
         return (self.loaded.shape, self.loaded.state) if self.loaded else (None, None)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """Of a flow that can run, but most likely not as it was meant to."""
+        flow = self.focus.process and flow_of(self.focus.process)
+        return [*(one.message for one in flow.mismatches), *unreachable(flow)] if flow and not flow.faults else []
 
     @cached_property
     def diagram(self) -> Diagram | None:
@@ -87,8 +99,28 @@ class StoredFrame:
         known = self.focus.bars = {row.id: self.focus.bars[row.id] for row in rows if row.id in self.focus.bars}
         for row, record in self.thread.outlines([row for row in rows if row.id not in known]):
             last = record.activations[-most:]
-            known[row.id] = [Bar(one.started_at, one.duration_ms, one.step, one.status, row.id) for one in last]
+            known[row.id] = [
+                Bar(one.started_at, one.duration_ms, one.step, one.status, row.id, one.calls) for one in last
+            ]
         return [bar for row in rows for bar in known.get(row.id, ())][:most]
+
+    @cached_property
+    def calls(self) -> CallLog:
+        return self.focus.calls.catch_up(self.thread.reader, self.index)
+
+    def standing(self, reader: Reader, tip: EntryRef | None) -> Standing:
+        known = self.focus.standings
+        if len(known) > 1000:
+            known.clear()
+        if tip and tip.id not in known:
+            known[tip.id] = standing_at(reader, tip)
+        return known[tip.id] if tip else Standing()
+
+    def read_conversation(self) -> None:
+        focus, most = self.focus, self.focus.folds().room(("talk",), TALK)
+        spans, open_on = self.index.lineage(self.selected), None if focus.entry else focus.viewed_branch
+        focus.turns = focus.conversation.read(self.thread.reader, self.calls, spans, most, open_on)
+        focus.has_earlier_turns = bool(spans) and self.thread.reader.count(spans=spans) > most
 
     def load_selected(self) -> None:
         focus, selected, run = self.focus, self.selected, self.focus.run

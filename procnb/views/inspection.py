@@ -1,22 +1,23 @@
-"""The panels about the selection: the inspector, with its actions, and the comparison."""
+"""The panels about the selection: the inspector with its actions, and why a value is what it is."""
 
 from __future__ import annotations
 
 from procnb.engine.snapshot.loading import drawn_as
 from procnb.engine.snapshot.public import is_run
 from procnb.engine.snapshot.reading import RunState
+from procnb.inspect.calls import in_full
 from procnb.inspect.live import LiveRun
 from procnb.inspect.records import Activation, LoadedEntry
 from procnb.inspect.stored import step_filter
-from procnb.render import activations, comparison
+from procnb.render import activations
 from procnb.render.activations import part
+from procnb.render.folds import Folds
 from procnb.render.history import clock_time, reason, tone
 from procnb.render.markup import (
     Html,
     act,
     badge,
     button,
-    counted,
     cut,
     duration,
     h,
@@ -26,21 +27,20 @@ from procnb.render.markup import (
     section,
     select,
 )
-from procnb.render.values import Folds, items, summary, value
-from procnb.timeline.index import ref_of
-from procnb.timeline.stores.base import Row, Span
-from procnb.values import MISSING, Tree, child_path, differences, loads, readable
+from procnb.render.values import items, summary, value, why_link
+from procnb.values import Tree, loads
 from procnb.views.focus import breaks_at
 from procnb.views.frames import StoredFrame
-
-RECENT = 300  # entries of each side that a comparison searches for results and code
 
 
 def inspector(frame: StoredFrame) -> Html:
     focus, loaded, run = frame.focus, frame.focus.loaded, frame.focus.run
     if focus.thread is None or not (loaded or run):
         return Html()
-    folds, of_step = focus.folds(can_edit=bool(loaded and loaded.shape and focus.forker)), _step(frame)
+    folds, of_step = (
+        focus.folds(can_edit=bool(loaded and loaded.shape and focus.forker), explains=bool(loaded and loaded.state)),
+        _step(frame),
+    )
     if loaded is None:
         assert run
         return section(
@@ -52,7 +52,9 @@ def inspector(frame: StoredFrame) -> Html:
     row, parts = loaded.row, []
     for number, record in list(enumerate(loaded.record.activations))[-3:]:
         editable = record.step == row.step and row.outcome is not None
-        parts.append(activations.details(record, number, frame.thread.reader.text(record.source), folds, editable))
+        reader, room = frame.thread.reader, folds.room(("activation", number, "calls"), activations.CALLS)
+        made = in_full(reader, frame.calls.among(record.calls)[: room + 1])
+        parts.append(activations.details(record, number, reader.text(record.source), made, folds, editable))
     parts.append(activations.traffic(loaded.record, folds))
     if meta := loads(row.meta):
         parts.append(part("Meta", value(meta, ("meta",), folds)))
@@ -69,7 +71,12 @@ def inspector(frame: StoredFrame) -> Html:
     )
     columns = h("div.halves", any(parts) and h("div.parts", parts), bool(state) and h("div.parts", state))
     return section(
-        "Inspector", of_step, _actions(frame, loaded), problem(focus.errors.get("inspector")), columns, tools=title
+        "Inspector",
+        of_step,
+        not focus.still and _actions(frame, loaded),
+        problem(focus.error_at("inspector")),
+        columns,
+        tools=title,
     )
 
 
@@ -84,7 +91,8 @@ def _state(now: RunState, before: RunState | None, folds: Folds) -> Html:
         bool(states(now)) and part("States", items(states(now), before and states(before), ("states",), folds, True)),
         bool(now.unconsumed) and part("Waiting", items(now.unconsumed, None, ("waiting",), folds)),
         [part("Asks", items({one.step: one.reason}, None, ("asks", i), folds)) for i, one in asks],
-        now.status == "completed" and part("Last result", value(now.result, ("outcome",), folds)),
+        now.status == "completed"
+        and part("Last result", value(now.result, ("outcome",), folds), " ", why_link(("outcome",), folds)),
     )
 
 
@@ -164,64 +172,23 @@ def _ending(record: Activation) -> str:
     return summary(record.result) if record.status == "done" else record.status
 
 
-def compare(frame: StoredFrame) -> Html:
-    focus, loaded = frame.focus, frame.focus.loaded
-    if focus.compared is None:
+def why(frame: StoredFrame) -> Html:
+    focus, folds = frame.focus, frame.focus.folds()
+    if focus.why is None:
         return Html()
-    close, other = link("Close", "compare", None, aria_label="Close the comparison"), focus.compared
-    if loaded is None or loaded.row.id == other.id:
-        return section(
-            "Compare",
-            h("div.empty", f"Select another entry to compare with {other.branch} #{other.version}."),
-            tools=close,
+    (subject, causes), room = focus.why, folds.room(("why",), 12)
+    rows = [
+        h(
+            "button.knot",
+            h("span.hint", f"#{deed.row.version}"),
+            h("b.mono", deed.activation.label if deed.activation else "you"),
+            h("span.words", what, title=what),
+            type="button",
+            aria_current=bool(focus.entry and focus.entry.id == deed.row.id) and "true",
+            **act("entry", deed.row.id),
         )
-    reader, folds = frame.thread.reader, focus.folds()
-    sides = [frame.index.lineage(ref_of(row)) for row in (other, loaded.row)]
-    reach = {span.branch: span.last for span in sides[1]}
-    shared = next((min(span.last, reach[span.branch]) for span in sides[0] if span.branch in reach), 0)
-    parted = [_parted(row, other, loaded.row) for row in reader.rows(seqs=[shared])] or "They share no entry."
-    (old_results, old_code), (new_results, new_code) = (_latest(frame, spans) for spans in sides)
-    rows = comparison.values(differences(_compared(reader.tree(other)), _compared(loaded.tree)), "state", folds)
-    results = (
-        found
-        for step in old_results
-        if step in new_results
-        for found in differences(old_results[step], new_results[step], f"{step} returned")
-    )
-    rows += comparison.values(results, "results", folds)
-    for key in old_code:
-        if new_code.get(key, old_code[key]) != old_code[key]:
-            rows.append(comparison.code(key, reader.text(old_code[key]) or "", reader.text(new_code[key]) or ""))
-    names = [link(f"{row.branch} #{row.version}", "entry", row.id) for row in (other, loaded.row)]
-    head = h("div.pair.heads", h("div.path"), [h("div.side", name) for name in names])
-    return section("Compare", h("div.pad", parted), head, rows or h("div.empty", "No value differs."), tools=close)
-
-
-def _parted(row: Row, a: Row, b: Row) -> Html:
-    place = link(f"{row.branch} #{row.version}", "entry", row.id)
-    if row.id in (a.id, b.id):
-        return join(
-            place, f" is an ancestor of the other, {counted(abs(a.version - b.version), 'entry', 'entries')} earlier."
-        )
-    return join("They parted after ", place, f" ({' '.join(filter(None, (reason(row), row.step)))}).")
-
-
-def _compared(tree: Tree) -> Tree:
-    """What a person cares to see first comes first."""
-    if not is_run(tree):
-        return tree
-    shown = readable(tree)
-    keys = "context", "result", "status", "error", "pauses", "unconsumed", "step_states"
-    return {key: shown[key] for key in keys if key != "result" or shown["status"] == "completed"}
-
-
-def _latest(frame: StoredFrame, spans: list[Span]) -> tuple[dict[str, Tree], dict[str, str]]:
-    """Each step's newest result, and the hash of its newest code."""
-    results, code = {}, {}
-    for _, record in frame.thread.records(spans=spans, newest_first=True, limit=RECENT)[::-1]:
-        for one in record.activations:
-            if one.status == "done":
-                results[one.step if one.item is None else child_path(one.step, one.item)] = one.result
-            if one.source:
-                code[drawn_as(one.step) + ("" if one.answer is MISSING else " (on_resume)")] = one.source
-    return results, code
+        for deed, what in causes[:room]
+    ]
+    more = len(causes) > room and folds.more(("why",), f"{len(causes) - room:,} earlier")
+    tools = h("span.row", h("span.mono", subject), link("Close", "why", None, aria_label="Close why"))
+    return section("Why", h("div.pad", rows or h("span.hint", "No step has made it."), more), tools=tools)

@@ -1,4 +1,4 @@
-"""The panels that need no store: status, graph, pauses, sender, output and the script."""
+"""The panels that need no store: status, graph, pauses, conversation, sender, output and the script."""
 
 from __future__ import annotations
 
@@ -6,16 +6,25 @@ import json
 from collections.abc import Callable
 from functools import lru_cache
 
+from procnb.engine.expects import of_annotation
+from procnb.inspect.conversation import streamed, without_echoes
 from procnb.inspect.live import LiveRun
-from procnb.render import activations, controls, graph
+from procnb.render import activations, calls, controls, graph
 from procnb.render.diagram import Diagram
 from procnb.render.layout import CannotDraw
-from procnb.render.markup import Html, badge, button, cut, h, join, link, problem, section, select
+from procnb.render.markup import Html, badge, button, counted, cut, h, join, link, problem, section, select
+from procnb.runtime.calls.usage import Usage
+from procnb.runtime.run import Run
 from procnb.timeline.access import queue_of
+from procnb.values import MISSING
 from procnb.views.focus import key_of
 from procnb.views.frames import LiveFrame
 
 SAID = 8  # activations in the output panel
+_NOTHING_RAN = (
+    "No step ran on this branch, since none was left at that entry. "
+    "To see what a change does, select an entry before the step that reads it, or rerun that step."
+)
 
 
 def header(frame: LiveFrame) -> Html:
@@ -23,19 +32,22 @@ def header(frame: LiveFrame) -> Html:
     if focus.process:
         shape = frame.painted[0] or {}
         state = badge("failed", "not ready") if shape["faults"] else badge("done", "ready")
+        state = badge("paused", counted(len(frame.warnings), "warning")) if frame.warnings else state
         return h("div.bar-top", h("span.name", focus.process.name), state)
     if focus.thread is None:
         return Html()
     shown, status = frame.now or frame.painted[1], frame.now and frame.now.status
     names = dict.fromkeys((focus.viewed_branch, *focus.branch_names, *(other.branch for other in focus.family())))
     branch = select("Branch in view", "look", [(name, cut(name, 40)) for name in names], focus.viewed_branch)
+    stored = focus.calls.by_branch.get(focus.viewed_branch, Usage())
     return h(
         "div.bar-top",
         focus.timeline is not None and link("‹ Threads", "open", None),
         h("span.name", shown.name if shown else focus.thread.name),
         status and badge(status, "held" if run and run.held else status, role="status", data_status=status),
         h("span.where", shown and h("span.hint", focus.thread.name, title="Thread"), branch),
-        h("span.row.push", _buttons(frame)),
+        calls.totals(max(stored, run.usage if run else stored, key=lambda usage: usage.calls)),
+        not focus.still and h("span.row.push", _buttons(frame)),
     )
 
 
@@ -50,7 +62,7 @@ def _buttons(frame: LiveFrame) -> list[Html]:
 
 def notices(frame: LiveFrame) -> Html:
     focus, run = frame.focus, frame.run
-    found = [problem(focus.errors.get(place)) for place in ("view", "store")]
+    found = [problem(focus.error_at(place)) for place in ("view", "store")]
     if focus.thread and (trouble := queue_of(focus.thread).trouble):
         found.append(problem(f"Not saved. {trouble}"))
     if frame.now and (error := frame.now.error):
@@ -66,7 +78,18 @@ def notices(frame: LiveFrame) -> Html:
             found += [
                 h("div.notice", line) for line in run.explain().splitlines()[1:4] if "held" in line or "join" in line
             ]
+    if run and run in focus.runs[1:] and not focus.still:
+        found.append(_of_a_fork(frame, run))
     return join(found)
+
+
+def _of_a_fork(frame: LiveFrame, run: Run) -> Html:
+    way = frame.focus.script.way_to(run) or "views.Dashboard(...).selection.run"
+    is_over = run.status == "completed" and not LiveRun(run).has_run_a_step
+    return join(
+        is_over and h("div.notice", _NOTHING_RAN, role="note"),
+        h("div.tip", "In Python, this run is ", h("code", way), "."),
+    )
 
 
 @lru_cache(maxsize=8)
@@ -74,15 +97,15 @@ def _blank_svg(drawing: Diagram, ran: bool) -> Html:
     return graph.svg(drawing, {} if ran else None, clickable=ran)
 
 
-def canvas(frame: LiveFrame, *, static: bool = False) -> Html:
+def canvas(frame: LiveFrame) -> Html:
     """The graph. In a widget it is sent once for each shape, and `marks` then colours it."""
     shape, drawing = frame.painted[0], frame.diagram
-    found = [*shape["faults"], *shape.get("mismatches", ())] if shape else []
+    found = list(dict.fromkeys([*shape["faults"], *shape.get("mismatches", ()), *frame.warnings])) if shape else []
     faults = h("ul.faults", [h("li", "⚠ ", fault) for fault in found[:20]]) if found else None
     if drawing is None:
         return join(faults)
     try:
-        picture = graph.svg(drawing, frame.marks) if static else _blank_svg(drawing, frame.marks is not None)
+        picture = graph.svg(drawing, frame.marks) if frame.focus.still else _blank_svg(drawing, frame.marks is not None)
     except CannotDraw as error:
         return join(h("div.notice", str(error)), faults)
     zoom = [("−", "out", "Zoom out"), ("+", "in", "Zoom in"), ("Fit", "fit", "Fit the graph")]
@@ -90,7 +113,7 @@ def canvas(frame: LiveFrame, *, static: bool = False) -> Html:
         "div.zoom",
         [h("button.button.icon", sign, type="button", data_zoom=how, aria_label=label) for sign, how, label in zoom],
     )
-    return join(h("div.stage", h("div.viewport", picture), tools), faults)
+    return join(h("div.stage", h("div.viewport", picture), not frame.focus.still and tools), faults)
 
 
 def marks(frame: LiveFrame) -> str:
@@ -99,10 +122,10 @@ def marks(frame: LiveFrame) -> str:
     return json.dumps({"steps": frame.marks, "step": focus.step, "breakpoints": breakpoints, "past": bool(focus.entry)})
 
 
-def pauses(frame: LiveFrame, *, static: bool = False) -> Html:
+def pauses(frame: LiveFrame) -> Html:
     if not frame.now:
         return Html()
-    key = key_of(frame.run) if frame.run and not static else None
+    key = key_of(frame.run) if frame.run and not frame.focus.still else None
     return controls.pause_cards(frame.now.questions, key, frame.focus.folds(), frame.focus.errors)
 
 
@@ -110,24 +133,39 @@ def sender(frame: LiveFrame) -> Html:
     run = frame.run
     if run is None or not LiveRun(run).alive or not (events := LiveRun(run).externals):
         return Html()
-    return controls.sender(events, key_of(run), frame.focus.sent, frame.focus.errors.get("sender"))
+    event = events[min(frame.focus.event, len(events) - 1)]
+    form = None if (annotation := LiveRun(run).takes(event)) is MISSING else of_annotation(annotation)
+    return controls.sender(events, event, form, key_of(run), frame.focus.errors.get("sender", {}))
+
+
+def conversation(frame: LiveFrame) -> Html:
+    focus, folds = frame.focus, frame.focus.folds()
+    turns, oldest = list(focus.turns), focus.turns[0].at if focus.has_earlier_turns and focus.turns else 0
+    if frame.live and not focus.entry:  # what is not stored yet
+        known = {turn.id for turn in turns}
+        fresh = [streamed(one) for one in frame.live.output() if one.stream and not activations.is_cut_off(one)]
+        turns += [turn for turn in fresh if turn.id not in known and turn.at > oldest]
+    earlier = folds.more(("talk",), "Earlier") if focus.has_earlier_turns else None
+    shown = without_echoes(turns)
+    return section("Conversation", calls.conversation(shown, folds, earlier)) if shown else Html()
 
 
 def output(frame: LiveFrame) -> Html:
     said, folds = frame.live.output() if frame.live else [], frame.focus.folds()
+    said = [one for one in said if one.output or one.error or activations.is_cut_off(one)]
     room = folds.room(("output",), SAID)
     more = len(said) > room and folds.more(("output",), "Earlier")
     return section("Output", activations.output(said[-room:], folds), tools=more) if said else Html()
 
 
 def script(frame: LiveFrame) -> Html:
-    if not (lines := list(frame.focus.script.lines)):
+    if not (text := frame.focus.script.text()):
         return Html()
     copy = h("button.link", "Copy", type="button", data_copy=True)
-    code = h("pre.code.script", "\n".join(lines), data_follow=True, tabindex=0, aria_label="The same in Python")
+    code = h("pre.code.script", text, data_follow=True, tabindex=0, aria_label="The same in Python")
     return section("The same in Python", code, tools=copy)
 
 
 PANELS: dict[str, Callable[[LiveFrame], str]] = {
-    panel.__name__: panel for panel in (header, notices, canvas, marks, pauses, sender, output, script)
+    panel.__name__: panel for panel in (header, notices, canvas, marks, pauses, sender, conversation, output, script)
 }

@@ -1,17 +1,33 @@
-"""The Python that does what the clicks did, so that exploring can become a cell."""
+"""The Python that does what the clicks did, so that exploring can become a cell.
+
+It names no entry by its id if a run's history can find it, so it also works after the notebook is run afresh.
+"""
 
 from __future__ import annotations
 
-import enum
 import keyword
-import math
 import re
 import sys
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
-from procnb.inspect.live import LiveRun
 from procnb.runtime.run import Run
+from procnb.timeline.access import queue_of
+from procnb.timeline.index import ref_of
+from procnb.timeline.stores.base import Row
+from procnb.timeline.thread import Thread
+from procnb.values import freeze
+from procnb.views.source import Source
+
+Code = list[str | Run | Thread]  # runs and threads are named only when it is shown, since variables come and go
+_UNNAMED = "# No variable holds this {0}. Keep it in one, and write that name for this_{0}."
+
+
+class Given(NamedTuple):
+    """An argument, with the code that stands for it."""
+
+    value: Any
+    code: Code
 
 
 def variable(thing: object) -> str | None:
@@ -20,58 +36,71 @@ def variable(thing: object) -> str | None:
     return next((name for name, value in names if value is thing and not name.startswith("_")), None)
 
 
-def literal(value: Any) -> str:
-    if isinstance(value, enum.Enum):
-        return f"{type(value).__name__}.{value.name}"
-    if type(value) is float and not math.isfinite(value):
-        return f"float('{value}')"
-    if type(value) is list:
-        return f"[{', '.join(map(literal, value))}]"
-    if type(value) is dict:
-        return "{" + ", ".join(f"{literal(key)}: {literal(item)}" for key, item in value.items()) + "}"
-    return repr(value)
-
-
 class Script:
     def __init__(self) -> None:
-        self.lines: deque[str] = deque(maxlen=200)
-        self._names: dict[Run, str] = {}
+        self.lines: deque[Code] = deque(maxlen=200)
+        self.source = Source()
+        self._names: dict[object, str] = {}  # those that the script itself gives
 
-    def name(self, run: Run) -> str:
-        if name := self._names.get(run) or variable(run):
-            return name
-        # No variable holds it, so the cell makes one like it from a run that has a name.
-        relative, entry = self.relative(run), LiveRun(run).last_entry
-        if relative is None or entry is None:
-            return "run"
-        return self.bind(run, f"await {relative}.fork({run.branch!r}, at={entry!r})")
+    def text(self) -> str:
+        lines = ["".join(one if isinstance(one, str) else self._name(one) for one in line) for line in list(self.lines)]
+        notes = [_UNNAMED.format(kind) for kind in ("run", "timeline") if any(f"this_{kind}." in one for one in lines)]
+        return "\n".join([*notes, *self.source.imports, *lines]) if lines else ""
 
-    def relative(self, run: Run) -> str | None:
-        """The name of this run, or else of another on its thread."""
+    def way_to(self, run: Run) -> str | None:
+        """How the notebook reaches a run as it stands, without this script."""
         held = [one for one in list(vars(sys.modules["__main__"]).values()) if type(one) is Run]
-        family = [one for one in (run, *held, *self._names) if one.thread == run.thread]
-        return next(filter(None, (self._names.get(one) or variable(one) for one in family)), None)
+        relative = next(filter(None, (variable(one) for one in held if one.thread == run.thread)), None)
+        return variable(run) or (relative and f"{relative}.on_branch({run.branch!r})")
 
-    def bind(self, run: Run, expression: str) -> str:
-        """Add a line that gives a run a name that is not in use."""
-        name = re.sub(r"\W", "_", run.branch)
+    def _name(self, thing: Run | Thread) -> str:
+        if isinstance(thing, Run):
+            return self._names.get(thing) or self.way_to(thing) or "this_run"
+        return variable(thing) or f"{variable(thing.timeline) or 'this_timeline'}.thread({thing.name!r})"
+
+    def bind(self, thing: object, wanted: str, code: Code) -> str:
+        """Add a line that gives something a name that is not in use."""
+        name = re.sub(r"\W", "_", wanted)
         name = name if name.isidentifier() and not keyword.iskeyword(name) else "fork"
         while name in self._names.values() or name in vars(sys.modules["__main__"]):
             name += "_"
-        self._names[run] = name
-        self.lines.append(f"{name} = {expression}")
+        self._names[thing] = name
+        self.lines.append([f"{name} = ", *code])
         return name
+
+    def entry(self, row: Row, thread: Thread, runs: list[Run]) -> Given:
+        """The entry's id, as the history of one of the runs gives it."""
+        reader = queue_of(thread).reader(thread.name)
+        index = reader.index()
+        for run in runs:
+            spans = index.lineage(index.lines[run.branch].tip if run.branch in index.lines else None)
+            if not any(span.branch == row.branch and row.seq <= span.last for span in spans):
+                continue
+            before = reader.rows(spans=index.lineage(ref_of(row)), step=row.step)
+            if row.reason and re.fullmatch(r"[\w/\[\] .-]*", row.step or ""):
+                query = f"step == {row.step!r} and " * bool(row.step) + f"reason == {row.reason!r}"
+                at = sum(other.reason == row.reason for other in before) - 1
+                return Given(row.id, [run, f".history().query({query!r}).id.iloc[{at}]"])
+            return Given(row.id, [run, f".history().id.iloc[{reader.count(spans=index.lineage(ref_of(row))) - 1}]"])
+        return Given(row.id, [repr(row.id)])
 
     def call(self, run: Run, method: str, *args: Any, **options: Any) -> Any:
         """Call a public method of the run, and add the line."""
-        name, busy = self.name(run), run.status == "running"
-        returned = getattr(run, method)(*args, **options)
-        arguments = [*map(literal, args), *(f"{key}={literal(item)}" for key, item in options.items())]
-        line = f"{name}.{method}({', '.join(arguments)})"
+        given = {key: self._given(one) for key, one in (*enumerate(args), *options.items())}
+        busy = run.status == "running"
+        returned = getattr(run, method)(
+            *(given[i].value for i in range(len(args))), **{key: given[key].value for key in options}
+        )
+        line: Code = [run, f".{method}("]
+        for i, (key, one) in enumerate(given.items()):
+            line += [", " * bool(i), f"{key}=" * isinstance(key, str), *one.code]
         if isinstance(returned, Run):
-            self.bind(returned, f"await {line}")
+            self.bind(returned, returned.branch, ["await ", *line, ")"])
+        elif method in ("resume", "advance", "release", "send") and not busy:
+            self.lines.append([*line, "); await ", run])  # a person waits between clicks, so the cell must too
         else:
-            # A person waits for the run between clicks, so the cell must too.
-            waits = method in ("resume", "advance", "release", "send") and not busy
-            self.lines.append(f"{line}; await {name}" if waits else line)
+            self.lines.append([*line, ")"])
         return returned
+
+    def _given(self, argument: Any) -> Given:
+        return argument if type(argument) is Given else Given(argument, [self.source.of(freeze(argument))])

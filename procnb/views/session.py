@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
 
-from procnb.builder.process import Process, watchers_of
+from procnb.builder.process import Process, newest_of, watchers_of
 from procnb.builder.runnable import Runnable
 from procnb.errors import ProcnbError, TimelineError
 from procnb.inspect.live import LiveRun
@@ -17,7 +17,8 @@ from procnb.runtime.run import Run
 from procnb.timeline.access import queue_of
 from procnb.timeline.thread import Thread
 from procnb.timeline.timeline import Timeline
-from procnb.views import actions, inspection, live_panels, painter, stored_panels
+from procnb.values.validating import Misfit, Place
+from procnb.views import actions, comparing, inspection, live_panels, painter, stored_panels
 from procnb.views.focus import Focus
 from procnb.views.frames import LiveFrame, StoredFrame
 from procnb.watching import Watchers
@@ -26,7 +27,7 @@ STORED: dict[str, Callable[[StoredFrame], str]] = {
     panel.__name__: panel
     for panel in (
         *(stored_panels.threads, stored_panels.slider, stored_panels.history, stored_panels.branches),
-        *(stored_panels.timing, inspection.inspector, inspection.compare),
+        *(stored_panels.timing, inspection.inspector, inspection.why, comparing.compare),
     )
 }
 
@@ -52,7 +53,7 @@ def _focus_on(subject: Runnable | Run | Thread | Timeline) -> Focus:
     if isinstance(subject, Run):
         return Focus(thread=subject.thread, runs=[subject])
     if isinstance(subject, Runnable):
-        return Focus(process=subject)
+        return Focus(process=subject, newest=newest_of(subject) if isinstance(subject, Process) else None)
     return Focus(thread=subject) if isinstance(subject, Thread) else Focus(timeline=subject)
 
 
@@ -66,9 +67,10 @@ class Session:
         self.focus = focus
         self.screens: list[Screen] = []  # those that may be on a page
         self.default: Any = None  # the widget that displaying the object shows
+        self.saved: Any = None  # what renews the saved form of that widget
         self._live_lock, self.store_lock = threading.RLock(), threading.RLock()
-        self._on_run = _Listener(partial(painter.live.soon, partial(self._as_cell, self.paint_live)))
-        self._on_store = _Listener(partial(painter.stored.soon, partial(self._as_cell, self.paint_stored)))
+        self._on_run = _Listener(partial(painter.live.soon, partial(self.as_cell, self.paint_live)))
+        self._on_store = _Listener(partial(painter.stored.soon, partial(self.as_cell, self.paint_stored)))
         self._heard: list[tuple[Watchers, _Listener]] = []
         self._status: object = None
         self._cell = contextvars.copy_context()
@@ -86,12 +88,14 @@ class Session:
         self.paint_stored()
         self.paint_live()
 
-    def _as_cell(self, job: Callable[..., None], *args: Any) -> None:
+    def as_cell(self, job: Callable[..., None], *args: Any) -> None:
         """On ipykernel 7.0, a thread that lacks a cell's context variables cannot send anything to the page."""
         self._cell.copy().run(job, *args)
 
     def paint_live(self) -> None:
         with self._live_lock:
+            if self.focus.newest:
+                self.focus.process = self.focus.newest()
             self._listen()
             frame = LiveFrame(self.focus)
             self._show({name: live_panels.PANELS[name](frame) for name in self._wanted(live_panels.PANELS)})
@@ -108,12 +112,17 @@ class Session:
             frame, panels = StoredFrame(focus), {}
             try:
                 self.catch_up(frame)
+                if focus.thread and self._wanted(["header"]):
+                    frame.read_conversation()
                 panels = {name: STORED[name](frame) for name in self._wanted(STORED)}
                 focus.errors.pop("store", None)
             except ProcnbError as error:
-                focus.errors["store"] = str(error)
+                focus.errors["store"] = {(): str(error)}
                 focus.compared = None
             self._show(panels)
+        self._on_run.touched()
+
+    def touch(self) -> None:
         self._on_run.touched()
 
     def catch_up(self, frame: StoredFrame) -> None:
@@ -126,13 +135,13 @@ class Session:
                 queue.flush()
         frame.load_selected()
 
-    def act(self, name: str, argument: Any, value: Any) -> None:
-        """Take a click, on whichever thread the kernel delivers it."""
+    def act(self, name: str, argument: Any, value: Any, done: Callable[[bool], None] = lambda _: None) -> None:
+        """Take a click, on whichever thread the kernel delivers it. `done` hears whether it worked."""
         if name in actions.IMMEDIATE:  # here and now, since a painter may be busy with a layout or a slow store
-            self._do(actions.IMMEDIATE[name], name, argument, value)
+            self._do(actions.IMMEDIATE[name], name, argument, value, done)
         elif name in actions.STORED:
             action = self._with_store(actions.STORED[name])
-            painter.stored.now(partial(self._as_cell, self._do, action, name, argument, value))
+            painter.stored.now(partial(self.as_cell, self._do, action, name, argument, value, done))
 
     def _with_store(self, action: actions.Action) -> actions.Action:
         def locked(*args: Any) -> None:
@@ -141,13 +150,16 @@ class Session:
 
         return locked
 
-    def _do(self, action: actions.Action, name: str, argument: Any, value: Any) -> None:
+    def _do(self, action: actions.Action, name: str, argument: Any, value: Any, done: Callable[[bool], None]) -> None:
         self.focus.errors = {}
         try:
             action(self.focus, argument, value)
         except Exception as error:  # a step's init or a user's validator may raise anything
             known = isinstance(error, (ProcnbError, ValueError))
-            self.focus.errors[actions.place_of_error(name, argument)] = str(error) if known else repr(error)
+            misfit = next((one for one in (error, error.__cause__) if isinstance(one, Misfit)), None)
+            said: dict[Place, str] = misfit.places if misfit else {(): str(error) if known else repr(error)}
+            self.focus.errors[actions.place_of_error(name, argument)] = said
+        done(not self.focus.errors)
         self._on_store.touched()
         self._on_run.touched()
         painter.live.now(lambda: None)

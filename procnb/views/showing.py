@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import secrets
+import sys
 import time
+import weakref
+from functools import partial
 from typing import Any
 
-from procnb.views import actions
+from procnb.inspect.live import LiveRun
+from procnb.runtime.run import Run
+from procnb.views import actions, painter
 from procnb.views.session import Session, session_of
 from procnb.views.widgets import Dashboard
 
 GRACE = 10.0  # seconds that a dashboard on no page is kept: a cell that is being moved shows it again
 _open: list[Session] = []
+_hooked: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def bundle(subject: object) -> Any:
@@ -22,7 +29,67 @@ def bundle(subject: object) -> Any:
         actions.choose(session.focus, None)
     data, metadata = session.default._repr_mimebundle_()
     _close_abandoned(session)
+    if (shell := _shell()) and shell not in _hooked:
+        _hooked.add(shell)
+        shell.events.register("post_run_cell", _after_cell)
     return data | {"text/plain": repr(subject)}, metadata
+
+
+def display_run(run: Run) -> None:
+    """A run that is still alive is shown in a way that lets its saved form be renewed."""
+    if not (_shell() and LiveRun(run).alive):
+        raise NotImplementedError  # so IPython asks for the bundle
+    from IPython.display import display
+
+    session = session_of(run)
+    output = session.saved = session.saved or SavedOutput(run, session)
+    output.moment = _moment(run)
+    data, metadata = bundle(run)
+    display(data, metadata=metadata, raw=True, display_id=output.id)  # type: ignore[no-untyped-call]
+    LiveRun(run).watchers.add(output)
+
+
+class SavedOutput:
+    """What the notebook's file holds of a run, for nbconvert and GitHub.
+
+    Renewing it makes a front end draw the widget anew. So that is done only when nobody can be typing in it: when the
+    run first settles, when it ends, and after a cell.
+    """
+
+    def __init__(self, run: Run, session: Session) -> None:
+        self.id, self.moment = secrets.token_hex(8), _moment(run)
+        self._run, self._session = run, session
+        self._renew_soon = partial(session.as_cell, self.renew)
+
+    def touched(self) -> None:
+        if self._run.status != "running" and (self.moment[0] == "running" or not LiveRun(self._run).alive):
+            painter.stored.soon(self._renew_soon)
+
+    def renew(self) -> None:
+        from IPython.display import update_display
+
+        run, view = self._run, self._session.default
+        if run.status != "running" and self.moment != (now := _moment(run)) and view in self._session.screens:
+            self.moment = now
+            data, metadata = view._repr_mimebundle_()
+            update_display(data | {"text/plain": repr(run)}, metadata=metadata, raw=True, display_id=self.id)  # type: ignore[no-untyped-call]
+
+
+def _moment(run: Run) -> tuple[str, str | None]:
+    return run.status, LiveRun(run).last_entry
+
+
+def _shell() -> Any:
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    return shell if getattr(shell, "kernel", None) else None
+
+
+def _after_cell(_: object) -> None:
+    """A cell may have made a flow anew, or given a run a variable."""
+    for session in _open:
+        session.touch()
+        if session.saved:
+            session.saved.renew()
 
 
 def _close_abandoned(shown: Session) -> None:

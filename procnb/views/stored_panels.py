@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
+from procnb.inspect.calls import CallLog
 from procnb.inspect.live import LiveRun
 from procnb.inspect.stored import step_filter, step_paths
 from procnb.render import branches as tree
 from procnb.render import history as table
 from procnb.render import timing as lanes
-from procnb.render.markup import Html, act, badge, counted, cut, h, join, link, section, select
+from procnb.render.markup import Html, act, counted, cut, h, join, link, section, select
 from procnb.timeline.access import queue_of
-from procnb.timeline.index import Index
-from procnb.timeline.stores.base import LAST, Row, Span
+from procnb.timeline.index import BranchState, Index
+from procnb.timeline.stores.base import Head, Row, Span
 from procnb.views.frames import StoredFrame
 
-PAGE, THREADS, KNOTS, BARS = 10, 12, 40, 150
+PAGE, THREADS, BRANCHES, KNOTS, BARS = 10, 12, 5, 40, 150
 _STATUSES = ("running", "paused", "idle", "completed", "failed", "stopped", "retrying")
 
 
@@ -33,26 +35,8 @@ def threads(frame: StoredFrame) -> Html:
     heads = queue.store.heads()
     names = sorted(name for name in heads if text.lower() in name.lower())
     offset = min(focus.offsets.get("threads", 0), max(0, len(names) - 1))
-    rows = []
-    for name in names[offset : offset + THREADS]:
-        index = Index.read(heads[name])
-        last = queue.reader(name).rows(seqs=[index.latest.seq]) if index.latest else []
-        cells = [
-            h("td.step", link(name, "open", name), title=name),
-            h("td.why", [badge(row.status) for row in last if row.status]),
-            h("td.took", f"{sum(line.count for line in index.lines.values()):,}"),
-            h("td.took", len(index.lines)),
-            h("td.at", [table.clock_time(row.created_at) for row in last]),
-        ]
-        rows.append(h("tr", cells, data_thread=name, **act("open", name)))
-    head = h(
-        "tr",
-        h("th.step", "Thread"),
-        h("th.why", "Status"),
-        h("th.took", "Entries"),
-        h("th.took", "Branches"),
-        h("th.at", "Saved"),
-    )
+    rows = [row for name in names[offset : offset + THREADS] for row in _of_thread(frame, name, heads[name])]
+    head = h("tr", h("th.named", "Thread"), h("th", "Branch"), h("th.took", "Entries"), h("th.at", "Saved"))
     place = queue.store.name if queue.store.durable else "in memory"
     return join(
         h(
@@ -67,8 +51,28 @@ def threads(frame: StoredFrame) -> Html:
             "div.empty",
             "No thread matches." if heads else "No threads yet. Start a run with timeline=, or save to a thread.",
         ),
-        table.pager("page_threads", offset, len(rows), len(names), THREADS, "threads"),
+        table.pager("page_threads", offset, min(THREADS, len(names) - offset), len(names), THREADS, "threads"),
     )
+
+
+def _of_thread(frame: StoredFrame, name: str, head: Head) -> list[Html]:
+    """A row for its current branch, and for each of its newest others."""
+    assert frame.focus.timeline
+    reader, index = queue_of(frame.focus.timeline).reader(name), Index.read(head)
+    log, rows = frame.focus.logs.setdefault(name, CallLog()).catch_up(reader, index), list[Html]()
+    shown = list(dict.fromkeys([index.current, *reversed(index.lines)]))
+    for line in [index.lines[one] for one in shown if one in index.lines][:BRANCHES]:
+        how = tree.standing(frame.standing(reader, line.tip), log.by_branch.get(line.name))
+        cells = [
+            h("td.step", not rows and link(name, "open", name), title=name),
+            h("td", h("div.standing", h("b.words", line.name), how)),
+            h("td.took", f"{line.count:,}"),
+            h("td.at", line.tip and table.clock_time(reader.marked(line.tip).created_at)),
+        ]
+        rows.append(h("tr", cells, data_thread=not rows and name, **act("open", [name, line.name])))
+    if (rest := len(index.lines) - len(rows)) > 0:
+        rows.append(h("tr", h("td"), h("td.on", counted(rest, "more branch", "more branches")), **act("open", name)))
+    return rows
 
 
 def slider(frame: StoredFrame) -> Html:
@@ -88,12 +92,12 @@ def history(frame: StoredFrame) -> Html:
     where: dict[str, Any] = {"status": filters.get("status") or None, "text": filters.get("text") or None}
     where["hashes"] = reader.holders_of(where["text"]) if where["text"] else ()
     where |= step_filter(focus.step, shape) if focus.step else {}
-    branch = filters.get("branch")
-    spans = [Span(branch)] if branch else None
-    total = reader.count(spans=spans, **where) if frame.index.lines else 0
+    branch = filters.get("branch", focus.viewed_branch)  # "" stands for all
+    spans = frame.lineage if branch else None
+    total = reader.count(spans=spans, **where) if frame.index.lines and spans != [] else 0
     offset = focus.offsets.get("history", 0)
     if "history" not in focus.offsets and focus.entry:
-        newer = [Span(name, focus.entry.seq + 1, LAST) for name in ([branch] if branch else frame.index.lines)]
+        newer = [one._replace(first=focus.entry.seq + 1) for one in spans or map(Span, frame.index.lines)]
         offset = reader.count(spans=newer, **where) // PAGE * PAGE
     offset = min(offset, max(0, total - 1) // PAGE * PAGE)
     rows = reader.rows(spans=spans, newest_first=True, limit=PAGE, offset=offset, **where) if total else []
@@ -126,13 +130,19 @@ def branches(frame: StoredFrame) -> Html:
     at = next((i for i, knot in enumerate(knots) if knot.row and mark and knot.row.id == mark.id), 0)
     offset = min(focus.offsets.get("branches", at // KNOTS * KNOTS), (len(knots) - 1) // KNOTS * KNOTS)
     window = range(offset, min(len(knots), offset + KNOTS))
-    drawn = tree.tree(knots, window, index, focus.entry and focus.entry.id, index.lineage(mark))
+    drawn = tree.tree(
+        knots, window, index, focus.entry and focus.entry.id, index.lineage(mark), partial(caption, frame)
+    )
     pager = table.pager("page_branches", offset, len(window), len(knots), KNOTS, "rows of the tree")
     return section(
         "Branches",
         h("div.scroll.tall", drawn),
         tools=pager or h("span.hint", counted(len(index.lines), "branch", "branches")),
     )
+
+
+def caption(frame: StoredFrame, line: BranchState) -> Html:
+    return tree.standing(frame.standing(frame.thread.reader, line.tip), frame.calls.by_branch.get(line.name))
 
 
 def _landmarks(frame: StoredFrame) -> list[Row]:
@@ -174,5 +184,7 @@ def timing(frame: StoredFrame) -> Html:
     if not bars:
         return Html()
     hide = link("Hide", "fold", [["timing"], 0], aria_label="Hide the timing")
-    partial = rows[-1].parent_id is not None and h("span.hint", f"#{rows[-1].version:,} to #{rows[0].version:,}")
-    return section("Timing", lanes.chart(bars, focus.entry and focus.entry.id), tools=h("span.row", partial, hide))
+    stretch = rows[-1].parent_id is not None and h("span.hint", f"#{rows[-1].version:,} to #{rows[0].version:,}")
+    return section(
+        "Timing", lanes.chart(bars, focus.entry and focus.entry.id, frame.calls), tools=h("span.row", stretch, hide)
+    )

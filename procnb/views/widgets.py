@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import anywidget
@@ -16,7 +17,6 @@ from procnb.timeline.access import reader_of
 from procnb.timeline.entry import Entry
 from procnb.timeline.thread import entry_id
 from procnb.views import actions, stills
-from procnb.views.frames import StoredFrame
 from procnb.views.session import session_of
 
 
@@ -39,18 +39,19 @@ class View(anywidget.AnyWidget):
     _esm = stills.joined("js")
     _css = stills.joined("css")
     _panels: tuple[str, ...] = ()
-    _order = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    _order: Any = traitlets.List().tag(sync=True)
     # One trait for each panel, so that a redraw sends only those that changed.
     _p_threads, _p_header, _p_notices, _p_canvas, _p_marks = (_panel() for _ in range(5))
     _p_slider, _p_pauses, _p_sender, _p_output, _p_history = (_panel() for _ in range(5))
     _p_branches, _p_inspector, _p_compare, _p_timing, _p_script = (_panel() for _ in range(5))
+    _p_conversation, _p_why, _p_experiment = (_panel() for _ in range(3))
 
     def __init__(self, subject: object, **kwargs: Any) -> None:
         """`subject` is a Process, a Run, a Thread or a Timeline. Keywords go to ipywidgets, as `layout=` does."""
         self._session, self._subject = session_of(subject), subject
         self._pages: set[str] = set()  # where it is shown now
         self._left_at: float | None = None  # when it was last taken off a page
-        super().__init__(_order=list(self._panels), **kwargs)
+        super().__init__(_order=stills.grouped(self._panels), **kwargs)
         self.on_msg(self._heard)
         self._session.attach(self)
         self._session.paint()
@@ -64,7 +65,8 @@ class View(anywidget.AnyWidget):
         focus = self._session.focus
         if focus.thread is None:
             return Selection(None, None, None, None, None)
-        entry, compared = (focus.thread.load(row.id) if row else None for row in (focus.entry, focus.compared))
+        entry = focus.entry and focus.thread.load(focus.entry.id)
+        compared = focus.compared.thread.load(focus.compared.row.id) if focus.compared else None
         return Selection(entry, focus.step, focus.viewed_branch, compared, focus.run)
 
     def select(self, entry: Entry | str | None = None, *, step: Any = None) -> Self:
@@ -81,14 +83,9 @@ class View(anywidget.AnyWidget):
 
     def compare(self, a: Entry | Run | str, b: Entry | Run | str) -> Self:
         """Show two entries side by side. A run or a branch's name stands for the head of that branch."""
-        focus, reader = self._session.focus, reader_of(self._thread())
+        sides = [actions.side_of(one, self._thread()) for one in (a, b)]
         with self._session.store_lock:
-            lines = StoredFrame(focus).index.lines
-            names = [one.branch if isinstance(one, Run) else entry_id(one) for one in (a, b)]
-            tips = [lines[name].tip if name in lines else None for name in names]
-            rows = [reader.row(tip.id if tip else name) for tip, name in zip(tips, names, strict=True)]
-            focus.compared = rows[0]
-            actions.choose(focus, rows[1])
+            actions.set_side_by_side(self._session.focus, *sides)
         self._session.paint()
         return self
 
@@ -108,8 +105,7 @@ class View(anywidget.AnyWidget):
         self._session.attach(self)
         self._session.paint()
         data, metadata = super()._repr_mimebundle_(**kwargs) or ({}, {})
-        panels = {name: getattr(self, f"_p_{name}") for name in self._panels}
-        return data | stills.bundle(self._session.focus, panels, repr(self)), metadata
+        return data | stills.bundle(self._session, self._panels, repr(self)), metadata
 
     def _show(self, panels: dict[str, str]) -> None:
         changed = {
@@ -132,7 +128,13 @@ class View(anywidget.AnyWidget):
                 self._left_at = time.monotonic()
                 self._session.detach(self)
         else:
-            self._session.act(name, message.get("arg"), message.get("value"))
+            self._session.act(
+                name, message.get("arg"), message.get("value"), partial(self._answer, message.get("ticket"))
+            )
+
+    def _answer(self, ticket: str | None, worked: bool) -> None:
+        if ticket is not None:
+            self.send({"ticket": ticket, "worked": worked})
 
 
 class GraphView(View):
@@ -142,9 +144,9 @@ class GraphView(View):
 
 
 class Controls(View):
-    """The status, the debugger's buttons, a card for each pause, the event sender, and what steps printed."""
+    """The status and its buttons, the conversation, the event sender, the pause cards, and what steps printed."""
 
-    _panels = ("threads", "header", "notices", "pauses", "sender", "output")
+    _panels = ("threads", "header", "notices", "conversation", "sender", "pauses", "output")
 
 
 class HistoryTable(View):
@@ -162,13 +164,13 @@ class BranchExplorer(View):
 class Inspector(View):
     """The selected entry in full, the actions on it, and the comparison of two entries."""
 
-    _panels = ("threads", "inspector", "compare", "script")
+    _panels = ("threads", "inspector", "why", "compare", "script")
 
 
 class Dashboard(View):
     """All the views in one. This is what displaying a Process, Run, Thread or Timeline shows."""
 
     _panels = (
-        *("threads", "header", "notices", "canvas", "marks", "slider", "pauses", "sender", "output"),
-        *("history", "branches", "inspector", "compare", "timing", "script"),
+        *("threads", "header", "notices", "canvas", "marks", "slider", "conversation", "sender", "pauses", "output"),
+        *("history", "branches", "inspector", "why", "compare", "timing", "script"),
     )

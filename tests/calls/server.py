@@ -146,7 +146,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Server(ThreadingHTTPServer):
-    """`say(request, number)` gives words, or words and tool calls, or an HTTP status. `between(at)` may cut a stream."""
+    """`say(request, number)` gives words, or words and tool calls, or a status. `between(at)` may cut a stream."""
 
     request_queue_size = 256
     block_on_close = False

@@ -79,7 +79,8 @@ def test_failures_retries_and_edits_replay(server, model):
     server.say = lambda request, n: 500 if n == 2 else ["answer ", str(n)]
 
     def work(ctx):
-        assert (answer := model("q")) != "answer 1"
+        answer = model("q")
+        assert answer != "answer 1"
         return Pause(answer)
 
     flow = only(work, retries=2, backoff=0.01, on_resume=lambda answer, ctx: [answer, ctx["style"], ctx.pause.reason])

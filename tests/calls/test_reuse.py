@@ -121,7 +121,8 @@ def test_a_retry_after_a_conflict_reuses_them(server, model):
 def test_a_retry_after_a_bad_answer_asks_again(server, model, search, looked):
     def work():
         search("q")
-        assert (answer := model("q")) != "answer 1"
+        answer = model("q")
+        assert answer != "answer 1"
         return answer
 
     assert (only(work, retries=1, backoff=0).run().result, looked) == ("answer 2", ["q", "q"])

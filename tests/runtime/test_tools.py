@@ -24,15 +24,15 @@ def test_ctx_is_supplied_only_when_the_caller_gave_none():
 
     @procnb.tool
     def theirs(ctx: Theirs, n=1):
-        return type(ctx).__name__, n
+        return ctx.__class__.__name__, n
 
     @procnb.tool
     def ours(ctx: Ctx, n=1):
-        return type(ctx).__name__, n
+        return ctx.__class__.__name__, n
 
     @procnb.tool
     def either(ctx, n):
-        return type(ctx).__name__, n
+        return ctx.__class__.__name__, n
 
     run = single(lambda: [theirs(Theirs()), ours(2), either(Theirs(), n=3), either(4), either(n=5)]).run()
     assert run.result == [("Theirs", 1), ("Ctx", 2), ("Theirs", 3), ("Ctx", 4), ("Ctx", 5)]

@@ -40,10 +40,11 @@ def describe(function: Callable[..., Any], once: bool) -> Tool:
 
 class ToolCall:
     def __init__(self, ledger: Ledger, tool: Tool, bound: inspect.BoundArguments) -> None:
-        self._ledger, self._tool, self._bound, self._watched_ctx = ledger, tool, bound, None
+        self._ledger, self._tool, self._bound = ledger, tool, bound
+        self._watched_ctx: effects.WatchedCtx | None = None
         trace, name, arguments = ledger.trace, name_of(tool.function), recorded(bound)
-        if isinstance(trace.ctx, Ctx) and bound.arguments.get("ctx") is trace.ctx:
-            bound.arguments["ctx"] = self._watched_ctx = effects.WatchedCtx(trace.ctx)
+        if isinstance(ctx := bound.arguments.get("ctx"), Ctx) and ctx is trace.ctx:
+            bound.arguments["ctx"] = self._watched_ctx = effects.WatchedCtx(ctx)
         facts = {"tool": name, "arguments": arguments, "source": tool.source}
         if tool.once:  # `refund(10)` and `refund(10, currency="EUR")` are one call if that is the default
             whole = inspect.BoundArguments(bound.signature, bound.arguments.copy())

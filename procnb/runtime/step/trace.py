@@ -94,6 +94,8 @@ class Trace:
             record["reads"] = list(self.reads)
         if self.writes and self.status in ("done", "paused"):
             record["writes"] = list({write.key: None for write in self.writes})
+            if extends := {write.key: None for write in self.writes if write.op in ("append", "merge")}:
+                record["extends"] = list(extends)
         if self.answer is not MISSING:
             record["answer"] = self.answer
         if self.status in ("done", "paused"):

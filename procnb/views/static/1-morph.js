@@ -1,6 +1,6 @@
 // Makes the page match new HTML by changing as little as it can, so that focus, scrolling and typed text survive.
 
-const { document, getSelection, Node, requestAnimationFrame, ResizeObserver } = globalThis;
+const { document, getSelection, Node } = globalThis;
 
 function morph(parent, html) {
   const template = document.createElement("template");
@@ -37,7 +37,6 @@ function morphNode(node, wanted) {
     if (node.nodeValue !== wanted.nodeValue) node.nodeValue = wanted.nodeValue;
     return;
   }
-  if (node.dataset.clears !== wanted.dataset.clears && node.value === node.sentText) node.value = "";
   for (const { name } of [...node.attributes]) {
     if (!wanted.hasAttribute(name) && name !== "open") node.removeAttribute(name);
   }

@@ -1,6 +1,7 @@
 // The graph on the page: its marks, and pan and zoom.
 
-const SMALLEST_FIT = 0.5; // below this, text is too small to read, so the graph scrolls instead
+const { requestAnimationFrame, ResizeObserver } = globalThis;
+const ACTIVE = ["running", "paused", "failed"].map((state) => `.pn-node[data-state="${state}"]`);
 
 function flag(element, name, on) {
   element.toggleAttribute(name, Boolean(on));
@@ -20,29 +21,41 @@ function paintMarks(root, marks) {
     flag(node, "data-breakpoint", stops);
     for (const slot of node.querySelectorAll(".pn-slot")) flag(slot, "data-filled", filled.includes(slot.dataset.slot));
   }
+  follow(root);
+}
+
+// The view moves only when another step becomes the active one, so that the user can still look around.
+function follow(root) {
+  const viewport = root.querySelector(".pn-viewport");
+  const active = ACTIVE.map((state) => viewport?.querySelector(state)).find(Boolean);
+  if (!active || !viewport.clientWidth || viewport.followed === active) return;
+  viewport.followed = active;
+  const [frame, box] = [viewport.getBoundingClientRect(), active.getBoundingClientRect()];
+  if (box.left < frame.left || box.right > frame.right) viewport.scrollLeft += box.x + box.width / 2 - frame.x - frame.width / 2;
+  if (box.top < frame.top || box.bottom > frame.bottom) viewport.scrollTop += box.y + box.height / 2 - frame.y - frame.height / 2;
 }
 
 function camera(panel, signal) {
-  let chosen = null; // the user's scale; until they zoom, the graph fits the width
+  let chosen = 1; // the scale; any less makes text hard to read, so only the user may ask for it
   let drag = null;
   const parts = () => [panel.querySelector(".pn-viewport"), panel.querySelector(".pn-svg")];
   const fitting = (viewport, svg) => Math.min(1, (viewport.clientWidth - 24) / svg.viewBox.baseVal.width);
-  const scale = (viewport, svg) => chosen ?? Math.max(SMALLEST_FIT, fitting(viewport, svg));
 
   function place() {
     const [viewport, svg] = parts();
     if (!svg || !viewport.clientWidth) return;
     const { width, height } = svg.viewBox.baseVal;
-    svg.style.width = `${width * scale(viewport, svg)}px`;
-    svg.style.height = `${height * scale(viewport, svg)}px`;
+    svg.style.width = `${width * chosen}px`;
+    svg.style.height = `${height * chosen}px`;
+    follow(panel);
   }
 
   function zoom(factor, at) {
     const [viewport, svg] = parts();
     const frame = viewport.getBoundingClientRect();
     const [x, y] = at ? [at.clientX - frame.x, at.clientY - frame.y] : [frame.width / 2, frame.height / 2];
-    const [left, top, before] = [viewport.scrollLeft, viewport.scrollTop, scale(viewport, svg)];
-    const whole = Math.min(fitting(viewport, svg), 400 / svg.viewBox.baseVal.height);
+    const [left, top, before] = [viewport.scrollLeft, viewport.scrollTop, chosen];
+    const whole = Math.min(fitting(viewport, svg), 200 / svg.viewBox.baseVal.height);
     chosen = factor ? Math.min(3, Math.max(Math.min(0.3, whole), before * factor)) : whole;
     place();
     viewport.scrollTo(((left + x) * chosen) / before - x, ((top + y) * chosen) / before - y);

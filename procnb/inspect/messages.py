@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from procnb.runtime.calls.wire import at, delta_of
 from procnb.values import Tree, freeze
 
+PROMPT_KEYS = ("messages", "input", "contents", "prompt")
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system", "function": "tool"}
 _PYDANTIC_AI = {"system-prompt": "system", "user-prompt": "user", "retry-prompt": "tool", "tool-return": "tool"}
 _CALLS = ("tool_use", "server_tool_use", "function_call", "tool_call", "tool-call", "custom_tool_call", "function")
@@ -27,11 +28,9 @@ class Message(NamedTuple):
     parts: list[Part]
 
 
-def messages_in(tree: Tree) -> list[Message] | None:
-    """None unless it is a list of messages."""
-    if type(tree) is not list or not tree or not all(map(is_message, tree[:3] + tree[-3:])):
-        return None
-    return [message for item in tree for message in messages_of(item)]
+def is_chat(tree: Tree) -> bool:
+    """Whether it is a list of messages."""
+    return type(tree) is list and bool(tree) and all(map(is_message, tree[:3] + tree[-3:]))
 
 
 def is_message(tree: Tree) -> bool:
@@ -68,7 +67,7 @@ def asked_in(request: Tree) -> list[Message]:
     """The prompt of a model call."""
     system = next(filter(None, (at(request, name) for name in ("system", "instructions", "systemInstruction"))), None)
     found = [Message("system", _parts(at(system, "parts") or system))] if system else []
-    given: Tree = next(filter(None, (at(request, name) for name in ("messages", "input", "contents", "prompt"))), [])
+    given: Tree = next(filter(None, (at(request, name) for name in PROMPT_KEYS)), [])
     for item in given if type(given) is list else [given]:
         found += messages_of(item) if is_message(item) else [Message("user", _parts(at(item, "parts") or item))]
     return found
