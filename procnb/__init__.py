@@ -19,6 +19,7 @@ from procnb.errors import (
     RunFailed,
     TimelineError,
 )
+from procnb.experiments.experiment import Experiment
 from procnb.runtime.calls.asking import ask
 from procnb.runtime.calls.tools import tool
 from procnb.runtime.calls.usage import Usage
@@ -38,6 +39,7 @@ __all__ = [
     "Ctx",
     "Entry",
     "Event",
+    "Experiment",
     "FlowWarning",
     "InboxFull",
     "InvalidState",

@@ -37,6 +37,8 @@ def imports_in(node, file, function=None):
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.Import):
             yield from (Import(file, alias.name, function) for alias in child.names)
+        elif isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING":
+            continue
         elif isinstance(child, ast.ImportFrom):
             assert not child.level, f"{file} has a relative import"
             yield from (Import(file, f"{child.module}.{alias.name}", function) for alias in child.names)
@@ -102,7 +104,17 @@ def test_importing_procnb_loads_nothing_heavy():
     script = "import sys, procnb; print(*sys.modules)"
     loaded = set(subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split())
     assert "procnb.runtime.run" in loaded
-    assert not loaded & {"pandas", "numpy", "duckdb", "ipywidgets", "anywidget", "IPython", "graphviz", "nest_asyncio"}
+    assert not loaded & {
+        "pandas",
+        "numpy",
+        "duckdb",
+        "ipywidgets",
+        "anywidget",
+        "IPython",
+        "graphviz",
+        "nest_asyncio",
+        "scipy",
+    }
 
 
 def package_of(file):
@@ -147,6 +159,6 @@ def test_no_modules_import_each_other_in_a_circle():
     needs = {file: set() for file in TREES}
     for found in IMPORTS:
         target = modules.get(found.module) or modules.get(found.module.rpartition(".")[0])
-        if target and not found.function and (found.file, target) != ("timeline/thread.py", "timeline/timeline.py"):
-            needs[found.file].add(target)  # a thread names its timeline only in an annotation
+        if target and not found.function:
+            needs[found.file].add(target)
     assert len(list(graphlib.TopologicalSorter(needs).static_order())) == len(TREES)

@@ -22,6 +22,7 @@ class SubProcess:
     output: str | None
     map: bool | str
     max_concurrency: int | None
+    errors: str
 
 
 def default_slot(part: AnyStep | SubProcess | None) -> str:
@@ -68,6 +69,8 @@ def _sub_process(part: SubProcess, bound: Iterable[str]) -> tuple[StepSpec, list
             faults.append(f"Sub-process {part.name!r}: say which slot holds the list, as in map={mapped!r}.")
     if part.max_concurrency and not mapped:
         faults.append(f"Sub-process {part.name!r}: max_concurrency limits a map's items. Add map=True.")
+    if part.errors == "collect" and not mapped:
+        faults.append(f"Sub-process {part.name!r}: errors='collect' is for a map's items. Add map=True.")
     inner = child.steps.values()
     spec = StepSpec(
         part.name,
@@ -77,6 +80,7 @@ def _sub_process(part: SubProcess, bound: Iterable[str]) -> tuple[StepSpec, list
         emits_more=any(step.emits_more for step in inner),
         map=mapped,
         max_concurrency=part.max_concurrency,
+        errors=part.errors,
         child=child,
         output=part.output,
     )

@@ -28,6 +28,9 @@ from procnb.values import MISSING
 
 if TYPE_CHECKING:
     import graphviz
+    import pandas as pd
+
+    from procnb.experiments.experiment import Experiment
 
 _turns: weakref.WeakValueDictionary[Thread, asyncio.Lock] = weakref.WeakValueDictionary()
 _P = ParamSpec("_P")
@@ -155,6 +158,35 @@ class Runnable(Displayable):
             branch = thread.current_branch
             live = [run for run in runs() if (run.thread, run.branch) == (thread, branch)]
             yield await (live[-1] if live else self.start(data, restore=True, **options))
+
+    def experiment(
+        self,
+        cases: Iterable[Any] | pd.DataFrame,
+        *,
+        variants: Mapping[str, Mapping[str, Any] | Runnable] | None = None,
+        scorers: Mapping[str, Callable[..., Any]] | None = None,
+        from_step: str | AnyStep | None = None,
+        repeats: int = 1,
+        timeline: Timeline | None = None,
+        name: str | None = None,
+        context: Mapping[str, Any] | None = None,
+        states: Mapping[Any, Any] | None = None,
+        resources: Any = None,
+        answers: Any = MISSING,
+        max_concurrency: int = 8,
+        max_cost: float | None = None,
+        timeout: float | None = None,
+        retry_failed: bool = False,
+        progress: bool = True,
+    ) -> Experiment:
+        """Run each variant on each case, and score the results. It returns at once; `await` it, or call `wait()`.
+
+        The same call again runs only what is new, changed or unfinished. docs/experiments.md has the rules.
+        """
+        given = locals() | {"from_step": None if from_step is None else step_name(from_step)}
+        from procnb.experiments.starting import start
+
+        return start(self, cases, variants, scorers, given)
 
     def restore(
         self,

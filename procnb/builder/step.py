@@ -5,7 +5,7 @@ from __future__ import annotations
 import concurrent.futures
 import functools
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any, Generic, ParamSpec, TypedDict, TypeVar
+from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar
 
 from procnb.builder.callbacks import callback, check_callable, emitted_by, is_async, shape_faults
 from procnb.engine.context import Reducers
@@ -16,7 +16,7 @@ from procnb.values import MISSING, freeze
 _F = TypeVar("_F", bound=Callable[..., Any])
 _HOOKS = ("init", "can_activate", "on_resume", "on_terminate")
 _NAME_LISTS = ("required_inputs", "emits", "keep")
-_SETTINGS = ("join_on", "max_concurrency", "retries", "backoff", "timeout", "inline", "executor")
+_SETTINGS = ("join_on", "max_concurrency", "errors", "retries", "backoff", "timeout", "inline", "executor")
 _P = ParamSpec("_P")
 _R_co = TypeVar("_R_co", covariant=True)
 
@@ -36,6 +36,7 @@ class StepOptions(TypedDict, total=False):
     join_on: Callable[[Any], Any] | None
     map: bool | str | None
     max_concurrency: int | None
+    errors: Literal["raise", "collect"]
     retries: int
     backoff: float
     timeout: float | None
@@ -65,6 +66,8 @@ def checked_options(options: Mapping[str, Any], also: tuple[str, ...] = ()) -> d
         check_callable(found["join_on"], "join_on")
     if not isinstance(found.get("map", False), (bool, str)):
         raise TypeError(f"map must be True or a slot's name, not {found['map']!r}.")
+    if found.get("errors", "raise") not in ("raise", "collect"):
+        raise ValueError(f"errors must be 'raise' or 'collect', not {found['errors']!r}.")
     check_number(found.get("max_concurrency"), "max_concurrency", least=1, whole=True, optional=True)
     check_number(found.get("retries", 0), "retries", whole=True)
     check_number(found.get("backoff", 0), "backoff")
@@ -196,5 +199,7 @@ def _faults(spec: StepSpec, options: dict[str, Any]) -> Iterator[str]:
         yield "a mapped step has no private state. Drop state= and init, or keep the value in the context."
     if spec.max_concurrency and not options.get("map"):
         yield "max_concurrency limits a map's items, and this step is not mapped. Add map=True, or pass it to start()."
+    if spec.errors == "collect" and not options.get("map"):
+        yield f"errors='collect' is for a map's items. Add map=True, or bind {spec.failed!r} to a step."
     if spec.inline and spec.executor:
         yield "inline=True and executor= say different things about where it runs. Keep one."

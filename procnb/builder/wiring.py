@@ -43,6 +43,7 @@ def _returned(step: StepSpec) -> list[Any]:
     found = [annotation_of(hook.function, "return") for hook in (step.on_activate, step.on_resume) if hook]
     choices = [one for annotation in found or [Any] for one in _choices(annotation) if one is not Terminate]
     choices = [Any if one is Pause else one for one in choices if one is not Pause or not step.on_resume]
+    choices += [StepFailure] if step.errors == "collect" else []
     return list(map(_list_of, choices)) if step.map else choices
 
 

@@ -121,6 +121,9 @@ def fail_attempt(state: State, job: Job, failure: Tree, *, own_fault: bool = Fal
     if retrying:
         state.move(job, "backoff", due=state.now + spec.backoff * 2 ** min(job.attempt - 1, 60))
         job.attempt += 1
+    elif job.batch and spec.errors == "collect":
+        state.move(job, "ready")
+        maps.end_item(state, job, failure)
     else:
         state.move(job, "ready")
         job.attempt = 1

@@ -82,8 +82,10 @@ def end_instance(state: State, scope: Scope) -> None:
             f"{scope.prefix[:-1]} ended without emitting its output {job.node.spec.output!r}. "
             "Make every path through the sub-process emit it."
         )
-        _fail(state, job.batch, RuntimeError(message))
-        return
+        if job.node.spec.errors != "collect":
+            _fail(state, job.batch, RuntimeError(message))
+            return
+        job.answer = failure_of(job.node.path, RuntimeError(message), job.inputs)
     routing.close_instance(state, scope, "its instance ended")
     if job.answer is not MISSING:
         job.node.count += 1

@@ -147,10 +147,14 @@ def _is_bound(node: Node) -> bool:
     return any(b.source in (None, node.spec.name) for b in node.scope.flow.routes.get(node.spec.failed, ()))
 
 
+def _collects(scope: Scope) -> bool:
+    return scope.item is not None and scope.item.node.spec.errors == "collect"
+
+
 def _up_to_catcher(node: Node) -> list[Node]:
     """The step and the sub-processes around it, as far as the first that catches its error, or else the outermost."""
     chain = [node]
-    while not _catches(chain[-1]) and chain[-1].scope.owner:
+    while not _catches(chain[-1]) and chain[-1].scope.owner and not _collects(chain[-1].scope):
         chain.append(chain[-1].scope.owner)
     return chain
 
@@ -165,6 +169,11 @@ def fail(state: State, node: Node, failure: Tree, origin: Origin, lost: Work | N
         link.failed = True
         state.dirty_nodes[link.path] = None
     catcher = chain[-1]
+    if not _catches(catcher) and _collects(catcher.scope) and (item := catcher.scope.item):
+        item.answer, state.dirty_work[item.id] = failure, item
+        discard(state, [work for inner in catcher.scope.walk() for work in inner.work.values()], "its instance failed")
+        state.drained.append(catcher.scope)
+        return True
     if not _catches(catcher):
         state.commands.append(Emitted(state.new_event_id(), catcher.spec.failed, failure, catcher.path, "error"))
         state.end("failed", failure)

@@ -60,6 +60,7 @@ class StepSpec:
     join_on: Callable[[Any], Any] | None = None
     map: str | None = None
     max_concurrency: int | None = None
+    errors: str = "raise"  # or "collect": a map's failed item gives its failure as its result
     retries: int = 0
     backoff: float = 0.5
     timeout: float | None = None

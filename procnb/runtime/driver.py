@@ -105,7 +105,7 @@ class Driver:
             recorder.checkpoint(reason, step, was, status, quiet, edited)
         if status != was:
             subscribers.note("status", status)
-            if status == "failed":
+            if status == "failed" and self.options.logs_failure:
                 self.pump.chores.append(partial(subscribers.failed, state.error))
         if self.options.on_quiescent and (quiet or (status == "paused" != was and state.pauses)):
             snapshot = Snapshot(recorder.whole(status, "quiescent" if quiet else status, step))
@@ -123,7 +123,7 @@ class Driver:
         self._drain()
 
     def give_way(self) -> None:
-        """Another process answered this run's pause first. Nothing that this run does from here on is recorded."""
+        """Stop, and leave the branch as it stands: for another process that answered first, or for an experiment."""
         self.recorder.on = False
         self.lifecycle.skip_on_terminate()
         self.end("stopped")

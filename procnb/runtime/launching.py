@@ -54,24 +54,51 @@ class Launch:
     breakpoints: list[str]
     loop: asyncio.AbstractEventLoop | None = None
     driver: Callable[..., Driver] = Driver
+    epoch: str | None = None  # an experiment names its rows' epochs and branches, so that it finds them again
 
     def start(self, data: Any, edits: Edits, timeline: Any, name: Any, restore: bool) -> Driver:
         if restore and name is None:
             raise ValueError("restore=True needs thread=, the name of the thread to continue.")
-        thread, rules = self._thread(timeline, name), self._rules()
-        events = dict(self.flow.initial)
-        events["start"] = events.get("start") if data is MISSING else freeze_event(data)
+        thread = self._thread(timeline, name)
+        events = self._events(data)
         if restore:
             given = data is not MISSING or edits or self.flow.initial
             reader = access.reader_of(thread)
             if tip := reader.steadily(lambda: branch_to_continue(reader, (events, edits) if given else None)):
                 return self._take_over(thread, tip)
-        info = RunInfo(
-            _new_epoch(), began=reading.beginning(events, edits.context, edits.states), given_states=list(edits.states)
-        )
-        state = loading.fresh(self.flow, rules, edits, info.epoch)
         wanted = thread.current_branch if restore and thread.latest() is None else "main"
-        writer = access.queue_of(thread).open_branch(thread.name, wanted, None, takes_over=True, is_new=name is None)
+        return self._afresh(thread, events, edits, wanted, name is None)
+
+    def open_row(self, thread: Thread, branch: str, data: Any, edits: Edits) -> Driver:
+        """For an experiment, which knows that the branch is new."""
+        return self._afresh(thread, self._events(data), edits, branch, True)
+
+    def look_at(self, thread: Thread, tip: Tip) -> Driver:
+        """A run that has ended as its branch's last entry says. It runs and records nothing."""
+        was = RunState(tip.tree)
+        writer = access.queue_of(thread).continue_branch(thread.name, tip.branch)
+        driver = self._driver(self._restored(tip.tree, Edits(), was.info.epoch), thread, writer, was.info)
+        driver.recorder.on = False
+        driver.lifecycle.skip_on_terminate()
+        with driver.lock:
+            status = was.status if was.status in ("completed", "failed") else "stopped"
+            driver.begin(driver.machine.end(status, was.failure), None, status)
+        return driver
+
+    def go_on(self, thread: Thread, tip: Tip) -> Driver:
+        state = self._restored(tip.tree, Edits(), _epoch_on(tip.branch, tip.tree))
+        return self._continue(thread, tip.branch, tip.tree, Edits(), state)
+
+    def _events(self, data: Any) -> dict[str, Tree]:
+        events = dict(self.flow.initial)
+        events["start"] = events.get("start") if data is MISSING else freeze_event(data)
+        return events
+
+    def _afresh(self, thread: Thread, events: dict[str, Tree], edits: Edits, branch: str, is_new: bool) -> Driver:
+        began = reading.beginning(events, edits.context, edits.states)
+        info = RunInfo(self.epoch or _new_epoch(), began=began, given_states=list(edits.states))
+        state = loading.fresh(self.flow, self._rules(), edits, info.epoch)
+        writer = access.queue_of(thread).open_branch(thread.name, branch, None, takes_over=True, is_new=is_new)
         driver = self._driver(state, thread, writer, info)
         with driver.lock:
             _warn_of_refs(driver, "start()", edits, {child_path("events", key): tree for key, tree in events.items()})
@@ -104,7 +131,7 @@ class Launch:
     def fork(self, thread: Thread, tree: Tree, at: str | None, branch: str, edits: Edits, mends: str | None) -> Driver:
         """A fork is never held, and leaves the current branch as it is."""
         tree = RunState(tree).taken_up(only_asking=True).tree
-        info = RunState(tree).info._replace(epoch=_new_epoch(), forked=True, mends=mends)
+        info = RunState(tree).info._replace(epoch=self.epoch or _new_epoch(), forked=True, mends=mends)
         state = loading.restored(self.flow, self._rules(), tree, edits, info.epoch)
         return self._on_new_branch(thread, state, tree, at, branch, edits, info)
 
@@ -121,7 +148,9 @@ class Launch:
         self, thread: Thread, state: State, tree: Tree, at: str | None, branch: str, edits: Edits, info: RunInfo
     ) -> Driver:
         branch = check_name(branch, "A branch's name")
-        writer = access.queue_of(thread).open_branch(thread.name, branch, at, takes_over=not info.forked)
+        writer = access.queue_of(thread).open_branch(
+            thread.name, branch, at, takes_over=not info.forked, is_new=bool(self.epoch)
+        )
         return self._take_up(self._driver(state, thread, writer, info), tree, edits, "edited" if edits else "started")
 
     def _take_over(self, thread: Thread, tip: Tip) -> Driver:

@@ -35,9 +35,11 @@ class Options:
     record_calls: bool = True
     reuse: bool | None = None
     max_cost: float | None = None
-    # An experiment sets these: the branches whose model calls a run may reuse, and a budget that its runs share.
+    # An experiment sets these: the branches whose model calls a run may reuse, a budget that its runs share, and
+    # whether a failure is logged.
     reuse_epochs: frozenset[str] = frozenset()
     budget: Budget | None = None
+    logs_failure: bool = True
 
     def __post_init__(self) -> None:
         if self.checkpoint not in _POLICIES:
@@ -60,7 +62,9 @@ class Options:
 
     def for_a_fork(self, reuse: bool | None, max_cost: float | None) -> Options:
         limit = self.max_cost if max_cost is None else max_cost
-        return dataclasses.replace(self, reuse=reuse, max_cost=limit, reuse_epochs=frozenset(), budget=None)
+        return dataclasses.replace(
+            self, reuse=reuse, max_cost=limit, reuse_epochs=frozenset(), budget=None, logs_failure=True
+        )
 
 
 def check_cost(cost: object) -> None:

@@ -19,6 +19,8 @@ from procnb.timeline.write_queue import WriteQueue, queue_at
 if TYPE_CHECKING:
     import pandas as pd
 
+    from procnb.experiments.experiment import Experiment
+
 
 @dataclass
 class Settings:
@@ -83,6 +85,12 @@ class Timeline(Displayable):
         """The names of the stored threads, sorted."""
         self.flush()
         return sorted(self._queue.store.heads())
+
+    def experiment(self, name: str) -> Experiment:
+        """The stored experiment of that name, as it was last run. It needs no flow code."""
+        from procnb.experiments.experiment import read
+
+        return read(self, name)
 
     def sql(self, query: str, params: Sequence[Any] | Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Run one SELECT, in DuckDB's dialect, over the views, such as entries, activations and model_calls.

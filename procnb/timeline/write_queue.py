@@ -76,7 +76,7 @@ class WriteQueue:
     ) -> BranchWriter:
         """A writer for a new branch, under a name that neither the store nor another writer here has.
 
-        `is_new` says that the thread's name was made up just now, so the store need not be asked.
+        `is_new` says that the thread or the branch is known to be new, so the store need not be asked.
         """
         if is_new:
             return BranchWriter(thread, self.encode, wanted, parent_id, True, takes_over)

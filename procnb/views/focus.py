@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from procnb.builder.runnable import Runnable
 from procnb.engine.snapshot.shape import Shape
+from procnb.experiments.experiment import Experiment
+from procnb.experiments.records import Cell
 from procnb.inspect.branches import Standing
 from procnb.inspect.calls import CallLog
 from procnb.inspect.causes import Cause
@@ -16,6 +18,7 @@ from procnb.inspect.live import LiveRun
 from procnb.inspect.records import LoadedEntry
 from procnb.inspect.stored import StoredThread
 from procnb.render.folds import Address, Folds, StillFolds
+from procnb.render.markup import Html
 from procnb.render.timing import Bar
 from procnb.runtime.run import Run, runs
 from procnb.timeline.reader import Reader
@@ -34,7 +37,19 @@ class Side(NamedTuple):
 
 
 @dataclass
+class Trial:
+    """An experiment, and what is chosen in its grid."""
+
+    experiment: Experiment
+    choices: dict[str, str] = field(default_factory=dict)
+    marked: list[Cell] = field(default_factory=list)
+    is_picking: bool = False  # two cells, to compare them
+    drawn: tuple[object, Html] = None, Html()  # the last drawing, after what it showed
+
+
+@dataclass
 class Focus:
+    trial: Trial | None = None
     process: Runnable | None = None
     newest: Callable[[], Runnable] | None = None  # finds the process that has since taken its place
     timeline: Timeline | None = None  # set only if the view lists threads

@@ -11,6 +11,7 @@ import sys
 from collections import deque
 from typing import Any, NamedTuple
 
+from procnb.experiments.experiment import Experiment
 from procnb.runtime.run import Run
 from procnb.timeline.access import queue_of
 from procnb.timeline.index import ref_of
@@ -19,7 +20,7 @@ from procnb.timeline.thread import Thread
 from procnb.values import freeze
 from procnb.views.source import Source
 
-Code = list[str | Run | Thread]  # runs and threads are named only when it is shown, since variables come and go
+Code = list[str | Run | Thread | Experiment]  # the objects are named only when it is shown, since variables come and go
 _UNNAMED = "# No variable holds this {0}. Keep it in one, and write that name for this_{0}."
 
 
@@ -40,20 +41,33 @@ class Script:
     def __init__(self) -> None:
         self.lines: deque[Code] = deque(maxlen=200)
         self.source = Source()
+        self.known: dict[Run, Code] = {}  # the way to a run that an experiment holds
         self._names: dict[object, str] = {}  # those that the script itself gives
 
     def text(self) -> str:
-        lines = ["".join(one if isinstance(one, str) else self._name(one) for one in line) for line in list(self.lines)]
-        notes = [_UNNAMED.format(kind) for kind in ("run", "timeline") if any(f"this_{kind}." in one for one in lines)]
+        lines = list(map(self._written, list(self.lines)))
+        notes = [
+            _UNNAMED.format(kind)
+            for kind in ("run", "timeline", "experiment")
+            if any(f"this_{kind}." in one for one in lines)
+        ]
         return "\n".join([*notes, *self.source.imports, *lines]) if lines else ""
 
     def way_to(self, run: Run) -> str | None:
         """How the notebook reaches a run as it stands, without this script."""
+        if run in self.known:
+            return variable(run) or self._written(self.known[run])
         held = [one for one in list(vars(sys.modules["__main__"]).values()) if type(one) is Run]
         relative = next(filter(None, (variable(one) for one in held if one.thread == run.thread)), None)
+        relative = relative or next((self.way_to(one) for one in self.known if one.thread == run.thread), None)
         return variable(run) or (relative and f"{relative}.on_branch({run.branch!r})")
 
-    def _name(self, thing: Run | Thread) -> str:
+    def _written(self, code: Code) -> str:
+        return "".join(one if isinstance(one, str) else self._name(one) for one in code)
+
+    def _name(self, thing: Run | Thread | Experiment) -> str:
+        if isinstance(thing, Experiment):
+            return variable(thing) or "this_experiment"
         if isinstance(thing, Run):
             return self._names.get(thing) or self.way_to(thing) or "this_run"
         return variable(thing) or f"{variable(thing.timeline) or 'this_timeline'}.thread({thing.name!r})"

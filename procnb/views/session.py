@@ -12,14 +12,15 @@ from typing import Any, Protocol
 from procnb.builder.process import Process, newest_of, watchers_of
 from procnb.builder.runnable import Runnable
 from procnb.errors import ProcnbError, TimelineError
+from procnb.experiments.experiment import Experiment, log_of
 from procnb.inspect.live import LiveRun
 from procnb.runtime.run import Run
 from procnb.timeline.access import queue_of
 from procnb.timeline.thread import Thread
 from procnb.timeline.timeline import Timeline
 from procnb.values.validating import Misfit, Place
-from procnb.views import actions, comparing, inspection, live_panels, painter, stored_panels
-from procnb.views.focus import Focus
+from procnb.views import actions, comparing, experiment_panel, inspection, live_panels, painter, stored_panels
+from procnb.views.focus import Focus, Trial
 from procnb.views.frames import LiveFrame, StoredFrame
 from procnb.watching import Watchers
 
@@ -27,7 +28,7 @@ STORED: dict[str, Callable[[StoredFrame], str]] = {
     panel.__name__: panel
     for panel in (
         *(stored_panels.threads, stored_panels.slider, stored_panels.history, stored_panels.branches),
-        *(stored_panels.timing, inspection.inspector, inspection.why, comparing.compare),
+        *(stored_panels.timing, inspection.inspector, inspection.why, comparing.compare, experiment_panel.experiment),
     )
 }
 
@@ -39,8 +40,8 @@ class Screen(Protocol):
 
 
 def session_of(subject: object) -> Session:
-    if not isinstance(subject, (Runnable, Run, Thread, Timeline)):
-        raise TypeError(f"A view shows a Process, a Run, a Thread or a Timeline, not {subject!r}.")
+    if not isinstance(subject, (Runnable, Run, Thread, Timeline, Experiment)):
+        raise TypeError(f"A view shows a Process, a Run, a Thread, a Timeline or an Experiment, not {subject!r}.")
     # A thread's handles come and go, so its timeline holds their session.
     owner, key = (subject.timeline, subject.name) if isinstance(subject, Thread) else (subject, None)
     sessions: dict[str | None, Session] = vars(owner).setdefault("_sessions", {})
@@ -49,7 +50,9 @@ def session_of(subject: object) -> Session:
     return sessions[key]
 
 
-def _focus_on(subject: Runnable | Run | Thread | Timeline) -> Focus:
+def _focus_on(subject: Runnable | Run | Thread | Timeline | Experiment) -> Focus:
+    if isinstance(subject, Experiment):
+        return Focus(trial=Trial(subject))
     if isinstance(subject, Run):
         return Focus(thread=subject.thread, runs=[subject])
     if isinstance(subject, Runnable):
@@ -139,8 +142,8 @@ class Session:
         """Take a click, on whichever thread the kernel delivers it. `done` hears whether it worked."""
         if name in actions.IMMEDIATE:  # here and now, since a painter may be busy with a layout or a slow store
             self._do(actions.IMMEDIATE[name], name, argument, value, done)
-        elif name in actions.STORED:
-            action = self._with_store(actions.STORED[name])
+        elif found := actions.STORED.get(name) or experiment_panel.ACTIONS.get(name):
+            action = self._with_store(found)
             painter.stored.now(partial(self.as_cell, self._do, action, name, argument, value, done))
 
     def _with_store(self, action: actions.Action) -> actions.Action:
@@ -178,6 +181,8 @@ class Session:
         focus, run, wanted = self.focus, self.focus.run, []
         if isinstance(focus.process, Process):
             wanted.append((watchers_of(focus.process), self._on_run))
+        if focus.trial:
+            wanted.append((log_of(focus.trial.experiment).watchers, self._on_store))
         if source := focus.thread or focus.timeline:
             wanted.append((queue_of(source).watchers, self._on_store))
         if run:

@@ -33,7 +33,7 @@ def threads(frame: StoredFrame) -> Html:
         return Html()
     queue, text = queue_of(focus.timeline), focus.filters.get("thread", "")
     heads = queue.store.heads()
-    names = sorted(name for name in heads if text.lower() in name.lower())
+    names = sorted(name for name in heads if text.lower() in name.lower() and not name.endswith("/experiment"))
     offset = min(focus.offsets.get("threads", 0), max(0, len(names) - 1))
     rows = [row for name in names[offset : offset + THREADS] for row in _of_thread(frame, name, heads[name])]
     head = h("tr", h("th.named", "Thread"), h("th", "Branch"), h("th.took", "Entries"), h("th.at", "Saved"))

@@ -47,7 +47,7 @@ class View(anywidget.AnyWidget):
     _p_conversation, _p_why, _p_experiment = (_panel() for _ in range(3))
 
     def __init__(self, subject: object, **kwargs: Any) -> None:
-        """`subject` is a Process, a Run, a Thread or a Timeline. Keywords go to ipywidgets, as `layout=` does."""
+        """`subject` is a Process, a Run, a Thread, a Timeline or an Experiment. Keywords go to ipywidgets."""
         self._session, self._subject = session_of(subject), subject
         self._pages: set[str] = set()  # where it is shown now
         self._left_at: float | None = None  # when it was last taken off a page
@@ -168,9 +168,21 @@ class Inspector(View):
 
 
 class Dashboard(View):
-    """All the views in one. This is what displaying a Process, Run, Thread or Timeline shows."""
+    """All the views in one. This is what displaying a Process, Run, Thread, Timeline or Experiment shows."""
 
     _panels = (
-        *("threads", "header", "notices", "canvas", "marks", "slider", "conversation", "sender", "pauses", "output"),
+        *(
+            "experiment",
+            "threads",
+            "header",
+            "notices",
+            "canvas",
+            "marks",
+            "slider",
+            "conversation",
+            "sender",
+            "pauses",
+            "output",
+        ),
         *("history", "branches", "inspector", "why", "compare", "timing", "script"),
     )

@@ -1,5 +1,7 @@
 """Cells that several browser tests use."""
 
+from pathlib import Path
+
 REVIEW = """
 import asyncio
 from procnb import Pause, Process, Timeline
@@ -96,5 +98,78 @@ def apologise(failure): ...
 
 flow.set_error_handler(apologise)
 run = flow.start()
+run
+"""
+
+ROOT = str(Path(__file__).parents[2])
+HOSTILE = """<img src=x onerror="ran=1"> </script><script>ran=1</script> """
+HOSTILE += "[a](javascript:ran=1) ![b](http://127.0.0.1:1/p.png)"
+AGENT = f"""
+import json, sys
+sys.path.append({ROOT!r})
+import openai, PIL.Image
+from procnb import Process, Timeline, ask, tool
+from tests.calls.server import counting_server
+
+server = (serving := counting_server()).__enter__()
+client = openai.AsyncOpenAI(base_url=server.url, api_key="none")
+
+def say(request, number):
+    last = request["messages"][-1]
+    if last["role"] == "user":
+        return ["I will look it up."], [("refund", {{"order": last["content"], "amount": 30}})]
+    return ["**Done.** ", "The refund is ", last["content"], ".\\n\\n- It takes `3` days.\\n- You get an email."]
+
+server.say = say
+
+@tool
+async def refund(order, amount):
+    return "approved" if await ask(f"Refund {{amount}} euros?", data=order, expects=bool) else "declined"
+
+flow = Process("support")
+
+@flow.step(external="say")
+def listen(text: str, ctx):
+    ctx.append("chat", {{"role": "user", "content": text}})
+    ctx["receipt"] = PIL.Image.radial_gradient("L").resize((40, 40))
+
+flow.step(on=listen, name="classify")(lambda ctx: ctx.update(topic="refunds"))
+flow.step(on="classify.done", name="fetch_the_customer")(lambda: None)
+flow.step(on="fetch_the_customer.done", name="check_the_policy")(lambda: None)
+
+@flow.step(on="check_the_policy.done")
+async def answer(ctx):
+    chat = [{{"role": "system", "content": f"Help with {{ctx['topic']}}."}}, *ctx["chat"]]
+    while True:
+        reply = (await client.chat.completions.create(model="gpt-4o-mini", messages=chat)).choices[0].message
+        if not reply.tool_calls:
+            ctx.append("chat", reply)
+            return reply.content
+        print("calling a tool")
+        [call] = reply.tool_calls
+        result = await refund(**json.loads(call.function.arguments))
+        chat += [reply, {{"role": "tool", "tool_call_id": call.id, "content": result}}]
+
+run = await flow.start(timeline=Timeline("support.duckdb"), thread="ticket")
+run
+"""
+TWICE = """
+from procnb import Pause, Process, any_of
+flow = Process("twice")
+
+@flow.step(on=any_of("start", "again"))
+def question(ctx):
+    return Pause(f"Question {len(ctx.get('answers', []))}", expects=bool, blocking=False)
+
+@question.on_resume
+def note(answer, ctx):
+    ctx.append("answers", answer)
+    ctx.emit("again")
+
+@flow.step(external="say")
+def hear(text, ctx):
+    ctx.append("heard", text)
+
+run = await flow.start()
 run
 """

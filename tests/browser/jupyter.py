@@ -23,8 +23,14 @@ SETTINGS = {
 }
 
 
+def write_notebook(path, cells):
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    cells = [nbformat.v4.new_code_cell(cell.strip()) for cell in cells]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), path)
+
+
 class Server:
-    def __init__(self, folder):
+    def __init__(self, folder, python=sys.executable):
         self.folder, self.token, self.log = folder / "notebooks", secrets.token_hex(8), folder / "server.log"
         self.folder.mkdir()
         (folder / "app").mkdir()
@@ -33,7 +39,7 @@ class Server:
         env = os.environ | {name: str(folder / name) for name in homes}
         self._runtime = tempfile.TemporaryDirectory()  # `folder` may be too long a path for a kernel's sockets
         env["JUPYTER_RUNTIME_DIR"] = self._runtime.name
-        env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
+        env["PATH"] = f"{Path(python).parent}{os.pathsep}{env['PATH']}"
         self._settings = folder / "JUPYTERLAB_SETTINGS_DIR"
         for plugin, values in SETTINGS.items():
             self.set(plugin, values)
@@ -44,7 +50,7 @@ class Server:
             *("--LabApp.extension_manager=readonly", "--KernelManager.transport=ipc"),
         ]
         with self.log.open("w") as log:
-            command = [sys.executable, "-m", "jupyterlab", *options]
+            command = [python, "-m", "jupyterlab", *options]
             self.process = subprocess.Popen(command, cwd=self.folder, env=env, stdout=log, stderr=log)
         self.url = self._address(Path(self._runtime.name))
 
@@ -55,6 +61,12 @@ class Server:
                 return json.loads(next(runtime.glob("jpserver-*.json")).read_text())["url"]
             time.sleep(0.1)
         raise RuntimeError(f"Jupyter did not start:\n{self.log.read_text()}")
+
+    def notebook(self, cells):
+        path = f"n{secrets.token_hex(3)}/demo.ipynb"
+        (self.folder / path).parent.mkdir()
+        write_notebook(self.folder / path, cells)
+        return path
 
     def set(self, plugin, values):
         path = self._settings / f"{plugin.replace(':', '/')}.jupyterlab-settings"
@@ -81,11 +93,7 @@ class Window:
 
     def open(self, *cells):
         """A new notebook, in a new folder and kernel. Loading JupyterLab is slow, so that is done only once."""
-        path = f"n{secrets.token_hex(3)}/demo.ipynb"
-        (self.server.folder / path).parent.mkdir()
-        kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-        cells = [nbformat.v4.new_code_cell(cell.strip()) for cell in cells]
-        nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), self.server.folder / path)
+        self.path = path = self.server.notebook(cells)
         self.close()
         self.page.set_viewport_size({"width": 1400, "height": 1800})
         if self.app == "lab" and self.page.url != "about:blank":
@@ -115,6 +123,16 @@ class Window:
         each = f"for (let i = 0; i < {times}; i++) await app.commands.execute('notebook:run-cell')"
         self._on_panel(f"panel.content.activeCellIndex = {index}; {each}")
         self._check()
+
+    def rewrite(self, index, source):
+        self._on_panel(f"panel.model.cells.get({index}).sharedModel.setSource(argument)", source.strip())
+
+    def restart(self):
+        self._on_panel("await panel.sessionContext.restartKernel()")
+
+    def save(self):
+        self._on_panel("await panel.context.save()")
+        return self.server.folder / self.path
 
     def clear(self, index):
         self._on_panel("panel.model.cells.get(argument).outputs.clear()", index)

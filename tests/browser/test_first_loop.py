@@ -55,7 +55,7 @@ def test_forms_the_sender_tracebacks_and_stop(open_notebook):
 
     form.get_by_label("count").fill("three")
     form.get_by_role("button", name="Resume").click()
-    expect(form.get_by_role("alert")).to_contain_text("'count' must be a whole number, not 'three'")
+    expect(form.get_by_role("alert")).to_contain_text("must be a whole number, not 'three'")
 
     form.get_by_label("note").press_sequentially("no salt, ")
     notebook.python("run.send('more', 'peas')")
@@ -64,6 +64,7 @@ def test_forms_the_sender_tracebacks_and_stop(open_notebook):
     expect(form.get_by_label("note")).to_have_value("no salt, please")
 
     for text in ('{"kind": "beans"}', "mushy peas"):
+        view.get_by_label("Read as JSON").set_checked(text[0] == "{")
         view.get_by_label("Data", exact=True).fill(text)
         view.get_by_role("button", name="Send").click()
         expect(view.get_by_label("Data", exact=True)).to_have_value("")

@@ -83,7 +83,7 @@ def test_awkward_text_stays_text(open_notebook):
     notebook = open_notebook(AWKWARD, "flow", "run.thread.timeline", still)
     notebook.run_all()
     view = notebook.view(0)
-    view.get_by_label(NASTY, exact=True).check()
+    view.get_by_role("radio", name=NASTY, exact=True).check()
     view.get_by_role("button", name="Resume").click()
     expect(view.get_by_role("alert")).to_contain_text(NASTY)
     view.locator("[data-step]").first.click()
@@ -91,7 +91,7 @@ def test_awkward_text_stays_text(open_notebook):
     view.locator("tr[data-entry]").last.click()
     expect(view.locator("tr[data-entry]").last).to_have_attribute("aria-current", "true")
     view.get_by_label("Compare with").select_option(index=3)
-    for name in ("header", "canvas", "history", "branches", "inspector", "compare", "timing"):
+    for name in ("header", "conversation", "canvas", "history", "branches", "inspector", "compare", "timing"):
         expect(view.locator(f'[data-panel="{name}"]')).to_contain_text(NASTY)
     assert view.locator("[data-step]").first.get_attribute("data-step") == NASTY
     for cell in (1, 2, 3):

@@ -95,7 +95,7 @@ def test_one_selection_by_keys_in_two_views_and_in_python(open_notebook):
     assert notebook.python("print(run.thread.history().equals(before), run.thread.position.version)") == "True 8"
 
     click(view, "Go to")
-    expect(view.get_by_label("The same in Python")).to_contain_text("run.thread.goto(")
+    expect(view.get_by_label("The same in Python")).to_contain_text("run.thread.goto(run.history()")
     assert notebook.python("print(run.thread.position.version)") == "7"
     expect(notebook.page.locator(".jp-Cell")).to_have_count(3)  # no key reached the notebook
 
@@ -105,7 +105,7 @@ from procnb import Process
 flow, calls = Process("sums"), []
 
 @flow.step(external="go")
-def first(x):
+def first(x: int):
     calls.append(x)
     return x
 

@@ -1,11 +1,8 @@
 """The views from Python: their selection, their static forms, and what they let go of."""
 
-import asyncio
 import contextvars
 import gc
 import re
-import sys
-import textwrap
 import threading
 import weakref
 
@@ -14,7 +11,7 @@ import pytest
 from nbconvert import HTMLExporter
 
 from procnb import InvalidState, Pause, Process, Timeline, TimelineError, views
-from procnb.views import actions, painter, showing
+from procnb.views import painter, showing
 from procnb.views.focus import key_of
 from tests.notebooks.course import WIDGET
 from tests.stores.servers import eventually
@@ -117,17 +114,6 @@ def test_the_history_is_filtered_by_a_step_inside_a_mapped_sub_process(step, fou
     )
 
 
-def test_the_python_for_a_click_on_a_run_with_no_variable_can_be_pasted(monkeypatch):
-    run = Process("ask").add_step("s", lambda: Pause("?", expects=int)).on_event("start", "s").run()
-    monkeypatch.setattr(sys.modules["__main__"], "first", run, raising=False)
-    focus, nameless = views.Dashboard(run)._session.focus, run.fork("other").wait()
-    actions.resume(focus, (actions.key_of(nameless), nameless.pauses[0].id), {"answer": "7"})
-    assert nameless.wait().result == 7
-    cell, names = textwrap.indent("\n".join(focus.script.lines), " "), {"first": run}
-    exec(f"async def cell():\n{cell}\n return other", names)
-    assert asyncio.run(names["cell"]()).result == 7
-
-
 def test_redraws_are_sent_with_the_context_variables_of_the_cell(flow):
     """ipykernel 7.0 keeps the parent message in one, and fails to send without it."""
     parent, sent_with = contextvars.ContextVar("parent", default=None), []
@@ -140,7 +126,7 @@ def test_redraws_are_sent_with_the_context_variables_of_the_cell(flow):
     assert set(sent_with) == {"the cell"}
 
 
-def test_the_timing_chart_reads_each_entry_once(monkeypatch):
+def test_the_timing_chart_and_the_conversation_each_read_an_entry_once(monkeypatch):
     flow = Process("large")
 
     @flow.step(on="start")
@@ -162,7 +148,7 @@ def test_the_timing_chart_reads_each_entry_once(monkeypatch):
     view = views.Dashboard(run)
     view.select(run.thread.entries()[3])
     assert view._p_timing.count('title="grow: done') == 12
-    assert sorted(seq for read in reads for seq in read) == list(range(1, 15))
+    assert sorted(seq for read in reads for seq in read) == sorted([*range(1, 15)] * 2)
 
 
 def test_stop_does_not_wait_for_a_painter():

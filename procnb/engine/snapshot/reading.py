@@ -69,6 +69,7 @@ class RunState:
         self.status: Status = tree["status"]
         self.context: dict[str, Tree] = tree["context"]
         self.result: Tree = tree["result"]
+        self.failure: Tree = tree["error"]
         self.edges: list[list[str]] = tree["$edges"]  # each step and event that only running the flow has shown
 
     @property

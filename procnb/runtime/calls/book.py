@@ -12,19 +12,16 @@ from typing import Any, NamedTuple
 from procnb.engine.state import State
 from procnb.errors import FlowWarning, TimelineError
 from procnb.runtime.calls.ledger import Call, Interruption, Ledger, Record, Shared, is_usable, may_reuse
+from procnb.runtime.calls.storing import CallWriter
 from procnb.runtime.calls.usage import Usage, dollars, with_call
 from procnb.runtime.options import Options
 from procnb.runtime.recorder import Recorder
 from procnb.runtime.step.trace import Trace
 from procnb.runtime.subscribers import Subscribers
 from procnb.timeline import access
-from procnb.timeline.committing import PendingCall
-from procnb.timeline.packing import Packer
 from procnb.timeline.stores.base import CallRow
 from procnb.values import Tree
 
-SMALLEST_PART = 600  # characters; each request of a chat repeats all earlier messages, so even short ones are shared
-_VALUES = ("request", "response", "arguments", "result", "effects", "exception", "events")
 _NOTED = (
     "kind",
     "tool",
@@ -64,7 +61,7 @@ class RunBook:
         self._options, self._steering, self._budget = options, steering, options.new_budget()
         self._recent: dict[str, dict[str, Record]] = {}  # by activation, until it commits; then by key
         self._stored: dict[str, list[CallRow]] | None = None  # the thread's, as they were when first needed
-        self._packer, self._packing = Packer(recorder.queue.encode, SMALLEST_PART), threading.Lock()
+        self._writer, self._reading = CallWriter(recorder.queue, recorder.writer), threading.Lock()
         self._warned = False
 
     def find(self, call: Call) -> Record | None:
@@ -115,12 +112,8 @@ class RunBook:
                 self._recent.setdefault(record["activation_id"], {})[key] = record
             if record["kind"] == "model":
                 self._count(record)
-        writer = self._recorder.writer
         if self._recorder.on or record.get("once"):
-            with self._packing:
-                values = {name: self._packer.pack(record[name]) for name in _VALUES if name in record}
-                text = self._packer.encode(record | values | {"branch": writer.branch})
-                self._recorder.queue.submit(PendingCall(writer, record["id"], key, text, self._packer.parts_in(text)))
+            self._writer.write(key, record)
 
     def forget(self, activation: str) -> None:
         """It is over, so no later attempt of this run will want its calls."""
@@ -160,7 +153,7 @@ class RunBook:
             return None
         return BudgetSpent(
             f"Model calls have cost {dollars(self._budget.spent)}, and max_cost={self._budget.limit:g} allows no more. "
-            "To go on without paying for those again, call run.rerun(max_cost=...)."
+            f"To go on without paying for those again, {self._budget.remedy}."
         )
 
     def allowance(self) -> float | None:
@@ -197,7 +190,7 @@ class RunBook:
             self.flush()
 
     def _earlier(self) -> dict[str, list[CallRow]]:
-        with self._packing:
+        with self._reading:
             if self._stored is None:
                 self._flush_for_reading()
                 stored: dict[str, list[CallRow]] = {}

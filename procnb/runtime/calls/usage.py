@@ -50,3 +50,4 @@ class Budget:
 
     limit: float
     spent: float = 0.0
+    remedy: str = "call run.rerun(max_cost=...)"

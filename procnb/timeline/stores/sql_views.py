@@ -94,6 +94,31 @@ _VIEWS = {
             CAST(c->>'output_tokens' AS BIGINT) AS output_tokens, CAST(c->>'cost' AS DOUBLE) AS cost,
             {_whole("c->'request'")} AS request, {_whole("c->'response'")} AS response
         FROM {_CALLS} r WHERE (c->>'kind') = 'model'""",
+    "scores": """
+        WITH newest AS (
+            SELECT thread, CAST(record AS JSON) AS c FROM {calls} WHERE thread LIKE '%/experiment'
+            QUALIFY row_number() OVER (PARTITION BY thread, key ORDER BY seq DESC) = 1),
+        manifests AS (SELECT thread, c FROM newest WHERE (c->>'kind') = 'experiment'),
+        cases AS (
+            SELECT thread, unnest(CAST(c->'cases' AS VARCHAR[])) AS id,
+                unnest(CAST(c->'case_keys' AS VARCHAR[])) AS key,
+                unnest(range(CAST(json_array_length(c->'cases') AS BIGINT))) AS position FROM manifests),
+        variants AS (
+            SELECT thread, c->>'name' AS experiment, CAST(c->>'repeats' AS BIGINT) AS repeats,
+                unnest(json_keys(c->'variants')) AS name, unnest(c->>'$.variants.*') AS version FROM manifests),
+        scorers AS (
+            SELECT thread, unnest(json_keys(c->'scorers')) AS name, unnest(c->>'$.scorers.*') AS version FROM manifests)
+        SELECT v.experiment, k.position AS "case", v.name AS variant, CAST(r.c->>'repeat' AS BIGINT) AS repeat,
+            r.c->>'status' AS status, j.name AS scorer, CAST(s.c->>'value' AS DOUBLE) AS score,
+            coalesce(r.c->>'error', s.c->>'error') AS error, CAST(r.c->>'seconds' AS DOUBLE) AS seconds,
+            CAST(r.c->>'cost' AS DOUBLE) AS cost, CAST(s.c->>'cost' AS DOUBLE) AS judge_cost,
+            r.c->>'thread' AS thread, r.c->>'branch' AS branch
+        FROM newest r JOIN cases k ON k.thread = r.thread AND k.id = (r.c->>'case')
+        JOIN variants v ON v.thread = r.thread AND v.name = (r.c->>'variant') AND v.version = (r.c->>'version')
+            AND CAST(r.c->>'repeat' AS BIGINT) < v.repeats
+        LEFT JOIN scorers j ON j.thread = r.thread
+        LEFT JOIN newest s ON s.thread = r.thread AND (s.c->>'of') = (r.c->>'id') AND (s.c->>'case_key') = k.key
+            AND (s.c->>'scorer') = j.name AND (s.c->>'version') = j.version""",
 }
 
 # An entry's tree, rebuilt without replaying its changes one by one: drop those that a later one overrides, open

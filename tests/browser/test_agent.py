@@ -1,0 +1,136 @@
+"""An agent on a small screen, as an exported page, and in an experiment."""
+
+from playwright.sync_api import expect
+
+from tests.browser.flows import AGENT, HOSTILE
+from tests.browser.jupyter import SCREENSHOTS
+from tests.browser.test_workbench import click, is_on, panel
+
+SMALLEST_TEXT = """(svg) => Math.min(...[...svg.querySelectorAll("text")].map(
+  (text) => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a))"""
+
+
+def send(view, text):
+    view.get_by_label("Data", exact=True).fill(text)
+    click(view, "Send")
+
+
+def test_the_graph_the_question_and_the_conversation_fit_a_small_screen(open_notebook):
+    notebook = open_notebook(AGENT)
+    notebook.page.set_viewport_size({"width": 1366, "height": 768})
+    notebook.run_all()
+    view = notebook.view(0)
+    talk = panel(view, "conversation")
+    send(view, "Order 1042 came broken")
+    expect(talk).to_contain_text("gpt-4o-mini · 1,000 in, 500 out · $0.00045")
+    for theme in ("Dark", "Light"):
+        notebook.theme(f"JupyterLab {theme}")
+        view.evaluate("(root) => root.scrollIntoView()")
+        for part in (
+            view.locator('[data-state="paused"] rect'),
+            view.get_by_role("button", name="Yes"),
+            view.get_by_role("log"),
+        ):
+            expect(part).to_be_in_viewport(ratio=0.99)
+        notebook.page.screenshot(path=SCREENSHOTS / f"agent-{theme.lower()}.png", animations="disabled")
+    assert view.locator(".pn-svg").evaluate(SMALLEST_TEXT) >= 11
+
+    notebook.page.set_viewport_size({"width": 1366, "height": 1900})
+    click(view, "Fork here")
+    is_on(view, "fork", "paused")
+    click(view, "No")
+    expect(talk.locator("strong")).to_have_text("Done.")
+    expect(talk.locator(".pn-tool")).to_have_text(["⚙ refundorderOrder 1042 came brokenamount30→declined"])
+    expect(talk).to_contain_text("reused, saving $0.00045")
+    expect(panel(view, "header")).to_contain_text("2 model calls, $0.00045, 1 reused")
+    expect(view.locator('[data-branch="fork"]')).to_contain_text("$0.00045")
+    expect(view.locator('.pn-bar [data-call="model"]')).to_have_count(2)
+    expect(panel(view, "inspector").locator("img")).to_have_js_property("naturalWidth", 40)
+    view.get_by_label("Branch in view").select_option("main")
+    expect(view.locator("tr[data-entry]").first).to_contain_text("main")
+    click(view, "Yes")
+    is_on(view, "main", "idle")
+    talk.get_by_role("button", name="Prompt").last.click()
+    expect(talk).to_contain_text("Help with refunds.")
+    view.get_by_label("Compare with").select_option(label="fork")
+    expect(view.locator(".pn-pair", has_text="prompt of answer").locator("ins")).to_have_text(["approved"])
+    click(view, "Why chat?")
+    expect(panel(view, "why").locator("b")).to_have_text(
+        ["answer", "you", "check_the_policy", "fetch_the_customer", "classify", "listen", "you"]
+    )
+    notebook.shot("agent-whole", view)
+
+
+def test_hostile_text_in_the_new_panes_and_in_the_exported_page(open_notebook, tmp_path):
+    notebook = open_notebook(AGENT, "run.thread.timeline")
+    notebook.run_all()
+    view = notebook.view(0)
+    send(view, HOSTILE)
+    expect(panel(view, "pauses")).to_contain_text(HOSTILE)
+    click(view, "Yes")
+    expect(panel(view, "conversation")).to_contain_text("Done.")
+    expect(notebook.view(1)).to_contain_text("$0.0009")
+    path = tmp_path / "ticket.html"
+    fork = f"await run.fork({HOSTILE!r}, at=run.history().query('status == \"paused\"').id.iloc[0])"
+    notebook.python(f"{fork}\nrun.thread.export_html({str(path)!r})")
+
+    page, requests = notebook.page.context.browser.new_page(viewport={"width": 1366, "height": 768}), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(path.as_uri())
+    root = page.locator(".pn-root")
+    expect(panel(root, "conversation")).to_contain_text("<img src=x")
+    panel(root, "conversation").get_by_text("Prompt").last.click()
+    expect(panel(root, "conversation").get_by_text("Help with refunds.").last).to_be_visible()
+    page.screenshot(path=SCREENSHOTS / "exported.png", full_page=True)
+    root.locator("tr[data-entry]", has_text="classify").click()
+    expect(root.locator('[data-step="answer"]')).to_have_attribute("data-state", "waiting")
+    expect(panel(root, "inspector")).to_contain_text("topicrefundsadded")
+    root.locator("[data-branch]", has_text="<img").click()
+    expect(root.get_by_role("status")).to_contain_text("paused")
+    for shown in (page, notebook.page):
+        assert shown.evaluate("window.ran") is None
+        assert shown.locator(".pn-root :is(img:not([src^='data:']), a[href^='javascript'], script)").count() == 0
+    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+    page.close()
+
+
+EXPERIMENT = f"""
+import asyncio
+from procnb import Pause, Process
+flow = Process("sums")
+
+@flow.step(on="start")
+async def add(n, ctx):
+    await asyncio.sleep(ctx["wait"])
+    if n == 2 and ctx["off"]:
+        return Pause("Help?", expects=int)
+    return 0 if n == {HOSTILE!r} else 2 * n + (n % 5 == 0) * ctx["off"]
+
+variants = {{"careful": {{"context": {{"off": 0, "wait": 0.05}}}}, "quick": {{"context": {{"off": 1, "wait": 0.01}}}}}}
+scorers = {{"right": lambda result, case: result == 2 * case["input"]}}
+trial = flow.experiment([{HOSTILE!r}, *range(1, 20)], variants=variants, scorers=scorers)
+trial
+"""
+
+
+def test_an_experiment_is_filtered_opened_answered_and_compared(open_notebook):
+    notebook = open_notebook(EXPERIMENT)
+    notebook.run_all()
+    view = notebook.view(0)
+    expect(view).to_contain_text("39 of 40 rows")
+    expect(view.locator('[data-case="0"]')).to_contain_text(HOSTILE)
+    expect(view.locator("circle[data-variant]")).to_have_count(2)
+    click(view, "Case 2, quick, repeat 0: ❚❚ paused")
+    view.get_by_label("Answer", exact=True).fill("4")
+    click(view, "Resume")
+    expect(view).to_contain_text("40 of 40 rows")
+    expect(view.locator("[data-verdict]")).to_contain_text("better on 0, worse on 3 of 20")
+    expect(view.get_by_label("The same in Python")).to_contain_text("trial.run(2, 'quick', 0).resume(4)")
+    notebook.shot("experiment", panel(view, "experiment"))
+    view.get_by_label("Show", exact=True).select_option("worse")
+    expect(view.locator("[data-case] .pn-v")).to_have_text(["5", "10", "15"])
+    click(view, "Compare two cells")
+    click(view, "Case 5, careful, repeat 0: yes")
+    click(view, "Case 5, quick, repeat 0: no")
+    expect(view.locator(".pn-pair", has_text="add returned")).to_contain_text("1011")
+    assert notebook.page.evaluate("window.ran") is None

@@ -1,0 +1,3 @@
+from tests.calls.conftest import model, server
+
+__all__ = ["model", "server"]

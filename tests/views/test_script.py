@@ -1,0 +1,93 @@
+"""The same in Python does the same, also after the notebook has been run afresh."""
+
+import asyncio
+import dataclasses
+import datetime as dt
+import enum
+import sys
+import textwrap
+from decimal import Decimal
+
+import pandas as pd
+import pydantic
+import pytest
+
+from procnb import Pause, Process, Timeline, views
+from procnb.values import freeze, same
+from procnb.views import actions
+from procnb.views.focus import key_of
+from procnb.views.source import Source
+
+
+class Size(enum.Enum):
+    SMALL = 1
+    LARGE = 2
+
+
+class Who(pydantic.BaseModel):
+    name: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Order:
+    size: Size
+    day: dt.date
+    who: Who
+
+
+def ordering():
+    flow = Process("order")
+
+    @flow.step(on="start")
+    def take(n, ctx):
+        ctx["all"] = {"orders": [Order(Size.SMALL, dt.date(2030, 1, n), Who(name="a"))], "t": pd.DataFrame({"n": [n]})}
+        return Pause("Which?", expects=Size)
+
+    @flow.step(on=take)
+    def show(size, ctx):
+        return size, ctx["all"]["orders"][0], ctx["all"]["t"].n.tolist()
+
+    return flow
+
+
+def pasted(script, name, **names):
+    exec(f"async def cell():\n{textwrap.indent(script, ' ')}\n return {name}", names)
+    return asyncio.run(names["cell"]())
+
+
+@pytest.mark.parametrize("is_durable", [False, True])
+def test_an_edit_and_an_answer_are_made_again_on_a_new_run(monkeypatch, tmp_path, is_durable):
+    def start(n):
+        return ordering().run(n, timeline=Timeline(tmp_path / "t.duckdb" if is_durable else None), thread="t")
+
+    view = views.Dashboard(run := start(1))
+    focus, address = view._session.focus, ["context", "all", "orders", 0, "who", "name"]
+    actions.edit(focus, address, None)
+    actions.fork_edited(focus, address, {"text": "b"})
+    actions.fork_edited(focus, address, {"text": "b"})
+    edited = run.on_branch("edited").wait()
+    actions.resume(focus, (key_of(edited), edited.pauses[0].id), {"answer": "1"})
+    assert edited.wait().result == (Size.LARGE, Order(Size.SMALL, dt.date(2030, 1, 1), Who(name="b")), [1])
+    assert len(run.thread.branches()) == 2
+    assert focus.script.text().startswith("# No variable holds this run.")
+
+    monkeypatch.setattr(sys.modules["__main__"], "run", start(9), raising=False)
+    monkeypatch.setattr(sys.modules["__main__"], "mine", run, raising=False)
+    again = pasted(focus.script.text(), "edited", mine=start(2))
+    assert again.result == (Size.LARGE, Order(Size.SMALL, dt.date(2030, 1, 2), Who(name="b")), [2])
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        Order(Size.LARGE, dt.date(2030, 1, 1), Who(name="'")),
+        (dt.datetime(2030, 1, 1, tzinfo=dt.UTC),),
+        [float("nan"), Decimal("1.10"), {1: {2}}, ()],
+        pd.DataFrame({"a": pd.array([1, None], dtype="Int64")}),
+    ],
+)
+def test_source_gives_the_value(value):
+    source, names = Source(), {}
+    code = source.of(freeze(value))
+    exec("\n".join([*source.imports, f"made = {code}"]), names)
+    assert same(freeze(names["made"]), freeze(value))
