@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: lab test quick test-model lint bench
+.PHONY: lab test quick test-model test-course lint bench
 
 lab: .venv/.lab
 	$(BIN)/jupyter lab $(LAB_ARGS) $(firstword $(sort $(wildcard notebooks/01*.ipynb)))
@@ -15,7 +15,10 @@ quick: .venv/.test
 		--ignore tests/timeline/test_processes.py"
 
 test-model: .venv/.test .venv/.model
-	$(BIN)/python -m pytest tests/notebooks/local_model.py
+	$(BIN)/python -m pytest tests/calls/local_model.py
+
+test-course: .venv/.test
+	$(BIN)/python -m pytest tests/browser/your_turn.py
 
 lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check

@@ -12,6 +12,7 @@ import procnb
 
 ROOT = Path(procnb.__file__).parent
 LAYERS = [
+    "__main__",
     "__init__",
     "testing",
     "otel",
@@ -55,7 +56,7 @@ def rank(name):
     if name in LAYERS:
         return LAYERS.index(name)
     assert not (ROOT / name).is_dir(), f"Give {name}/ a place in LAYERS"
-    return len(LAYERS) if (ROOT / f"{name}.py").exists() else 0  # a small root module, or a public name
+    return len(LAYERS) if (ROOT / f"{name}.py").exists() else 1  # a small root module, or a public name
 
 
 def users_of(*libraries):

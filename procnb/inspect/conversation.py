@@ -89,6 +89,8 @@ def _of_record(row: Row, record: Record) -> Iterator[Turn]:
         if event.source is None and (event.data is not None or event.name != "start"):
             yield turn(began, "sent", event.name, [] if event.data is None else _said("user", event.data), i)
     for i, given in enumerate(record.answers):
+        if given.reason is not None:
+            yield turn(began, "asked", label_of(given.step, given.item), _said("assistant", thaw(given.reason)), -1 - i)
         yield turn(began, "answered", label_of(given.step, given.item), _said("user", given.answer), i)
     for i, one in enumerate(record.activations):
         yield from (turn_of(call)._replace(who=one.label) for call in one.tools)

@@ -120,7 +120,8 @@ class Answer:
     step: str
     answer: Tree
     item: int | None = None
-    key: str | None = None  # of an `ask`
+    key: str | None = None  # this and the reason are those of an `ask`
+    reason: Tree = None
 
 
 @dataclass(frozen=True)

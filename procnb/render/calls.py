@@ -14,7 +14,7 @@ from procnb.render.values import MESSAGES, value
 from procnb.runtime.calls.usage import Usage, dollars
 from procnb.values import MISSING, children
 
-_VERBS = {"sent": "sent as {}", "answered": "answer to {}", "asked": "{} asks", "returned": "{} returned"}
+_VERBS = {"sent": "sent as {}", "answered": "you answered", "asked": "{} asks", "returned": "{} returned"}
 
 
 def totals(usage: Usage) -> Html | None:

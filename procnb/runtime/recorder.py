@@ -80,11 +80,15 @@ class Recorder:
             saved = {"step": value.step, "slot": value.slot, "data": self._pack(value.data), "why": value.why}
             self._record.setdefault("dropped", []).append(saved)
 
-    def answered(self, step: str, item: int | None, key: str | None, answer: Tree) -> None:
-        """`key` is that of an `ask`."""
+    def answered(self, step: str, item: int | None, key: str | None, reason: Tree, answer: Tree) -> None:
+        """`key` is that of an `ask`, whose question no activation records."""
         if self.on:
             self.exclusive = True
-            where = {name: value for name, value in (("item", item), ("key", key)) if value is not None}
+            where = {
+                name: value
+                for name, value in (("item", item), ("key", key), ("reason", key and reason))
+                if value is not None
+            }
             self._record.setdefault("answers", []).append({"step": step, "answer": self._pack(answer), **where})
 
     def whole(self, status: str, reason: str, step: str | None) -> Tree:

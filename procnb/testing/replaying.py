@@ -19,14 +19,15 @@ from procnb.engine.spec import Flow
 from procnb.engine.work import Ask, Job, Timer
 from procnb.inspect.records import Activation, Answer, Emission
 from procnb.inspect.stored import StoredThread
-from procnb.runtime.calls.ledger import Call, Interruption, Record
+from procnb.runtime.calls.ledger import Call, Interruption, Record, key_of
+from procnb.runtime.calls.once import IN_DOUBT
 from procnb.runtime.launching import Launch
 from procnb.runtime.options import Options
 from procnb.runtime.puppet import Puppet
 from procnb.runtime.run import Run, driver_of
 from procnb.runtime.step.attempt import Attempt
 from procnb.testing.differing import found_between, shown
-from procnb.testing.recording import Input, Recording
+from procnb.testing.recording import Input, Recording, TimerFired
 from procnb.timeline.thread import Thread
 from procnb.values import MISSING, child_path, thaw
 
@@ -73,6 +74,7 @@ class _Player:
         )
         self._inputs = list(recording.inputs)
         self._used: set[str] = set()
+        self._within_tools = {key_of(*inner[:2]) for _, call in recording.calls for inner in call.get("inner", ())}
 
     async def play(self) -> Run:
         first, sent = self._recording.first, {event.name: event.data for event in self._recording.start}
@@ -111,17 +113,24 @@ class _Player:
         if (
             self._inputs
             and (attempt is None or self._inputs[0][0] <= self._place(attempt))
-            and self._give(self._inputs[0][1])
+            and (self._is_answered(self._inputs[0][1]) or self._give(self._inputs[0][1]))
         ):
             del self._inputs[0]
             return True
         then = attempt and self._then(attempt.trace.id, attempt.trace.attempt)
+        if attempt is None and self._inputs and isinstance(self._inputs[0][1], TimerFired):
+            del self._inputs[0]
+            return True
         if attempt is None or (then and then.status == "cancelled" and self._recording.last.status != "completed"):
             return False
         timed_out = then and then.error and then.error.type == "TimeoutError" and "timeout=" in str(then.error.reason)
         attempt.own_fault &= not timed_out
         driver.commit(attempt, attempt.timed_out() if timed_out else None)
         return True
+
+    def _is_answered(self, given: Input) -> bool:
+        """A tool that is replayed asks nothing, since its recorded result stands for its questions too."""
+        return isinstance(given, Answer) and (given.key in self._within_tools or str(given.reason).endswith(IN_DOUBT))
 
     def _place(self, attempt: Attempt) -> float:
         """An attempt that the recording lacks, as of a new step, commits at once."""
@@ -192,7 +201,8 @@ class _Player:
 
     def _last_difference(self) -> str | None:
         then, now = self._recording.last, RunState(self._driver.now()[0])
-        if self._inputs and isinstance(missed := self._inputs[0][1], (Answer, Emission)) and now.status != "failed":
+        missed = next((given for _, given in self._inputs if not self._is_answered(given)), None)
+        if isinstance(missed, (Answer, Emission)) and now.status != "failed":
             if isinstance(missed, Emission):
                 return f"The recording sends {missed.name!r}, which the replay does not take. {self._run.explain()}"
             return f"Step {missed.step!r} did not ask what was answered in the recording. {self._run.explain()}"

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 
 _log = logging.getLogger("procnb")
+HAS_THREADS = sys.platform != "emscripten"  # in Pyodide, the event loop does the painting
 REST = 12  # after a job, the thread rests this many times as long as the job worked, to leave the GIL to the run
 LONGEST_REST = 2.0  # seconds
 
@@ -39,23 +42,30 @@ class Painter:
             self._wake()
 
     def _wake(self) -> None:
+        is_awake = self._woken.is_set()
         self._woken.set()
-        if self._thread is None or not self._thread.is_alive():
+        if not HAS_THREADS:
+            if not is_awake or self._urgent:
+                asyncio.get_event_loop().call_later(0 if self._urgent else self._interval, self._paint)
+        elif self._thread is None or not self._thread.is_alive():
             self._thread = threading.Thread(target=self._work, name=self._name, daemon=True)
             self._thread.start()
 
     def _work(self) -> None:
         while self._woken.wait():
-            self._woken.clear()
-            self._hurried.clear()
             began = time.thread_time()
-            while self._urgent:
-                self._do(self._urgent.popleft())
-            with self._lock:
-                due, self._due = self._due, {}
-            while due:
-                self._do(due.popitem()[0])
+            self._paint()
             self._hurried.wait(min(LONGEST_REST, max(self._interval, REST * (time.thread_time() - began))))
+
+    def _paint(self) -> None:
+        self._woken.clear()
+        self._hurried.clear()
+        while self._urgent:
+            self._do(self._urgent.popleft())
+        with self._lock:
+            due, self._due = self._due, {}
+        while due:
+            self._do(due.popitem()[0])
 
     @staticmethod
     def _do(job: Callable[[], None]) -> None:

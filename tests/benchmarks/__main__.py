@@ -6,7 +6,7 @@ import os
 import platform
 from importlib.metadata import version
 
-GROUPS = ("peers", "storage", "growth", "stores", "notebook", "cluster")
+GROUPS = ("peers", "calls", "storage", "growth", "stores", "notebook", "cluster")
 PACKAGES = ("duckdb", "langgraph", "langgraph-checkpoint-sqlite", "apache-burr", "distributed", "ipykernel")
 
 if __name__ == "__main__":

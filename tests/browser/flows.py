@@ -105,7 +105,7 @@ ROOT = str(Path(__file__).parents[2])
 HOSTILE = """<img src=x onerror="ran=1"> </script><script>ran=1</script> """
 HOSTILE += "[a](javascript:ran=1) ![b](http://127.0.0.1:1/p.png)"
 AGENT = f"""
-import json, sys
+import io, json, sys
 sys.path.append({ROOT!r})
 import openai, PIL.Image
 from procnb import Process, Timeline, ask, tool
@@ -131,7 +131,8 @@ flow = Process("support")
 @flow.step(external="say")
 def listen(text: str, ctx):
     ctx.append("chat", {{"role": "user", "content": text}})
-    ctx["receipt"] = PIL.Image.radial_gradient("L").resize((40, 40))
+    PIL.Image.radial_gradient("L").resize((40, 40)).save(file := io.BytesIO(), "png")
+    ctx["receipt"] = file.getvalue()
 
 flow.step(on=listen, name="classify")(lambda ctx: ctx.update(topic="refunds"))
 flow.step(on="classify.done", name="fetch_the_customer")(lambda: None)

@@ -165,4 +165,5 @@ class Window:
 
     def shot(self, name, view):
         SCREENSHOTS.mkdir(exist_ok=True)
-        view.screenshot(path=SCREENSHOTS / f"{name}.png", animations="disabled")
+        view.evaluate("(root) => root.scrollIntoView({block: 'nearest'})")
+        self.page.screenshot(path=SCREENSHOTS / f"{name}.png", clip=view.bounding_box(), animations="disabled")

@@ -16,23 +16,24 @@ def send(view, text):
 
 
 def test_the_graph_the_question_and_the_conversation_fit_a_small_screen(open_notebook):
-    notebook = open_notebook(AGENT)
+    notebook = open_notebook(AGENT + "None", "run")
     notebook.page.set_viewport_size({"width": 1366, "height": 768})
     notebook.run_all()
-    view = notebook.view(0)
+    view = notebook.view(1)
     talk = panel(view, "conversation")
     send(view, "Order 1042 came broken")
     expect(talk).to_contain_text("gpt-4o-mini · 1,000 in, 500 out · $0.00045")
     for theme in ("Dark", "Light"):
         notebook.theme(f"JupyterLab {theme}")
+        notebook.run(1)
         view.evaluate("(root) => root.scrollIntoView()")
+        notebook.page.screenshot(path=SCREENSHOTS / f"agent-{theme.lower()}.png", animations="disabled")
         for part in (
             view.locator('[data-state="paused"] rect'),
             view.get_by_role("button", name="Yes"),
             view.get_by_role("log"),
         ):
             expect(part).to_be_in_viewport(ratio=0.99)
-        notebook.page.screenshot(path=SCREENSHOTS / f"agent-{theme.lower()}.png", animations="disabled")
     assert view.locator(".pn-svg").evaluate(SMALLEST_TEXT) >= 11
 
     notebook.page.set_viewport_size({"width": 1366, "height": 1900})

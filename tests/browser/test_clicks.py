@@ -58,7 +58,8 @@ def test_the_sender_sends_what_was_typed(open_notebook):
 
 
 def test_a_cell_replaces_what_it_defined_and_the_graph_follows(open_notebook):
-    step = "@flow.step(on={event!r})\ndef {name}(x):\n    return {name!r}\n\nprint(flow.run().history().step.dropna().tolist())"
+    step = "@flow.step(on={event!r})\ndef {name}(x):\n    return {name!r}"
+    step += "\n\nprint(flow.run().history().step.dropna().tolist())"
     notebook = open_notebook(
         "from procnb import Process\nflow = Process('f')", "flow", step.format(event="start", name="old")
     )

@@ -90,7 +90,7 @@ def test_an_agent_and_its_exported_page(firefox):
     firefox.until(path.exists)
     firefox.driver.navigate(path.as_uri())
     firefox.shows("conversation", "<img src=x")
-    firefox.until(lambda: firefox.find("tr[data-entry]:last-child").click() is None)
+    firefox.until(lambda: firefox.find("tr[data-entry]:last-child td").click() is None)
     firefox.shows("inspector", "main #1")
     assert firefox.script("return window.ran") is None
 

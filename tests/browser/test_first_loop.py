@@ -55,7 +55,9 @@ def test_forms_the_sender_tracebacks_and_stop(open_notebook):
 
     form.get_by_label("count").fill("three")
     form.get_by_role("button", name="Resume").click()
-    expect(form.get_by_role("alert")).to_contain_text("must be a whole number, not 'three'")
+    expect(form.locator("[data-field=count]").get_by_role("alert")).to_contain_text(
+        "must be a whole number, not 'three'"
+    )
 
     form.get_by_label("note").press_sequentially("no salt, ")
     notebook.python("run.send('more', 'peas')")

@@ -17,6 +17,7 @@ from tests.calls.server import counting_server
 from tests.calls.test_clients import only
 from tests.engine.random_flows import Orderly
 from tests.engine.test_restoring_anywhere import outcome
+from tests.stores.servers import eventually
 from tests.virtual_time import virtual
 
 
@@ -106,3 +107,21 @@ def test_any_flow_replays_whatever_the_order_of_its_steps(seed):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(asyncio, "sleep", lambda seconds: sleep(0))
         assert replay(made.flow, run).context["log"] == run.context["log"]
+
+
+@pytest.mark.parametrize("ending", ["answered", "timed out", "raised"])
+def test_a_question_inside_a_tool_is_part_of_its_recorded_result(ending):
+    @procnb.tool
+    def refund():
+        approved = procnb.ask("Refund?", timeout=0.01 if ending == "timed out" else None, default=2).wait()
+        return 1 / approved
+
+    flow = Process("f").add_step("s", lambda: [refund(), procnb.ask("More?").wait()]).on_event("start", "s")
+    run = flow.run()
+    if ending == "timed out":
+        eventually(lambda: run.pause_reason == "More?", "the second question")
+    else:
+        run.resume(0 if ending == "raised" else 2)
+    if run.wait().status == "paused":
+        run.resume("no")
+    assert replay(flow, run.wait()).status == ("failed" if ending == "raised" else "completed")

@@ -9,7 +9,7 @@ from pathlib import Path
 import nbformat
 from nbformat.v4 import new_code_cell
 
-from tests.notebooks.course import ROOT, code_cells, solution
+from tests.notebooks.course import ROOT, code_cells, furnish, solution
 
 LISTEN = """
 import logging as _logging, procnb as _procnb
@@ -41,7 +41,7 @@ def nbval(notebook, folder, *, passes=2, compare=True, env=None):
     settings = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": str(ROOT), "IPYTHONDIR": str(folder / "ipython")}
     return subprocess.run(
         [sys.executable, "-m", "pytest", "-x", *plugins, *options, "course.ipynb"],
-        cwd=folder,
+        cwd=furnish(folder),
         env={name: value for name, value in os.environ.items() if not name.startswith("OPENAI_")}
         | settings
         | (env or {}),

@@ -1,14 +1,21 @@
 """The course's files, and the form in which they are stored."""
 
 import re
+import shutil
 from pathlib import Path
 
 import nbformat
 
 ROOT = Path(__file__).parents[2]
 COURSE = sorted((ROOT / "notebooks").glob("*.ipynb"))
-*SCRIPTED, REAL_MODEL = COURSE
 WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+def furnish(folder):
+    """Put the modules that the notebooks import in the folder that they run in."""
+    for module in (ROOT / "notebooks").glob("*.py"):
+        shutil.copy(module, folder)
+    return folder
 
 
 def read(path):

@@ -1,4 +1,4 @@
-"""Run notebooks and store their outputs: `python -m tests.notebooks.refresh [NOTEBOOK ...]`, by default 01 to 08.
+"""Run notebooks and store their outputs: `python -m tests.notebooks.refresh [NOTEBOOK ...]`, by default all.
 
 A saved widget reads "model not found" under a new kernel, and GitHub strips the styles from a view's HTML. So a view is
 stored as its graph and its text.
@@ -10,12 +10,12 @@ from tempfile import TemporaryDirectory
 import nbformat
 from nbclient import NotebookClient
 
-from tests.notebooks.course import SCRIPTED, WIDGET, code_cells, read
+from tests.notebooks.course import COURSE, WIDGET, code_cells, furnish, read
 
 
 def execute(notebook, folder):
     options = {"record_timing": False, "store_widget_state": False, "coalesce_streams": True}
-    return NotebookClient(notebook, timeout=600, **options).execute(cwd=folder)
+    return NotebookClient(notebook, timeout=600, **options).execute(cwd=furnish(folder))
 
 
 def make_storable(notebook):
@@ -32,7 +32,7 @@ def make_storable(notebook):
 
 
 if __name__ == "__main__":
-    for path in sys.argv[1:] or SCRIPTED:
+    for path in sys.argv[1:] or COURSE:
         with TemporaryDirectory() as folder:
             nbformat.write(make_storable(execute(read(path), folder)), path)
         print(f"Refreshed {path}")

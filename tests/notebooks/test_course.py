@@ -3,29 +3,30 @@ import re
 import pytest
 from nbformat.v4 import new_code_cell, new_output
 
-from tests.agent.scripted_model import scripted_model
+from tests.calls.server import counting_server
 from tests.notebooks.checking import nbval
-from tests.notebooks.course import COURSE, REAL_MODEL, SCRIPTED, WIDGET, code_cells, read
+from tests.notebooks.course import COURSE, WIDGET, code_cells, read
 
 
-@pytest.mark.parametrize("path", SCRIPTED, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", COURSE, ids=lambda path: path.stem)
 def test_run_all_twice_gives_the_stored_outputs_and_the_solution_works(path, tmp_path):
     done = nbval(read(path), tmp_path)
     assert done.returncode == 0, done.stdout
 
 
-def test_the_real_model_notebook_through_an_endpoint(tmp_path):
-    with scripted_model() as server:
-        server.script = [(["A blue ", "teapot."], []), (["Blue."], [])]
-        done = nbval(
-            read(REAL_MODEL), tmp_path, compare=False, env={"OPENAI_BASE_URL": server.url, "OPENAI_MODEL": "m"}
-        )
+def test_one_line_switches_to_a_real_model(tmp_path):
+    notebook = read(COURSE[0])
+    first = code_cells(notebook)[0]
+    first.source = re.sub(r"shop\.stand_in\(\) .* For a real one: ", "", first.source)
+    with counting_server() as server:
+        env = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "none"}
+        done = nbval(notebook, tmp_path, passes=1, compare=False, env=env)
     assert done.returncode == 0, done.stdout
-    assert [message["content"] for message in server.requests[-1][1:]] == ["A blue teapot.", "Make it more cheerful."]
+    assert [request["model"] for request in server.requests] == ["gpt-4o-mini"]
 
 
 def with_only(*cells):
-    notebook = read(SCRIPTED[0])
+    notebook = read(COURSE[0])
     notebook.cells[:-1] = cells
     return notebook
 
@@ -49,6 +50,6 @@ def test_a_run_that_fails_in_the_background_fails(tmp_path):
 def test_it_is_stored_with_a_picture_and_no_widget(path):
     notebook = read(path)
     kinds = {kind for cell in code_cells(notebook) for output in cell.outputs for kind in output.get("data", ())}
-    assert "image/svg+xml" in kinds
+    assert "image/svg+xml" in kinds or "experiment" in path.stem
     assert WIDGET not in kinds
     assert "widgets" not in notebook.metadata

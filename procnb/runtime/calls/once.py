@@ -13,6 +13,7 @@ from procnb.runtime.calls.ledger import Call, Ledger, Record, key_of
 
 BUSY: Record = {"status": "busy"}  # another run of this kernel is making the call now
 UNKNOWN: Record = {"status": "unknown"}
+IN_DOUBT = "began, but how it ended was never recorded. Did it happen? If not, it runs again."
 _making: dict[tuple[object, str], Call] = {}
 _lock = threading.Lock()
 

@@ -93,7 +93,7 @@ class ToolCall:
 
     def _question(self) -> Asking:
         name = self._call.record["tool"]
-        reason = f"The call of {name} began, but how it ended was never recorded. Did it happen? If not, it runs again."
+        reason = f"The call of {name} {once.IN_DOUBT}"
         arguments = thaw_for_step(self._call.record["arguments"], "an argument")
         return ask(reason, {"tool": name, "arguments": arguments, "began": once.began(self._call)}, bool)
 
@@ -176,7 +176,8 @@ class ToolCall:
         except Exception as error:
             text = freeze(f"{type(error).__name__}: {reason_of(error)}")
             unknown = {"unknown": True} if once.leaves_the_end_unknown(error) else {}
-            self._end("failed", {"error": text, "exception": Masker().tree(frozen_or_repr(error)), **unknown}, error)
+            raised = {"error": text, "exception": Masker().tree(frozen_or_repr(error)), "inner": self._call.inner}
+            self._end("failed", raised | unknown, error)
             raise
         except BaseException:
             self._end("unfinished", {})

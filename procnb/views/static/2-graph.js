@@ -47,6 +47,8 @@ function camera(panel, signal) {
     const { width, height } = svg.viewBox.baseVal;
     svg.style.width = `${width * chosen}px`;
     svg.style.height = `${height * chosen}px`;
+    if (viewport.clientWidth !== viewport.placedAt) viewport.followed = null;
+    viewport.placedAt = viewport.clientWidth;
     follow(panel);
   }
 

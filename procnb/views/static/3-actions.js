@@ -15,12 +15,11 @@ function messenger(model, root, signal) {
     flag(root, "data-silent", false);
     waiting?.then?.(worked);
   };
-  model.on("msg:custom", answered);
-  model.on("comm:close", gone);
-  signal.addEventListener("abort", () => {
-    model.off("msg:custom", answered);
-    model.off("comm:close", gone);
-  });
+  // Jupyter's widget manager fires comm_live_update when the kernel restarts.
+  for (const [event, listener] of [["msg:custom", answered], ["comm:close", gone], ["comm_live_update", gone]]) {
+    model.on(event, listener);
+    signal.addEventListener("abort", () => model.off(event, listener));
+  }
   return (action, arg, value, then) => {
     const said = JSON.stringify([action, arg, value]);
     if (CHANGING.includes(action) && [...unanswered.values()].some((one) => one.said === said)) return;
