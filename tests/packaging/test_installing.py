@@ -45,7 +45,8 @@ def source(tmp_path):
 def wheel(source):
     call(find_uv_bin(), "build", "--wheel", "--python", sys.executable, cwd=source)
     (built,) = (source / "dist").glob("*.whl")
-    files = {path.relative_to(source).as_posix() for path in source.glob("procnb/views/static/*")} | {"procnb/py.typed"}
+    files = {path.relative_to(source).as_posix() for path in source.glob("procnb/views/static/**/*.*")}
+    files.add("procnb/py.typed")
     assert len(files) > 5
     assert files <= set(zipfile.ZipFile(built).namelist())
     return built
@@ -60,10 +61,10 @@ def git_url(source):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_the_readme_example_draws_pauses_saves_and_resumes(package, source, tmp_path):
+def test_the_readme_example_draws_fails_saves_and_is_mended_for_nothing(package, source, tmp_path):
     python = tmp_path / "env" / "bin" / "python"
     call(find_uv_bin(), "venv", "--python", sys.executable, tmp_path / "env")
-    call(find_uv_bin(), "pip", "install", "--python", python, package(source))
+    call(find_uv_bin(), "pip", "install", "--python", python, package(source), "openai")
     shutil.rmtree(source)
 
     def kernel(*cells):
@@ -71,12 +72,13 @@ def test_the_readme_example_draws_pauses_saves_and_resumes(package, source, tmp_
         call(python, "-c", KERNEL, input=json.dumps(cells), cwd=tmp_path, env=env)
         return json.loads((tmp_path / "shown.json").read_text())
 
-    build, start, *_ = examples(README)
-    graph, _, paused = kernel(build, start, "run.wait()")
-    assert 'data-step="publish"' in graph["image/svg+xml"]
-    assert 'data-step="approve" data-state="paused"' in paused["image/svg+xml"]
-    assert "application/vnd.jupyter.widget-view+json" in paused
+    start, mend = examples(README)
+    failed, _, mended = kernel(start, mend, "mended")
+    assert 'data-step="write" data-state="failed"' in failed["image/svg+xml"]
+    assert "application/vnd.jupyter.widget-view+json" in failed
+    assert "5 reused" in mended["text/plain"]
 
-    restore = "run = flow.restore(Timeline('review.duckdb').thread('demo'))"
-    *_, published = kernel(build + "\nNone", restore, "run.resume(True); run.wait().context['published']")
-    assert published["text/plain"] == "'A note on tides'"
+    steps = start.partition("run = await")[0] + "length = len"
+    restore = "thread = Timeline('essay.duckdb').thread('demo')\nflow.restore(thread.entries('main')[-1]).wait()"
+    *_, after_a_restart = kernel(steps, restore)
+    assert "completed" in after_a_restart["text/plain"] and "5 reused" in after_a_restart["text/plain"]
