@@ -17,7 +17,8 @@ def test_the_examples_run_in_order_in_a_kernel(kernel, page, tmp_path):
     kernel.run(f"import os, procnb\nfor live in procnb.runs(): live.stop()\nos.chdir({str(tmp_path)!r})")
     kernel.run("%reset -f\n__spec__ = None  # multiprocessing needs it")
     for example in examples(page):
-        assert not re.search("Traceback|Warning", printed := kernel.run(example)), printed
+        printed = kernel.run(example)
+        assert bool(re.search("Traceback|Warning", printed)) == ("# a mistake" in example), printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

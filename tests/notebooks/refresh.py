@@ -21,7 +21,7 @@ def execute(notebook, folder):
 def make_storable(notebook):
     notebook.metadata = {"kernelspec": notebook.metadata.kernelspec, "language_info": {"name": "python"}}
     for cell in code_cells(notebook):
-        cell.metadata = {}
+        cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
         for output in cell.outputs:
             if WIDGET in output.get("data", ()):
                 output.data = {
