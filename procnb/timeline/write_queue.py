@@ -63,6 +63,7 @@ class WriteQueue:
         self._queue_lock = threading.Lock()
         self._writer: threading.Thread | None = None
         self._submitted = self._unpruned = 0
+        self._covered = {True: 0, False: 0}  # how many were submitted before the last flush, by `hurry`
         self._overgrown: dict[tuple[str, str], int] = {}  # keep_last, by thread and branch
         self._unerased = False  # the file still holds the text of removed rows
         if store.durable:
@@ -119,8 +120,11 @@ class WriteQueue:
 
     def flush(self, *, hurry: bool = False) -> None:
         """Write what waits. If that fails, it is kept, and a later flush writes each entry once."""
+        asked = self._submitted
         with self.write_lock:
-            began = time.monotonic()
+            if self._pending and asked <= self._covered[hurry]:
+                return  # another flush did its work while it waited, and what is pending came later
+            began, covers = time.monotonic(), self._submitted
             try:
                 self._write(self._pending[:], hurry)
                 if not hurry or self._unpruned >= PRUNE_EVERY:
@@ -134,6 +138,7 @@ class WriteQueue:
                 self.watchers.notify()
                 raise TimelineError(self.trouble) from None
             self._oldest = max(self._oldest, began)
+            self._covered |= {True: covers, hurry: covers}
             if self.trouble:
                 self.trouble = None
                 self.watchers.notify()
