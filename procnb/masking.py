@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import re
+from collections.abc import Iterator
 from typing import Any
 
 _SECRET_NAME = re.compile(r"_(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
@@ -50,8 +52,33 @@ class Masker:
             return dict(zip(map(self._key, tree), map(self.tree, tree.values()), strict=True))
         return self.text(tree) if isinstance(tree, str) else tree
 
+    def stream(self, events: list[Any]) -> list[Any]:
+        """A streamed reply, in which a secret may be spread over the same field of many events.
+
+        Where one is, the first of those events gets all of that field's text.
+        """
+        events = list(json.loads(json.dumps(events)))  # a copy in which no two events share a part
+        fields: dict[tuple[Any, ...], list[tuple[Any, Any]]] = {}
+        for event in events:
+            for path, holder, key in _texts_in(event, ()):
+                fields.setdefault(path, []).append((holder, key))
+        for places in fields.values():
+            whole = "".join(holder[key] for holder, key in places)
+            if (hidden := self.text(whole)) != whole:
+                for at, (holder, key) in enumerate(places):
+                    holder[key] = "" if at else hidden
+        return events
+
     def _key(self, key: str) -> str:
         return self.text(key) if len(key) >= _SHORTEST_IN_A_DICT_KEY else key
+
+
+def _texts_in(tree: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any, Any]]:
+    """Each text's path, what holds it, and its key there. An `index` tells apart the parts that are streamed."""
+    items = tree.items() if type(tree) is dict else enumerate(tree) if type(tree) is list else ()
+    for key, item in items:
+        place = (*path, key, str(tree.get("index")) if type(tree) is dict else None)
+        yield from [(place, tree, key)] if isinstance(item, str) else _texts_in(item, place)
 
 
 def _longest_first(secret: tuple[str, str]) -> int:

@@ -8,6 +8,7 @@ import os
 import re
 import sys
 import traceback
+from collections.abc import Callable
 
 from procnb.masking import masked
 
@@ -47,3 +48,14 @@ def reason_of(error: BaseException) -> str:
         return masked(str(error))
     except Exception:
         return f"<unprintable {type(error).__name__}>"
+
+
+def causes_of(error: BaseException, ends_at: Callable[[BaseException], bool] = lambda _: False) -> list[BaseException]:
+    """The error, and all that it wraps or was raised from, short of those that `ends_at` picks."""
+    causes, pending = list[BaseException](), [error]
+    while pending:
+        if (cause := pending.pop()) not in causes and not ends_at(cause):
+            causes.append(cause)
+            inner = cause.__cause__, cause.__context__, *cause.args, *getattr(cause, "exceptions", ())
+            pending += (one for one in inner if isinstance(one, BaseException))
+    return causes

@@ -147,7 +147,8 @@ class Runnable(Displayable):
     async def turn(self, data: Any = MISSING, **options: Unpack[RestoreOptions]) -> AsyncIterator[Run]:
         """For a server: the settled run of a `thread`, to one request at a time. Others wait until the block ends.
 
-        It is this process's live run if there is one. Otherwise it is restored from `timeline`, or started.
+        It is this process's live run if there is one. Otherwise it is restored from `timeline`, or started. After a
+        failure it goes on from where the run was last idle, so that one bad message does not block the later ones.
         """
         timeline, thread = options.get("timeline"), options.get("thread")
         if not isinstance(thread, Thread):
@@ -157,6 +158,9 @@ class Runnable(Displayable):
         async with _turns.setdefault(thread, asyncio.Lock()):
             branch = thread.current_branch
             live = [run for run in runs() if (run.thread, run.branch) == (thread, branch)]
+            if not live and (idle := _before_failure(thread)):
+                options["context"] = options["states"] = None  # they are first values, and must not become edits
+                live = [self.restore(idle, **options)]
             yield await (live[-1] if live else self.start(data, restore=True, **options))
 
     def experiment(
@@ -202,6 +206,12 @@ class Runnable(Displayable):
         timeline, thread, breakpoints = (rest.pop(name, None) for name in ("timeline", "thread", "breakpoints"))
         launch = launching.Launch(self._built(options.get("strict", False)), Options(**rest), _names(breakpoints))
         return Run(launch.restore(source, branch, edits, timeline, thread), self._current_code())
+
+
+def _before_failure(thread: Thread) -> Entry | None:
+    if (last := thread.latest()) is None or getattr(last.data, "status", None) != "failed":
+        return None
+    return next((one for one in reversed(thread.lineage(last)) if getattr(one.data, "status", None) == "idle"), None)
 
 
 def _names(steps: Iterable[str | AnyStep] | None) -> list[str]:

@@ -17,7 +17,7 @@ from procnb.experiments.fingerprints import before, fingerprint
 from procnb.experiments.records import COLUMNS, Manifest
 from procnb.runtime.launching import breakpoint_steps
 from procnb.runtime.options import edits_of
-from procnb.values import Tree, digest, freeze
+from procnb.values import MISSING, Tree, digest, freeze
 
 _PARTS = ("context", "states", "resources")
 
@@ -50,13 +50,18 @@ def design(
     from_step: str | None,
     repeats: int,
     base: Mapping[str, Any],
+    earlier: list[Manifest],
 ) -> Design:
     for name, given in (("variants", variants), ("scorers", scorers)):
         if given is not None and not isinstance(given, Mapping):
             raise TypeError(f"{name} must be a dict from a name to each one, not a {type(given).__name__}.")
     edits, resources, rows = edits_of(base["context"], base["states"]), base["resources"], _cases(cases)
+    # The first `answers` go on with the rows that wait. Only other answers than those make the rows run again.
+    given_answers = [old.answers for old in earlier if old.answers]
+    given_answers += [] if base["answers"] is MISSING else [fingerprint(base["answers"])]
+    answers = given_answers[-1:] if given_answers[-1:] != given_answers[:1] else []
     each = {
-        name: _variant(check_name(name, "A variant's name"), given, flow, edits, resources, from_step)
+        name: _variant(check_name(name, "A variant's name"), given, flow, edits, resources, from_step, answers)
         for name, given in (variants or {"default": {}}).items()
     }
     judges = {name: _scorer(name, function) for name, function in (scorers or {}).items()}
@@ -71,6 +76,7 @@ def design(
         {name: one.shared for name, one in each.items()},
         {name: fingerprint(one.function) for name, one in judges.items()},
         repeats,
+        given_answers[-1] if given_answers else None,
         rows,
     )
     return Design(manifest, each, judges, edits, resources)
@@ -100,7 +106,9 @@ def _case(given: Any) -> dict[str, Any]:
     return {"input": given}
 
 
-def _variant(name: str, given: Any, base: Runnable, edits: Edits, resources: Any, from_step: str | None) -> Variant:
+def _variant(
+    name: str, given: Any, base: Runnable, edits: Edits, resources: Any, from_step: str | None, answers: list[str]
+) -> Variant:
     source, parts = (given, {}) if isinstance(given, Runnable) else (base, given)
     if not isinstance(parts, Mapping):
         raise TypeError(f"Variant {name!r} must be a flow, or a dict of context, states and resources; not {given!r}.")
@@ -115,7 +123,7 @@ def _variant(name: str, given: Any, base: Runnable, edits: Edits, resources: Any
     if isinstance(resources, Mapping) and isinstance(theirs, Mapping):
         theirs = {**resources, **theirs}
     theirs = resources if theirs is None else theirs
-    start, shared = digest([edits.context, edits.states]), None
+    start, shared = digest([edits.context, edits.states, *answers]), None
     if from_step is not None:
         if from_step not in steps or "/" in from_step:
             known = hint(from_step, flow.steps, "steps")

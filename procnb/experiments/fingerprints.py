@@ -10,25 +10,25 @@ import dataclasses
 import enum
 import functools
 import hashlib
-import inspect
 import re
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+import typing
+from collections.abc import Mapping
 from contextlib import suppress
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from procnb.engine.spec import Callback, Flow, StepSpec
-from procnb.values import digest, freeze
+from procnb.experiments.mutations import changed_by, codes_in
+from procnb.values import attributes, digest, freeze
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _DATA = ("pandas", "numpy", "datetime", "decimal", "fractions", "pathlib", "uuid")
-_NO_SETTING = re.compile(r"key|token$|secret|password|url|base|host|(^|_)id$|^_?name$|_set__$", re.IGNORECASE)
-_CHANGES = re.compile(
-    r"\b(\w+)(?:\[[^\]\n]*\])*(?:\.(?:append|appendleft|extend|add|update|pop|popleft|setdefault|insert|remove|clear)\("
-    r"|\s*[-+|]=|(?<=\])\s*=(?!=))|\.(\w+)\s*=(?!=)|\b(?:global|nonlocal)\s+([\w, ]+)"
+_NO_SETTING = re.compile(
+    r"key|token$|secret|password|url|base|host|client|cache|(^|_)id$|^_?name$|_set__$", re.IGNORECASE
 )
+_DEEPEST = 8  # levels of a library's objects
 _NOT_BEHAVIOUR = ("executor", "max_concurrency", "inline", "faults", "mismatches")
 
 
@@ -68,10 +68,14 @@ def _is_the_users(module: str | None) -> bool:
     return not is_library and module.partition(".")[0] != "procnb"
 
 
+def _is_record(kind: type) -> bool:
+    return dataclasses.is_dataclass(kind) or hasattr(kind, "model_fields")
+
+
 class _Walk:
     def __init__(self) -> None:
         self.names = {"__call__", "__init__"}  # the attributes that the code uses
-        self.changed: set[str] = set()  # the variables and attributes that it changes
+        self.changed: set[str] = set()  # the variables that it changes, and after a dot the attributes
         self.seen: dict[int, object] = {}
 
     def of(self, thing: Any) -> Any:
@@ -83,6 +87,8 @@ class _Walk:
             return sorted(repr(self.of(item)) for item in thing)
         if isinstance(thing, dict):
             return self._once(thing) or [(self.of(key), self.of(item)) for key, item in thing.items()]
+        if origin := typing.get_origin(thing):
+            return repr(origin), self.of(typing.get_args(thing))
         if type(thing).__module__.partition(".")[0] in _DATA:
             with suppress(Exception):
                 return digest(freeze(thing))
@@ -117,38 +123,60 @@ class _Walk:
             return thing.__name__, _is_the_users(thing.__name__) and self._used(vars(thing))
         if isinstance(thing, type):
             own = [cls for cls in thing.__mro__ if _is_the_users(cls.__module__)]
-            fields = {name: repr(one) for name, one in vars(thing).get("__pydantic_fields__", {}).items() if own}
-            return thing.__qualname__, re.sub(r" at 0x\w+", "", str(fields)), [self._used(vars(cls)) for cls in own]
-        held = getattr(thing, "__dict__", {})
+            fields = vars(thing).get("__pydantic_fields__", {}) if own else {}
+            hints = [
+                *(one.annotation for one in fields.values()),
+                *(own and getattr(thing, "__annotations__", {}).values()),
+            ]
+            schema = re.sub(r" at 0x\w+", "", str(fields)), self.of(tuple(hints)), fields and thing.__doc__
+            return thing.__qualname__, schema, [self._used(vars(cls)) for cls in own]
+        held = attributes(thing)
         if "__wrapped__" in held:
             return self.of(held["__wrapped__"])
         if _is_the_users(kind.__module__) or kind.__name__ == "SimpleNamespace":
-            is_record = dataclasses.is_dataclass(thing) or hasattr(kind, "model_fields")
-            self.names.update(held if is_record else ())
+            self.names.update(held if _is_record(kind) else ())
             return self.of(kind), self._used(held)
-        return getattr(thing, "__qualname__", kind.__qualname__), self._settings(thing, 2)
+        return getattr(thing, "__qualname__", None), self._settings(thing, _DEEPEST, True)
 
     def _used(self, held: Mapping[str, Any]) -> Any:
-        return [(name, self.of(held[name])) for name in sorted(self.names.intersection(held) - self.changed)]
+        names = sorted(name for name in self.names.intersection(held) if f".{name}" not in self.changed)
+        return [(name, self.of(held[name])) for name in names]
 
-    def _settings(self, thing: object, depth: int) -> Any:
-        found = []
-        for name, item in list(getattr(thing, "__dict__", {}).items()) if depth else ():
-            texts = item if type(item) in (list, tuple) else [item]
-            if type(thing).__module__.startswith("procnb.") or _NO_SETTING.search(name) or name in self.changed:
-                continue
-            if all(type(one) in (str, float) for one in texts) or (type(item) is int and "tokens" in name):
-                found.append((name, repr(item)))
-            elif name.lstrip("_") in ("model", "bound"):
-                found.append((name, self._settings(item, depth - 1)))
-        return found
+    def _settings(self, thing: Any, depth: int, is_declared: bool) -> Any:
+        """Of a library's object. A whole number counts only in a declared field, since others tend to be counters."""
+        kind = type(thing)
+        if kind in (str, float) or isinstance(thing, enum.Enum) or (kind in (int, bool) and is_declared):
+            return repr(thing)
+        if isinstance(thing, (list, tuple, dict)):
+            items = thing.items() if isinstance(thing, dict) else enumerate(thing)
+            found = [(key, self._settings(item, depth - 1, is_declared)) for key, item in items if depth > 0]
+            return [pair for pair in found if pair[1] and type(pair[0]) in (str, int)]
+        owner = thing.__globals__.get("__name__") if kind is FunctionType else getattr(thing, "__module__", "builtins")
+        if isinstance(thing, (type, FunctionType)) or _is_the_users(kind.__module__):
+            return self.of(thing) if _is_the_users(owner) else None
+        package = kind.__module__.partition(".")[0]
+        if depth < _DEEPEST and (package in sys.stdlib_module_names or depth <= 0 or self._once(thing)):
+            return None
+        is_opaque = package == "procnb" or any("Client" in cls.__name__ for cls in kind.__mro__)
+        held, fields = {} if is_opaque else attributes(thing), _is_record(kind)
+        depth = 2 if package in sys.stdlib_module_names else depth
+        found = [
+            (
+                name,
+                self._settings(item, depth - 1, (fields and name[0] != "_") or "tokens" in name or "settings" in name),
+            )
+            for name, item in held.items()
+            if not (_NO_SETTING.search(name) or f".{name}" in self.changed)
+            if not isinstance(getattr(kind, name, None), functools.cached_property)
+        ]
+        return kind.__qualname__, [pair for pair in found if pair[1]]
 
     def _of_function(self, function: FunctionType) -> Any:
-        codes = list(_codes(function.__code__))
+        codes = list(codes_in(function.__code__))
         used = dict.fromkeys(name for code in codes for name in code.co_names)
         self.names.update(used)
         if function.__name__ != "__init__":
-            self.changed.update(_changed_by(function.__code__))
+            self.changed.update(changed_by(function.__code__))
         outer = {name: function.__globals__[name] for name in used if name in function.__globals__}
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # it is not set yet
@@ -164,18 +192,3 @@ class _Walk:
         ]
         depends = [(name, self.of(item)) for name, item in outer.items() if name not in self.changed]
         return body, self.of((function.__defaults__, function.__kwdefaults__, function.__doc__)), depends
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for inner in code.co_consts:
-        yield from _codes(inner) if type(inner) is CodeType else ()
-
-
-def _changed_by(code: CodeType) -> set[str]:
-    try:
-        source = inspect.getsource(code)
-    except (OSError, TypeError):
-        return set()
-    found = {name for match in _CHANGES.finditer(source) for name in re.findall(r"\w+", match[match.lastindex or 0])}
-    return found - set(code.co_varnames)

@@ -39,6 +39,7 @@ class Manifest(NamedTuple):
     shared: dict[str, str | None]  # that of its steps before `from_step`
     scorers: dict[str, str]
     repeats: int
+    answers: str | None  # the fingerprint of the last `answers` that were given
     values: list[Tree]  # the cases
 
     def cells(self) -> Iterator[Cell]:

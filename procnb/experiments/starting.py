@@ -39,7 +39,8 @@ def start(
     if not isinstance(timeline, Timeline):
         raise TypeError(f"timeline must be a Timeline, as in timeline=Timeline('trials.duckdb'); not {timeline!r}.")
     name = flow.name if given["name"] is None else check_name(given["name"], "An experiment's name")
-    planned = design(flow, cases, variants, scorers, given["from_step"], given["repeats"], given)
+    so_far = Log(timeline, name).manifests
+    planned = design(flow, cases, variants, scorers, given["from_step"], given["repeats"], given, so_far)
     options = Options(timeout=given["timeout"], logs_failure=False)
     for thread, (earlier, conductor) in list(_under_way.items()):
         if thread == timeline.thread(f"{name}/experiment"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 
 from procnb import clock
@@ -30,6 +31,10 @@ class AbandonedAttempts(list[Attempt]):
         """Those of the same step and map item, which `attempt` has to outlast."""
         self[:] = [old for old in self if old.lingers]
         return [old for old in self if (old.trace.step, old.job.index) == (attempt.trace.step, attempt.job.index)]
+
+    async def calls_ended(self) -> None:
+        for old in list(self):
+            await old.calls_ended()
 
     def dying(self) -> list[asyncio.Task[None]]:
         return [task for old in self if (task := old.live_task)]
@@ -110,7 +115,7 @@ class Attempts:
                 now = attempt.returned_at
             elif attempt.task is not None:
                 self.abandoned.append(attempt)
-                self._pump.chores.append(attempt.cancel)
+                self._pump.chores.append(partial(self._cancel, attempt))
             elif ended.status == "cancelled":
                 trace.status = "cancelled"
                 return None
@@ -123,9 +128,19 @@ class Attempts:
         return trace
 
     def _close_calls(self, trace: Trace, status: str) -> None:
-        trace.ledger.close()
+        # A call that is cut off because another step has failed would be paid for again when that is mended.
+        error, is_stopped = self._state.error, self._state.ended == "stopped"
+        trace.ledger.close(
+            lets_calls_end=status == "cancelled" and not is_stopped and not (error and not error["step"])
+        )
         if status in ("done", "paused", "failed"):
             self.book.forget(trace.id)
+
+    def _cancel(self, attempt: Attempt) -> None:
+        if attempt.trace.ledger and attempt.trace.ledger.is_ending:
+            self._pump.spawn(attempt.cancel_after_calls())
+        else:
+            attempt.cancel()
 
     def of_ledger(self, ledger: Ledger) -> Attempt | None:
         return next((attempt for attempt in self.active.values() if attempt.trace is ledger.trace), None)

@@ -101,6 +101,7 @@ class Lifecycle:
                     if self.running or self.settled:
                         break
                     seen, is_over, dying = self.transitions, self._state.ended, abandoned.dying()
+                await abandoned.calls_ended()
                 if dying:
                     await asyncio.wait(dying, timeout=GRACE)
                 if is_over:

@@ -215,11 +215,35 @@ class _Player:
         found = found_between(then.context, now.context, "context", self._ignore)
         if then.status == "completed":
             found += found_between(then.result, now.result, "result", self._ignore)
-        return f"{self._blame(found[0][0])}\n{shown(found)}" if found else None
+        if found:
+            return f"{self._blame(found[0][0])}\n{shown(found)}"
+        return None if was_cut_off else self._other_reply() or self._missing_call()
+
+    def _activations(self) -> list[Activation]:
+        self._run.thread.timeline.flush()
+        return [one for _, record in StoredThread(self._run.thread).records() for one in record.activations]
+
+    def _other_reply(self) -> str | None:
+        """A flow that takes messages has no one result. What each of its last steps returns stands for that."""
+        flow = self._launch.flow
+        sides = [one for _, one in self._recording.attempts.values()], self._activations()
+        for name in (name for name, step in flow.steps.items() if flow.externals and step.done not in flow.routes):
+            replies = ([one.result for one in side if (one.step, one.status) == (name, "done")] for side in sides)
+            for then, now in zip(*replies, strict=False):
+                if found := found_between(then, now, "result", self._ignore):
+                    return f"Step {name!r} returns another value than in the recording.\n{shown(found)}"
+        return None
+
+    def _missing_call(self) -> str | None:
+        own = {id for _, one in self._recording.attempts.values() for id in one.calls}
+        for key, call in self._recording.calls:
+            is_due = call.get("once") and call["status"] == "done" and call["id"] in own
+            if is_due and key not in self._used | self._within_tools:
+                return f"Step {call['step']!r} did not call {call['tool']}, as it did in the recording."
+        return None
 
     def _blame(self, path: str) -> str:
-        self._run.thread.timeline.flush()
-        done = [one for _, record in StoredThread(self._run.thread).records() for one in record.activations]
+        done = self._activations()
         for one in done:
             then = self._then(one.id, one.attempt)
             if path.startswith("result") and then and found_between(then.result, one.result, "result", self._ignore):

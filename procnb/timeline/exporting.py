@@ -13,7 +13,7 @@ from pathlib import Path
 from procnb.errors import TimelineError
 from procnb.masking import Masker
 from procnb.timeline.index import Index
-from procnb.timeline.packing import HASH_LENGTH, REFERENCE, hash_of
+from procnb.timeline.packing import HASH_LENGTH, REFERENCE, Unpacker, hash_of
 from procnb.timeline.reader import Reader, Removed
 from procnb.timeline.stores.base import AS_JSON, FORMAT, CallRow, Row
 from procnb.values import Tree, encoder, loads
@@ -78,9 +78,7 @@ class _Export:
     def lines(self) -> Iterator[str]:
         index, mask = self._index, self._masker.tree
         rest = [self._line(row._asdict(), AS_JSON) for row in self._rows]
-        rest += [
-            self._line({"call": c.seq, "id": c.id, "key": c.key, "record": c.record}, ["record"]) for c in self._calls
-        ]
+        rest += [self._masked({"call": c.seq, "id": c.id, "key": c.key, "record": self._call(c)}) for c in self._calls]
         header = {
             "procnb": FORMAT,
             "thread": self._reader.thread,
@@ -92,6 +90,14 @@ class _Export:
         yield _encode(mask(header) | {"masked": self._masker.count})
         yield from (_encode({"hash": key, "text": text}) for key, text in sorted(self._texts.items()))
         yield from rest
+
+    def _call(self, row: CallRow) -> Tree:
+        record = loads(row.record, self._reader.pins)
+        if record.get("encoding") in ("sse", "ndjson"):
+            events = Unpacker(self._stored, self._reader.pins).loads(_encode(record["response"]))
+            if type(events) is list and (hidden := self._masker.stream(events)) != events:
+                record["response"] = hidden
+        return record
 
     def _line(self, fields: dict[str, Tree], as_json: Iterable[str]) -> str:
         trees = {name: fields[name] and loads(fields[name], self._reader.pins) for name in as_json}

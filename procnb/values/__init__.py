@@ -9,7 +9,7 @@ from procnb.values.changes import Change, apply, changes, same, starts_with
 from procnb.values.digests import digest
 from procnb.values.freeze import appended, freeze, refreeze
 from procnb.values.merging import Clash, merged
-from procnb.values.objects import Ref
+from procnb.values.objects import Ref, attributes
 from procnb.values.paths import child_path, children, differences, walk
 from procnb.values.thaw import Copies, thaw, thaw_for_step, unrestorable
 from procnb.values.tree import MISSING, Document, NotData, Placeholder, Tree, encoder, loads, readable, tree_of

@@ -6,6 +6,7 @@ import copy
 import hashlib
 import sys
 import types
+from types import MemberDescriptorType, ModuleType
 from typing import Any
 
 from procnb.masking import masked
@@ -91,3 +92,12 @@ def _copy_of(value: object) -> object:
     if (figure := figure_of(made)) and (pyplot := sys.modules.get("matplotlib.pyplot")):
         pyplot.close(figure)  # or pyplot would keep each copy, and a notebook would show it
     return made if type(made) is kind else value
+
+
+def attributes(thing: object) -> dict[str, Any]:
+    """An instance's own, whether it keeps them in a dict or in slots."""
+    found = dict(getattr(thing, "__dict__", {})) if not isinstance(thing, (type, ModuleType)) else {}
+    for cls in type(thing).__mro__:
+        slots = (name for name, one in vars(cls).items() if type(one) is MemberDescriptorType and name[:2] != "__")
+        found |= {name: getattr(thing, name) for name in slots if hasattr(thing, name)}
+    return found

@@ -87,6 +87,17 @@ async def test_requests_on_a_busy_thread_take_turns_on_one_run():
     assert ([branch.name for branch in timeline.thread("ada").branches()], len(procnb.runs())) == (["main"], 1)
 
 
+@virtual
+async def test_a_message_that_fails_does_not_block_the_next_turns():
+    flow, timeline, statuses = Process("chat"), Timeline(), []
+    flow.step(external="say", name="reply", inline=True)(lambda n, ctx: ctx.append("chat", 6 // n))
+    for n in (1, 0, 0, 2):
+        async with flow.turn(timeline=timeline, thread="ada", context={"chat": []}) as run:
+            run.send("say", n)
+            statuses.append((await run).status)
+    assert (statuses, run.context["chat"]) == (["idle", "failed", "failed", "idle"], [6, 3])
+
+
 @pytest.mark.parametrize("content", [False, True])
 def test_spans(model, content):
     provider, exporter = TracerProvider(), InMemorySpanExporter()

@@ -189,6 +189,8 @@ def _restore_work(state: State, id: int, saved: Tree, instances: dict[str, Scope
     job.id, job.phase = id, "ready" if saved["phase"] == "running" else saved["phase"]
     job.attempt, job.due, job.resumes = saved.get("attempt", 1), saved.get("due"), saved.get("resumes", 0)
     job.carryover = carryover_of(saved)
+    if not same(job.inputs, saved.get("inputs", job.inputs)):  # an approval of the old inputs is none of the new
+        job.carryover = job.carryover._replace(answers={})
     job.pause, job.answer = saved.get("pause"), saved.get("answer", MISSING)
     state.add(job)
     if job.phase == "ready":

@@ -74,6 +74,11 @@ class WatchedCtx(MutableMapping[str, Any]):
         if key not in self._seen and (key is None or key in self._ctx):
             self._seen[key] = freeze(self._value(key))
 
+    def reads(self) -> dict[str | None, Tree]:
+        """Each value as the tool first saw it; under None, the state. What it had set itself is left out."""
+        own = {args[0] for name, args, _ in self._actions if name == "__setitem__"}
+        return {key: tree for key, tree in self._seen.items() if key not in own}
+
     def effects(self) -> Tree:
         found = freeze(self._actions)
         for key, before in self._seen.items():

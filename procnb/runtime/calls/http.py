@@ -15,12 +15,11 @@ from types import ModuleType
 from typing import Any
 
 from procnb.runtime.calls import wire
-from procnb.runtime.calls.ledger import Ledger, ledger_of
+from procnb.runtime.calls.ledger import PATIENCE, Interruption, Ledger, ledger_of
 from procnb.runtime.calls.models import ModelCall
 from procnb.runtime.calls.storing import stored, stored_async, without_blocking
 from procnb.runtime.step.trace import current
 
-PATIENCE = 60.0  # seconds that a call over the budget waits for those that are already paid for
 _CREDENTIAL = re.compile("authorization|key|token|secret", re.IGNORECASE)
 
 
@@ -36,6 +35,8 @@ def _model_call(request: Any) -> ModelCall | None:
     found = wire.model_request(str(request.url), content) if ledger and content else None
     if ledger is None or found is None:
         return None
+    if ledger.is_ending:
+        raise Interruption("The step was cancelled.")
     given = [*request.headers.items(), *request.url.params.items(), ("secret", request.url.password)]
     return ModelCall(ledger, found, (value.rpartition(" ")[2] for name, value in given if _CREDENTIAL.search(name)))
 
@@ -118,6 +119,15 @@ def _tee(response: Any, model: ModelCall) -> Any:
     return response
 
 
+async def _after_async(model: ModelCall) -> None:
+    ledger = model.call.ledger
+    await stored_async(ledger.book)
+    if ledger.is_ending:  # its step was kept alive only for the calls, and must do nothing with their replies
+        while ledger.awaited:
+            await asyncio.sleep(0.01)
+        raise asyncio.CancelledError
+
+
 def _hook_async(library: Any) -> None:
     original = library.AsyncClient.send
 
@@ -139,7 +149,7 @@ def _hook_async(library: Any) -> None:
                 return _tee_async(response, model)
             model.feed(await response.aread())
             model.close()
-        await stored_async(book)
+        await _after_async(model)
         return response
 
     library.AsyncClient.send = send
@@ -152,10 +162,10 @@ def _tee_async(response: Any, model: ModelCall) -> Any:
         with _watched(model):
             async for chunk in chunks(*args, **kwargs):
                 if model.feed(chunk):
-                    await stored_async(model.call.ledger.book)
+                    await _after_async(model)
                 yield chunk
         model.close()
-        await stored_async(model.call.ledger.book)
+        await _after_async(model)
 
     response.aiter_bytes = aiter_bytes
     return response

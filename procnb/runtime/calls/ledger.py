@@ -15,9 +15,11 @@ from procnb import clock
 from procnb.engine.work import Carryover
 from procnb.runtime import tracing
 from procnb.runtime.step.trace import Trace
+from procnb.tracebacks import causes_of
 from procnb.values import Tree
 
 Record = dict[str, Tree]  # as docs/format.md describes a call
+PATIENCE = 60.0  # seconds that a run which fails waits for the calls that are already paid for
 
 
 class Interruption(BaseException):
@@ -70,6 +72,7 @@ class Call:
         self.scope = f"{trace.id.partition(':')[2]}~{kept.model_round if kind == 'model' else kept.tool_round}"
         self.inner: list[list[Any]] = []  # for a tool: the base and occurrence of each call and question inside it
         self.error: BaseException | None = None
+        self.differences: Callable[[Record], list[str]] = lambda _: []  # for a tool: in what it sees, from a record's
         self.record: Record = {"kind": kind, "activation_id": trace.id, "attempt": trace.attempt, "step": trace.step}
         self.record |= {"scope": self.scope, "occurrence": occurrence, "started_at": clock.now(), **facts}
         self.span = tracing.begin(kind, self.record)
@@ -84,8 +87,11 @@ class Call:
     def end(self, status: str, facts: Record, error: BaseException | None = None) -> None:
         """One that was given up when its attempt ended may still end well later, and is then filed again."""
         ledger = self.ledger
-        if self not in ledger.open and status != "done":
-            return
+        ledger.awaited.discard(self)
+        if self not in ledger.open:
+            if status != "done":
+                return
+            facts = facts | {"late": True}
         ledger.open.discard(self)
         self.error = error
         took = clock.milliseconds(clock.now() - self.record["started_at"])
@@ -108,6 +114,10 @@ class Ledger:
     def __init__(self, book: Book, trace: Trace, carryover: Carryover) -> None:
         self.book, self.trace, self.carryover = book, trace, carryover
         self.open: set[Call] = set()
+        self.awaited: set[Call] = (
+            set()
+        )  # model calls that may end although the attempt is over, since they are paid for
+        self.is_ending = False  # so it has had some, and is cancelled after the last
         self.answers = dict(carryover.answers)
         self.unanswered: dict[str, Tree] = {}  # questions that its code could not wait for, by key
         self.waiting: dict[str, Future[Tree]] = {}  # those that it does wait for
@@ -154,20 +164,19 @@ class Ledger:
 
     def blames_a_call(self, error: BaseException) -> bool:
         """Whether the step raised because a call failed, and not at something that it got."""
-        causes, pending = [], [error]
-        while pending:
-            if (cause := pending.pop()) not in causes:
-                causes.append(cause)
-                pending += filter(None, (cause.__cause__, cause.__context__, *getattr(cause, "exceptions", ())))
+        causes = causes_of(error)
         return any(call.kind == "model" or call.error is None or call.error in causes for call in self._failed)
 
     def tallies(self) -> dict[str, int]:
         counts = {base: max(self._taken[base]) + 1 for base in self._counted if self._taken[base]}
         return counts | dict.fromkeys(self.once, 1)
 
-    def close(self) -> None:
-        for call in list(self.open):
+    def close(self, *, lets_calls_end: bool = False) -> None:
+        under_way = list(self.open)
+        for call in under_way:
             call.end("cut" if call.kind == "model" else "unfinished", {})
+        self.awaited = {one for one in under_way if lets_calls_end and one.record["status"] == "cut"}
+        self.is_ending = bool(self.awaited)
         for waiting in list(self.waiting.values()):
             if not waiting.done():
                 waiting.set_exception(Interruption("The step ended while it waited for an answer."))
@@ -188,7 +197,8 @@ def may_reuse(record: Record, call: Call) -> bool:
     """Whether it was made by an earlier attempt of the same work, and nothing has voided it since."""
     epochs = (call.ledger.trace.id.partition(":")[0], *call.ledger.carryover.epochs)
     same_work = record["scope"] == call.scope and record["activation_id"].partition(":")[0] in epochs
-    return same_work and is_usable(record) and record.get("source") == call.record.get("source")
+    same_code = record.get("source") == call.record.get("source")
+    return same_work and same_code and is_usable(record) and not call.differences(record)
 
 
 def is_usable(record: Record) -> bool:

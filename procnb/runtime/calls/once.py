@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import datetime as dt
+import re
 import secrets
 import threading
 import time
 from typing import Any
 
 from procnb.runtime.calls.ledger import Call, Ledger, Record, key_of
+from procnb.tracebacks import causes_of
+from procnb.values import Tree
 
 BUSY: Record = {"status": "busy"}  # another run of this kernel is making the call now
 UNKNOWN: Record = {"status": "unknown"}
-IN_DOUBT = "began, but how it ended was never recorded. Did it happen? If not, it runs again."
+IN_DOUBT = "If not, it runs now."  # how each question about such a call ends
+_LOST = re.compile(
+    "Timeout|ConnectionReset|ConnectionAborted|BrokenPipe|(Read|Write|RemoteProtocol)Error|Disconnected|IncompleteRead"
+)
 _making: dict[tuple[object, str], Call] = {}
 _lock = threading.Lock()
 
@@ -37,14 +43,16 @@ def claim(call: Call) -> Record | None:
     with _lock:
         if _making.setdefault((book.shared.place, call.key), call) is not call:
             return BUSY
-    if found := _outcome(book.history(call.key)):
-        return found if found is not UNKNOWN else _give_up_claim(call)
-    return _mark_begun(call)
+    own, others = _history(call)
+    if (found := _outcome(own)) and found is not UNKNOWN:
+        return found
+    return _give_up_claim(call) if found or _outcome(others) else _mark_begun(call)
 
 
 def resolve(call: Call, happened: bool) -> Record | None:
-    """Act on what the user says of a call whose end is unknown, unless another run has settled it meanwhile."""
-    found = _outcome(call.ledger.book.history(call.key))
+    """Act on what the user says of a call that is in doubt, unless another run has settled it meanwhile."""
+    own, others = _history(call)
+    found = _outcome(own) or (_outcome(others) if happened else None)
     if found and found is not UNKNOWN:
         return found
     if happened:
@@ -57,10 +65,24 @@ def resolve(call: Call, happened: bool) -> Record | None:
     return None
 
 
-def began(call: Call) -> str:
-    """When the call that is in doubt began. It makes each doubt a question of its own."""
-    times = [record["started_at"] for record in call.ledger.book.history(call.key) if record["status"] == "begun"]
-    return dt.datetime.fromtimestamp(times[-1], dt.UTC).isoformat()
+def doubt(call: Call) -> tuple[str, str]:
+    """What to ask, and when the call that is in doubt began. That makes each doubt a question of its own."""
+    (own, others), name = _history(call), call.record["tool"]
+    question = f"The call of {name} began, but how it ended was never recorded. Did it happen?"
+    if others and not _outcome(own):
+        what = ", ".join(call.differences(others[-1]))
+        question = f"{name} has been called with these arguments, but with another {what}. Was that this same call?"
+    began = [record["started_at"] for record in (*others, *own) if record["status"] == "begun"][-1]
+    return f"{question} {IN_DOUBT}", dt.datetime.fromtimestamp(began, dt.UTC).isoformat()
+
+
+def by_value(arguments: Tree) -> Tree:
+    """A model that is asked again may write 30 as 30.0."""
+    if type(arguments) is dict:
+        return {key: by_value(item) for key, item in arguments.items()}
+    if type(arguments) is list:
+        return list(map(by_value, arguments))
+    return int(arguments) if type(arguments) is float and arguments.is_integer() else arguments
 
 
 def release(call: Call) -> None:
@@ -82,9 +104,20 @@ def keys_among(inner: list[list[Any]], ledger: Ledger) -> list[str]:
 
 def leaves_the_end_unknown(error: BaseException) -> bool:
     """A request that timed out, or lost its connection, may have arrived all the same."""
-    names = [kind.__name__ for kind in type(error).__mro__]
-    lost = ("ConnectionResetError", "BrokenPipeError", "ReadError", "RemoteProtocolError", "RemoteDisconnected")
-    return any("Timeout" in name or name in lost for name in names) and "ConnectTimeout" not in names
+
+    def names(cause: BaseException) -> str:
+        return " ".join(kind.__name__ for kind in type(cause).__mro__)
+
+    return any(_LOST.search(names(one)) for one in causes_of(error, lambda cause: "ConnectTimeout" in names(cause)))
+
+
+def _history(call: Call) -> tuple[list[Record], list[Record]]:
+    """The records under its key that had its surroundings, and the others. A mark goes by how its call ended."""
+    history, own, others = call.ledger.book.history(call.key), list[Record](), list[Record]()
+    ends = {record["begun"]: record for record in history if record["kind"] == "tool" and "begun" in record}
+    for record in history:
+        (others if call.differences(ends.get(record["id"], record)) else own).append(record)
+    return own, others
 
 
 def _outcome(history: list[Record]) -> Record | None:
@@ -109,7 +142,7 @@ def _open_beginnings(history: list[Record]) -> list[str]:
 def _mark_begun(call: Call) -> Record | None:
     """If two kernels do this at once, the one whose record is stored first makes the call."""
     call.record["begun"] = id = _file(call, "begun")
-    history = call.ledger.book.history(call.key)
+    history, _ = _history(call)
     if _open_beginnings(history)[:1] in ([id], []) and _outcome(history) in (UNKNOWN, None):
         return None
     _file(call, "failed")

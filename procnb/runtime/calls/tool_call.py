@@ -16,10 +16,11 @@ from procnb.runtime.calls.arguments import name_of, recorded
 from procnb.runtime.calls.asking import Asking, ask
 from procnb.runtime.calls.ledger import Call, Ledger, Record, inside
 from procnb.runtime.calls.storing import stored, stored_async, without_blocking
+from procnb.runtime.calls.surroundings import Surroundings
 from procnb.runtime.step.ctx import Ctx
 from procnb.runtime.step.trace import NotRecorded, frozen_or_repr
 from procnb.tracebacks import reason_of
-from procnb.values import Ref, Tree, digest, freeze, same, thaw_for_step, walk
+from procnb.values import Ref, Tree, digest, freeze, same, thaw, thaw_for_step, walk
 
 
 class Tool(NamedTuple):
@@ -45,14 +46,16 @@ class ToolCall:
         trace, name, arguments = ledger.trace, name_of(tool.function), recorded(bound)
         if isinstance(ctx := bound.arguments.get("ctx"), Ctx) and ctx is trace.ctx:
             bound.arguments["ctx"] = self._watched_ctx = effects.WatchedCtx(ctx)
-        facts = {"tool": name, "arguments": arguments, "source": tool.source}
+        self._around = Surroundings(tool.function, bound, trace.ctx)
+        facts = {"tool": name, "arguments": arguments, "source": tool.source, "around": self._around.before}
         if tool.once:  # `refund(10)` and `refund(10, currency="EUR")` are one call if that is the default
             whole = inspect.BoundArguments(bound.signature, bound.arguments.copy())
             whole.apply_defaults()
-            self._call = once.begin(ledger, digest([name, recorded(whole)])[:24], facts)
+            self._call = once.begin(ledger, digest([name, once.by_value(recorded(whole))])[:24], facts)
         else:
             base = digest([name, arguments, trace.step, trace.item])[:24]
             self._call = Call(ledger, "tool", base, ledger.take(base), facts)
+        self._call.differences = lambda record: self._around.differences(record.get("around", {}))
 
     def make(self) -> Any:
         found = self._look_up()
@@ -92,10 +95,9 @@ class ToolCall:
             return once.claim(self._call) if self._tool.once else self._ledger.book.find(self._call)
 
     def _question(self) -> Asking:
-        name = self._call.record["tool"]
-        reason = f"The call of {name} {once.IN_DOUBT}"
+        name, (reason, began) = self._call.record["tool"], once.doubt(self._call)
         arguments = thaw_for_step(self._call.record["arguments"], "an argument")
-        return ask(reason, {"tool": name, "arguments": arguments, "began": once.began(self._call)}, bool)
+        return ask(reason, {"tool": name, "arguments": arguments, "began": began}, bool)
 
     def _repeat(self, found: Record) -> Any:
         if found["status"] == "failed":  # only a replay repeats a failure
@@ -103,13 +105,16 @@ class ToolCall:
             self._call.end("failed", {"error": found["error"], "reused": True}, error)
             raise error
         with self._watched():
-            result = thaw_for_step(found["result"], f"the result of {found['tool']}")
+            # A once-only call cannot be made again, so a placeholder stands for a result that was not stored.
+            what = f"the result of {found['tool']}"
+            result = thaw(found["result"]) if self._tool.once else thaw_for_step(found["result"], what)
+            around = self._around.now(found.get("around", {}))
             effects.repeat(found.get("effects", ()), self._ledger.trace.ctx)
         for base, occurrence, counted in found.get("inner", ()):
             self._ledger.mark(base, occurrence, counted)
         self._ledger.once.update(found.get("inner_once", ()))
         kept = {name: found[name] for name in ("result", "effects", "inner", "inner_once", "form") if name in found}
-        self._end("done", kept | {"reused": True})
+        self._end("done", kept | {"reused": True, "around": around})
         return result
 
     async def _awaited(self, work: Awaitable[Any]) -> Any:
@@ -146,6 +151,7 @@ class ToolCall:
         call, facts = self._call, {"result": result, "form": form}
         if self._watched_ctx is not None:
             facts["effects"] = self._watched_ctx.effects()
+        facts["around"] = self._around.after(self._watched_ctx.reads() if self._watched_ctx else {}, self._tool.once)
         if call.inner:
             facts |= {"inner": call.inner, "inner_once": once.keys_among(call.inner, self._ledger)}
         # A record cannot stand in for a call that changed its arguments in place, or gave what cannot be stored.
@@ -177,6 +183,7 @@ class ToolCall:
             text = freeze(f"{type(error).__name__}: {reason_of(error)}")
             unknown = {"unknown": True} if once.leaves_the_end_unknown(error) else {}
             raised = {"error": text, "exception": Masker().tree(frozen_or_repr(error)), "inner": self._call.inner}
+            raised["around"] = self._around.after({}, self._tool.once)
             self._end("failed", raised | unknown, error)
             raise
         except BaseException:

@@ -36,12 +36,12 @@ def dollars(cost: float | None) -> str:
 
 
 def with_call(usage: Usage, call: Mapping[str, Any]) -> Usage:
-    """A call that failed is counted, and adds nothing else."""
+    """A call that failed or was cut is counted, and adds nothing else. If it then ends `late`, it counts once."""
     names = ("input_tokens", "output_tokens", "cost", "saved")
     given = {"saved": 0.0, **call} if call["status"] == "done" else dict.fromkeys(names, 0)
     pairs = ((getattr(usage, name), given.get(name)) for name in names)
     totals: list[Any] = [None if total is None or more is None else total + more for total, more in pairs]
-    return Usage(usage.calls + 1, usage.reused + bool(call.get("reused")), *totals)
+    return Usage(usage.calls + (not call.get("late")), usage.reused + bool(call.get("reused")), *totals)
 
 
 @dataclass

@@ -16,6 +16,7 @@ from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.spec import Callback
 from procnb.engine.work import Job
 from procnb.errors import InvalidState
+from procnb.runtime.calls.ledger import PATIENCE
 from procnb.runtime.step import remote
 from procnb.runtime.step.calling import call, call_to_the_end, is_own_fault, too_slow
 from procnb.runtime.step.ctx import Ctx, Seed, outcome_of
@@ -175,6 +176,17 @@ class Attempt:
     def cancel(self) -> None:
         if task := self.live_task:
             task.cancel()
+
+    async def calls_ended(self) -> None:
+        """Wait for the model calls that were under way when it was given up."""
+        ledger, deadline = self.trace.ledger, clock.now() + PATIENCE
+        while ledger and ledger.awaited and self.lingers and clock.now() < deadline:
+            await asyncio.sleep(0.01)
+
+    async def cancel_after_calls(self) -> None:
+        await self.calls_ended()
+        self.trace.ledger.awaited.clear()
+        self.cancel()
 
     async def gone(self) -> None:
         """Wait until its code has really ended."""
