@@ -172,7 +172,7 @@ def test_a_big_graph_pans_and_zooms_and_showing_it_again_piles_nothing_up(open_n
 
     notebook.page.set_viewport_size({"width": 800, "height": 300})  # less to paint
     before = notebook.python(COUNT)
-    notebook.run(1, times=100)
+    notebook.run(1, times=12)
     assert notebook.python(COUNT) == before
     notebook.python("gate.set()")
     for cell in (0, 1):

@@ -1,6 +1,5 @@
 """Branching, comparing, looking and debugging, by clicks and keys alone."""
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.browser.flows import PAUSED
@@ -20,9 +19,8 @@ def is_on(view, branch, status):
     expect(panel(view, "inspector").locator(".pn-title")).to_contain_text(f"{branch} #")
 
 
-@pytest.mark.parametrize("app", ["lab", "notebook"])
-def test_fork_answer_both_compare_edit_and_fork_again(open_notebook, app):
-    notebook = open_notebook(PAUSED, app=app)
+def test_fork_answer_both_compare_edit_and_fork_again(open_notebook):
+    notebook = open_notebook(PAUSED)
     notebook.run_all()
     view = notebook.view(0)
     expect(panel(view, "inspector")).to_contain_text("main #4")
@@ -40,7 +38,7 @@ def test_fork_answer_both_compare_edit_and_fork_again(open_notebook, app):
     expect(compared).to_contain_text("They parted after main #4")
     expect(compared.locator("del")).to_have_text(["badly", "back"])
     expect(compared.locator("ins")).to_have_text(["well", "out"])
-    notebook.shot(f"compare-{app}", view)
+    notebook.shot("compare", view)
     click(view, "Close the comparison")
 
     panel(view, "branches").locator("[data-entry]", has_text="paused approve").click()

@@ -1,10 +1,7 @@
 """Format 1 on every store. The files were written by release 0.1.0, and `format_1.read.json` is what it read back."""
 
-import hashlib
 import json
 import os
-import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -12,36 +9,16 @@ import pytest
 from procnb import Timeline
 from procnb.values import tree_of
 from tests.fixtures.make_format_1 import review
+from tests.fixtures.opening import HERE, location_of, sha
 from tests.timeline.flows import output, python
 from tests.values.samples import every_type
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
-THEN = json.loads((FIXTURES / "format_1.read.json").read_text())
+THEN = json.loads((HERE / "format_1.read.json").read_text())
 
 
 @pytest.fixture
 def old(request, tmp_path):
-    kind = request.param
-    if kind in ("duckdb", "sqlite"):
-        return "sqlite:///" * (kind == "sqlite") + shutil.copy(FIXTURES / f"format_1.{kind}", tmp_path)
-    if kind == "jsonl":
-        return Timeline(tmp_path / "t.duckdb").import_jsonl(FIXTURES / "format_1.jsonl") and str(tmp_path / "t.duckdb")
-    server = request.getfixturevalue(f"{kind}_server")
-    location = server.new_location()
-    with server.connect(location) as client:
-        if kind == "postgres":
-            client.execute(re.sub(r"CREATE SCHEMA s1;|\bs1\.", "", (FIXTURES / "format_1.postgres.sql").read_text()))
-            return location
-        for key, value in json.loads((FIXTURES / "format_1.redis.json").read_text()).items():
-            if type(value) is str:
-                client.set(key, value)
-            else:
-                client.hset(key, mapping=value) if type(value) is dict else client.zadd(key, dict.fromkeys(value, 0))
-    return location
-
-
-def sha(text):
-    return hashlib.sha256(text.encode()).hexdigest()
+    return location_of(1, request.param, request, tmp_path)
 
 
 def assert_as_then(timeline):

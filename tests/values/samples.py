@@ -6,7 +6,10 @@ import datetime as dt
 import decimal
 import enum
 import fractions
+import ipaddress
 import pathlib
+import re
+import types
 import uuid
 import zoneinfo
 from typing import Any, NamedTuple
@@ -14,9 +17,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pydantic
+import pydantic.v1
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from procnb import register_type
 from procnb.values import encoder, freeze, loads, thaw
 
 
@@ -98,6 +103,33 @@ def every_type():
             pd.Interval(0, 1),
         ],
     }
+
+
+class Note:
+    def __init__(self, text):
+        self.text = text
+
+    def __repr__(self):
+        return f"Note({self.text!r})"
+
+
+class Label(str): ...
+
+
+class OldReply(pydantic.v1.BaseModel):
+    text: str
+
+
+class Registered(Note): ...
+
+
+register_type(Registered, lambda note: note.text, Registered)
+
+
+def added_in_format_2():
+    """The format-2 fixtures hold these. Add new samples elsewhere."""
+    standard = [re.compile("a+", re.I), slice(1, 5), ipaddress.ip_address("::1"), types.SimpleNamespace(a=1)]
+    return [*standard, Note, Note("a"), Label("b"), KeyError("c"), OldReply(text="d"), Registered("e")]
 
 
 def stored(value):
