@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN = .venv/bin
+INSTALL ?= $(BIN)/python -m pip install
 
 .PHONY: lab test quick test-model test-course lint bench
 
@@ -35,5 +36,5 @@ $(BIN)/python:
 
 # One stamp for each extra in pyproject.toml.
 .venv/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(INSTALL) --quiet --editable ".[$*]"
 	touch $@

@@ -27,7 +27,7 @@ from procnb.runtime.step.ctx import read_only_ctx
 from procnb.timeline import access
 from procnb.timeline.branch_writer import BranchWriter
 from procnb.timeline.entry import Entry
-from procnb.timeline.index import BranchState
+from procnb.timeline.index import BranchState, Index
 from procnb.timeline.thread import Thread
 from procnb.timeline.timeline import Timeline
 from procnb.values import MISSING, Tree, child_path, tree_of
@@ -110,9 +110,11 @@ class Launch:
             thread = self._thread(timeline, name)
             return self._branch_off(thread, tree_of(source), None, branch or "main", edits)
         if isinstance(source, Thread):
-            home, on, (at, tree) = source, source.current_branch, _position(source)
+            index = access.reader_of(source).index()  # read once, or another process could move the head in between
+            home, on, (at, tree) = source, index.current, _position(source, index)
         elif isinstance(source, Entry):
             on, at, (home, tree) = source.branch, source.id, access.opened(source)
+            index = access.reader_of(home).index()
             if not is_run(tree):
                 raise RestoreError(f"Entry {at} of thread {home.name!r} holds saved data, not a run. Choose a run's.")
         else:
@@ -122,7 +124,7 @@ class Launch:
         thread = self._thread(timeline, name, home)
         if thread != home:
             return self._branch_off(thread, tree, None, branch or "main", edits)
-        line = access.reader_of(thread).index().line(on)
+        line = index.line(on)
         if branch is not None or line.tip is None or line.tip.id != at or _writers(thread, on):
             is_cut_off = line.tip is not None and line.tip.id == at and not _writers(thread, on)
             return self._branch_off(thread, tree, at, branch or on, edits, is_cut_off)
@@ -227,10 +229,9 @@ class Launch:
         return timeline.thread(check_name(name, "A thread's name"))
 
 
-def _position(thread: Thread) -> tuple[str, Tree]:
+def _position(thread: Thread, index: Index) -> tuple[str, Tree]:
     """The id of the thread's position, and the last snapshot at or before it."""
     reader = access.reader_of(thread)
-    index = reader.index()
     if index.position is None:
         known = hint(thread.name, thread.timeline.threads(), "threads")
         raise NotFound(f"Thread {thread.name!r} has no entries to restore. {known}")

@@ -84,7 +84,7 @@ class Window:
 
     def __init__(self, server, browser, app="lab"):
         self.server, self.app = server, app
-        self.page = page = browser.new_page()
+        self.page = page = browser.new_page(reduced_motion="reduce")  # with no GPU, a pulse takes a whole core
         page.set_default_timeout(PATIENCE)
         self.requests, self.errors, self.frames = [], [], []
         page.on("request", lambda request: self.requests.append(request.url))

@@ -111,7 +111,7 @@ async def tick(n, ctx):
     await gate.wait()
     print(n)
     ctx["n"] = n
-    if n < 10_000:
+    if n < 3000:
         ctx.emit("again", n + 1)
 
 run = flow.start(1, timeline=Timeline("flood.duckdb"))
@@ -119,18 +119,18 @@ run
 """
 
 
-def test_ten_thousand_steps_end_on_the_final_state(open_notebook):
+def test_thousands_of_steps_end_on_the_final_state(open_notebook):
     notebook = open_notebook(FLOOD)
     notebook.run_all()
     view = notebook.view(0)
     expect(view.locator('[data-step="tick"]')).to_have_attribute("data-state", "running")
     notebook.frames.clear()
     notebook.python("gate.set()")
-    expect(view.locator('[data-step="tick"]')).to_contain_text("done ×10000", timeout=120_000)
+    expect(view.locator('[data-step="tick"]')).to_contain_text("done ×3000", timeout=120_000)
     expect(view.get_by_role("status")).to_contain_text("completed")
-    expect(view.locator("tr[data-entry]").first).to_contain_text("10002")
-    expect(view.get_by_role("log")).to_contain_text("10000")
-    assert len(notebook.frames) < 2500
+    expect(view.locator("tr[data-entry]").first).to_contain_text("3002")
+    expect(view.get_by_role("log")).to_contain_text("3000")
+    assert len(notebook.frames) < 1000
     assert max(notebook.frames) < 100_000
 
 

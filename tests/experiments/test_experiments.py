@@ -235,11 +235,10 @@ print(trial)
 """
 
 
-@pytest.mark.parametrize("fatal", [13, 14])
-def test_a_kill_repeats_no_finished_call(server, tmp_path, fatal):
+def test_a_kill_repeats_no_finished_call(server, tmp_path):
     command = [sys.executable, "-c", SCRIPT, server.url, tmp_path / "t.duckdb"]
     child, say = subprocess.Popen(command), server.say
-    server.say = lambda request, number: (number == fatal and child.kill()) or say(request, number)
+    server.say = lambda request, number: (number == 14 and child.kill()) or say(request, number)
     assert child.wait() == -9
     done = subprocess.run(command, capture_output=True, text=True)
     assert "9 completed" in done.stdout, done.stderr

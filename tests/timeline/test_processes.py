@@ -8,7 +8,8 @@ import time
 import duckdb
 import pytest
 
-from procnb import Process, Timeline, TimelineError
+from procnb import InvalidState, Process, Timeline, TimelineError
+from procnb.runtime import launching
 from procnb.timeline.stores import duckdb_file
 from tests.timeline.flows import counter, output, python, question, together
 
@@ -101,6 +102,25 @@ def test_three_processes_make_and_write_one_file(tmp_path):
     for name, ids in zip("abc", printed, strict=True):
         assert [(e.id, e.data[1]) for e in shared if e.data[0] == name] == list(zip(ids.split(), range(8), strict=True))
         assert timeline.thread(name).latest().data.context["seen"] == list(range(1, 61))
+
+
+def test_a_restore_that_another_writer_overtakes_cannot_answer_the_pause_too(tmp_path, monkeypatch):
+    run = question().run(timeline=Timeline(tmp_path / "t.duckdb"), thread="t")
+    run.stop()
+    run.wait()
+    position = launching._position
+
+    def overtaken(*args):
+        found = position(*args)
+        monkeypatch.undo()
+        first = question().restore(run.thread).wait()
+        first.resume("first")
+        first.wait()
+        return found
+
+    monkeypatch.setattr(launching, "_position", overtaken)
+    with pytest.raises(InvalidState, match="Another process"):
+        question().restore(run.thread).wait().resume("second")
 
 
 @pytest.mark.parametrize("left", ["paused", "stopped"])
