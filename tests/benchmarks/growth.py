@@ -15,7 +15,7 @@ SIZED = {
     "The same, saved": (partial(flows.mapped, store="batch", nap=0), 1000),
     "Chain of distinct steps, nothing saved": (flows.chain, 500),
     "The same, saved ": (partial(flows.chain, store="batch"), 500),
-    "The same, each passing on 100 kB": (flows.passing, 200),
+    "The same, each making 100 kB of new text": (flows.passing, 200),
 }
 PEAK = """
 import sys

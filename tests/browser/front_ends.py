@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.flows import PAUSED
 from tests.browser.jupyter import CHROMIUM, PATIENCE, QUIET, SCREENSHOTS, Server, Window, write_notebook
-from tests.browser.test_workbench import click, is_on, panel
+from tests.browser.test_workbench import fork_answer_both_and_compare, panel
 from tests.stores.servers import reserve
 
 
@@ -26,16 +26,7 @@ def pause_fork_and_compare(page, name):
     view = page.locator(".pn-root")
     expect(panel(view, "inspector")).to_contain_text("main #4", timeout=PATIENCE)
     expect(view.locator('[data-step="approve"]')).to_have_attribute("data-state", "paused")
-    click(view, "Fork here")
-    is_on(view, "fork", "paused")
-    click(view, "No")
-    is_on(view, "fork", "completed")
-    view.get_by_label("Branch in view").select_option("main")
-    is_on(view, "main", "paused")
-    click(view, "Yes")
-    expect(panel(view, "inspector")).to_contain_text("main #8")
-    view.get_by_label("Compare with").select_option(label="fork")
-    expect(panel(view, "compare").locator("del")).to_have_text(["badly", "back"])
+    fork_answer_both_and_compare(view)
     page.screenshot(path=SCREENSHOTS / f"{name}.png")
 
 

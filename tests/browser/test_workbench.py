@@ -19,11 +19,7 @@ def is_on(view, branch, status):
     expect(panel(view, "inspector").locator(".pn-title")).to_contain_text(f"{branch} #")
 
 
-def test_fork_answer_both_compare_edit_and_fork_again(open_notebook):
-    notebook = open_notebook(PAUSED)
-    notebook.run_all()
-    view = notebook.view(0)
-    expect(panel(view, "inspector")).to_contain_text("main #4")
+def fork_answer_both_and_compare(view):
     click(view, "Fork here")
     is_on(view, "fork", "paused")
     click(view, "No")
@@ -38,6 +34,14 @@ def test_fork_answer_both_compare_edit_and_fork_again(open_notebook):
     expect(compared).to_contain_text("They parted after main #4")
     expect(compared.locator("del")).to_have_text(["badly", "back"])
     expect(compared.locator("ins")).to_have_text(["well", "out"])
+
+
+def test_fork_answer_both_compare_edit_and_fork_again(open_notebook):
+    notebook = open_notebook(PAUSED)
+    notebook.run_all()
+    view = notebook.view(0)
+    expect(panel(view, "inspector")).to_contain_text("main #4")
+    fork_answer_both_and_compare(view)
     notebook.shot("compare", view)
     click(view, "Close the comparison")
 
