@@ -63,7 +63,7 @@ class DuckDBStore(RelationalStore):
             except duckdb.Error as error:
                 if isinstance(error, (duckdb.IOException, duckdb.FatalException, duckdb.InternalException)):
                     raise
-                known = "The views are entries, branches, activations, events, tool_calls, model_calls and contents."
+                known = "The views: entries, branches, activations, events, tool_calls, model_calls, scores, contents."
                 raise ValueError(f"{error}\n{known}") from None
 
     def _connect(self) -> duckdb.DuckDBPyConnection:
