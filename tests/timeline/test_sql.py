@@ -166,7 +166,7 @@ def test_an_empty_timeline_has_its_views():
         ("SELECT 1; DROP VIEW entries", "one SELECT"),
         ("EXPLAIN ANALYZE DELETE FROM store.procnb_rows", "read-only"),
         ("PIVOT entries ON status", "list its values"),
-        ("FROM entires", "The views are"),
+        ("FROM entires", "The views: "),
         ("SELEC", "syntax error"),
         ("SELECT ?", "parameter"),
     ],
