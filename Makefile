@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN = .venv/bin
+WORKERS ?= 3
 INSTALL ?= $(BIN)/python -m pip install
 
 .PHONY: lab test quick test-model test-course lint bench
@@ -8,12 +9,12 @@ lab: .venv/.lab
 	$(BIN)/jupyter lab $(LAB_ARGS) $(firstword $(sort $(wildcard notebooks/01*.ipynb)))
 
 test: .venv/.test
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(TEST_ARGS)
+	$(BIN)/python -m pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder $(TEST_ARGS)
 
 # Those that need no kernel, browser or server, and start no other process.
 quick: .venv/.test
-	$(MAKE) test TEST_ARGS="$(addprefix tests/,agent builder engine fixtures runtime timeline values views test_layers.py) \
-		--ignore tests/timeline/test_processes.py"
+	$(MAKE) test TEST_ARGS="$(addprefix tests/,builder engine fixtures runtime timeline values views test_layers.py) \
+		$(addprefix --ignore tests/timeline/test_,processes.py files.py failed_writes.py)"
 
 test-model: .venv/.test .venv/.model
 	$(BIN)/python -m pytest tests/calls/local_model.py

@@ -18,6 +18,14 @@ def no_run_outlives_its_test():
         run.stop()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share a worker. So do all the browser's, since Jupyter is slow to start."""
+    for item in items:
+        group = "browser" if item.path.parent.name == "browser" else f"{item.path.parent.name}.{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     return _skip_fails_in_ci((yield))
