@@ -13,7 +13,7 @@ test: .venv/.test
 
 # Those that need no kernel, browser or server, and start no other process.
 quick: .venv/.test
-	$(MAKE) test TEST_ARGS="$(addprefix tests/,builder engine fixtures runtime timeline values views test_layers.py) \
+	$(MAKE) test WORKERS=2 TEST_ARGS="$(addprefix tests/,builder engine fixtures runtime timeline values views test_layers.py) \
 		$(addprefix --ignore tests/timeline/test_,processes.py files.py failed_writes.py)"
 
 test-model: .venv/.test .venv/.model
