@@ -22,6 +22,7 @@ def _whole(json: str, thread: str = "r.thread") -> str:
 
 
 # Each round splits the texts at their references, and fetches what those stand for. `place` keeps the pieces in order.
+# Plain pieces join an empty row, since DuckDB 1.5 has no outer join in such a subquery.
 _REFERENCE = r"""'\{"\$":"[@*][0-9a-f]{20}"\}|"[0-9a-f]{20}":\{"\$":"\+"\}'"""
 _WHOLE = f"""CAST(coalesce((
     WITH RECURSIVE procnb_pieces(place, piece, open) AS (
@@ -37,8 +38,8 @@ _WHOLE = f"""CAST(coalesce((
                     list_zip(regexp_split_to_array(piece, {_REFERENCE}), regexp_extract_all(piece, {_REFERENCE})),
                     lambda cut: [{{'plain': cut[1], 'ref': NULL}}, {{'plain': '', 'ref': cut[2]}}])) AS cuts
                 FROM procnb_pieces WHERE open))
-        LEFT JOIN (SELECT thread AS procnb_of, hash AS procnb_hash, body FROM {{db}}procnb_texts)
-            ON procnb_of || procnb_hash = procnb_in || regexp_extract(ref, '[0-9a-f]{{20}}'))
+        JOIN (SELECT thread || hash AS procnb_key, body FROM {{db}}procnb_texts UNION ALL SELECT '', NULL)
+            ON procnb_key = coalesce(procnb_in || regexp_extract(ref, '[0-9a-f]{{20}}'), ''))
     SELECT string_agg(piece, '' ORDER BY place) FROM procnb_pieces WHERE NOT open
 ), CAST(procnb_json AS VARCHAR)) AS JSON)"""
 
@@ -124,7 +125,7 @@ _VIEWS = {
 # An entry's tree, rebuilt without replaying its changes one by one: drop those that a later one overrides, open
 # only the objects above the rest, and join the pieces as text. The odd names in `target` keep a column that the
 # caller passes as `entry_id` from being captured. Without `concat`, DuckDB 2.0 rebuilds every entry and then picks
-# the ones asked for.
+# the ones asked for. DuckDB 1.5 cannot run an ANTI JOIN here.
 _FOLD = """(
     WITH target AS (
         SELECT * FROM (
@@ -149,10 +150,11 @@ _FOLD = """(
     overridden AS (SELECT DISTINCT a.n AS dead FROM above a JOIN resets r ON a.path = r.path WHERE r.n > a.n),
     unpacked AS (
         SELECT n, kind, path, start, removed, root, procnb_whole(procnb_thread, value) AS value
-        FROM (SELECT * FROM changes ANTI JOIN overridden ON n = dead)),
+        FROM (SELECT * FROM changes LEFT JOIN overridden ON n = dead WHERE dead IS NULL)),
     live AS (SELECT * REPLACE (CASE WHEN root THEN value->'context' ELSE value END AS value) FROM unpacked),
     places AS (
-        SELECT path, bool_or(open) AS open FROM above ANTI JOIN overridden ON n = dead GROUP BY path),
+        SELECT path, bool_or(open) AS open FROM above LEFT JOIN overridden ON n = dead
+        WHERE dead IS NULL GROUP BY path),
     origins AS (
         SELECT p.path, p.open, max(k) AS k
         FROM (SELECT path, open, unnest(range(len(path) + 1)) AS k FROM places) p
