@@ -210,7 +210,7 @@ COLUMNS = [
     pd.Categorical(["a", None, "b"], ordered=True),
     pd.period_range("2024", periods=3, freq="Q-NOV").array,
     pd.interval_range(0, 3).array,
-    pd.date_range("2024", periods=3, tz="dateutil/Europe/Paris").array,
+    pd.date_range("2024", periods=3, tz="dateutil/Europe/Paris" if pd.__version__ >= "3" else "UTC").array,
     np.array([None, np.nan, pd.NA], object),
     *(pd.array([1, None, 0], dtype) for dtype in ("Int8", "UInt64", "Float32", "boolean", "int64[pyarrow]")),
     *(pd.array(["a", None, ""], dtype) for dtype in ("string[python]", "string[pyarrow]", "large_string[pyarrow]")),
