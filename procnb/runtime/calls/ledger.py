@@ -114,9 +114,7 @@ class Ledger:
     def __init__(self, book: Book, trace: Trace, carryover: Carryover) -> None:
         self.book, self.trace, self.carryover = book, trace, carryover
         self.open: set[Call] = set()
-        self.awaited: set[Call] = (
-            set()
-        )  # model calls that may end although the attempt is over, since they are paid for
+        self.awaited: set[Call] = set()  # model calls that are paid for, and so may outlast the attempt
         self.is_ending = False  # so it has had some, and is cancelled after the last
         self.answers = dict(carryover.answers)
         self.unanswered: dict[str, Tree] = {}  # questions that its code could not wait for, by key
