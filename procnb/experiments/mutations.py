@@ -58,12 +58,11 @@ def _changed_at(node: ast.AST) -> list[str]:
 
 
 def _name_of(target: ast.expr) -> list[str]:
-    while isinstance(target, ast.Subscript):
-        target = target.value
-    return (
-        [target.id]
-        if isinstance(target, ast.Name)
-        else [f".{target.attr}"]
-        if isinstance(target, ast.Attribute)
-        else []
-    )
+    match target:
+        case ast.Subscript(holder):
+            return _name_of(holder)
+        case ast.Name(name):
+            return [name]
+        case ast.Attribute(_, name):
+            return [f".{name}"]
+    return []

@@ -61,6 +61,7 @@ class Recording:
             elif row.reason == "input" and row.step and not given:
                 given.append(TimerFired(row.step))
             self.inputs += [(place, one) for one in given]
+        self.own_calls = {id for _, one in self.attempts.values() for id in one.calls}  # those of this lineage
         self.calls = self._calls({self._state(row).info.epoch for row in rows if row.reason in ("started", "edited")})
 
     def _state(self, row: Row) -> RunState:
@@ -78,12 +79,9 @@ class Recording:
 
     def _calls(self, epochs: set[str]) -> list[tuple[str, Record]]:
         """Each after its key. Those of the attempts that this lineage records come last, and so are preferred."""
-        rows, own = (
-            self._reader.store.calls(self._reader.thread),
-            {id for _, one in self.attempts.values() for id in one.calls},
-        )
+        rows = self._reader.store.calls(self._reader.thread)
         found = [(row.key, record) for row, record in zip(rows, self._reader.records(rows), strict=True)]
         found = [
             pair for pair in found if pair[1]["kind"] != "mark" and pair[1]["activation_id"].partition(":")[0] in epochs
         ]
-        return sorted(found, key=lambda pair: pair[1]["id"] in own)
+        return sorted(found, key=lambda pair: pair[1]["id"] in self.own_calls)

@@ -235,10 +235,10 @@ class _Player:
         return None
 
     def _missing_call(self) -> str | None:
-        own = {id for _, one in self._recording.attempts.values() for id in one.calls}
+        made = self._used | self._within_tools
         for key, call in self._recording.calls:
-            is_due = call.get("once") and call["status"] == "done" and call["id"] in own
-            if is_due and key not in self._used | self._within_tools:
+            is_due = call.get("once") and call["status"] == "done" and call["id"] in self._recording.own_calls
+            if is_due and key not in made:
                 return f"Step {call['step']!r} did not call {call['tool']}, as it did in the recording."
         return None
 

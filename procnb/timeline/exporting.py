@@ -77,7 +77,7 @@ class _Export:
 
     def lines(self) -> Iterator[str]:
         index, mask = self._index, self._masker.tree
-        rest = [self._line(row._asdict(), AS_JSON) for row in self._rows]
+        rest = [self._line(row._asdict()) for row in self._rows]
         rest += [self._masked({"call": c.seq, "id": c.id, "key": c.key, "record": self._call(c)}) for c in self._calls]
         header = {
             "procnb": FORMAT,
@@ -99,8 +99,8 @@ class _Export:
                 record["response"] = hidden
         return record
 
-    def _line(self, fields: dict[str, Tree], as_json: Iterable[str]) -> str:
-        trees = {name: fields[name] and loads(fields[name], self._reader.pins) for name in as_json}
+    def _line(self, fields: dict[str, Tree]) -> str:
+        trees = {name: fields[name] and loads(fields[name], self._reader.pins) for name in AS_JSON}
         return self._masked(fields | trees)
 
     def _masked(self, tree: Tree) -> str:

@@ -6,7 +6,6 @@ import copy
 import hashlib
 import sys
 import types
-from types import MemberDescriptorType, ModuleType
 from typing import Any
 
 from procnb.masking import masked
@@ -96,8 +95,8 @@ def _copy_of(value: object) -> object:
 
 def attributes(thing: object) -> dict[str, Any]:
     """An instance's own, whether it keeps them in a dict or in slots."""
-    found = dict(getattr(thing, "__dict__", {})) if not isinstance(thing, (type, ModuleType)) else {}
+    found = dict(getattr(thing, "__dict__", {})) if not isinstance(thing, (type, types.ModuleType)) else {}
     for cls in type(thing).__mro__:
-        slots = (name for name, one in vars(cls).items() if type(one) is MemberDescriptorType and name[:2] != "__")
-        found |= {name: getattr(thing, name) for name in slots if hasattr(thing, name)}
+        slots = (name for name, one in vars(cls).items() if type(one) is types.MemberDescriptorType)
+        found |= {name: getattr(thing, name) for name in slots if name[:2] != "__" and hasattr(thing, name)}
     return found
