@@ -20,10 +20,10 @@ from procnb.errors import (
     TimelineError,
 )
 from procnb.experiments.experiment import Experiment
-from procnb.runtime.calls.asking import ask
+from procnb.runtime.calls.ask import ask
 from procnb.runtime.calls.tools import tool
 from procnb.runtime.calls.usage import Usage
-from procnb.runtime.notes import Note
+from procnb.runtime.notes.note import Note
 from procnb.runtime.run import Run, runs
 from procnb.runtime.step.ctx import Ctx
 from procnb.timeline.entry import Branch, Entry

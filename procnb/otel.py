@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from procnb.inspect.messages import asked_in, said_in
+from procnb.inspect.chat_messages import asked_in, said_in
 from procnb.masking import masked
 from procnb.runtime import tracing
 from procnb.values import encoder

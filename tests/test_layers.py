@@ -163,3 +163,8 @@ def test_no_modules_import_each_other_in_a_circle():
         if target and not found.function:
             needs[found.file].add(target)
     assert len(list(graphlib.TopologicalSorter(needs).static_order())) == len(TREES)
+
+
+def test_no_two_modules_share_a_name():
+    names = [file.rpartition("/")[2] for file in TREES if not file.endswith("__init__.py")]
+    assert sorted(name for name in set(names) if names.count(name) > 1) == []

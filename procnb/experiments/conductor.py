@@ -11,8 +11,8 @@ from typing import Any
 from procnb.builder.callbacks import callback
 from procnb.engine.snapshot.public import OpenPause
 from procnb.experiments.design import Design
+from procnb.experiments.experiment_log import Cell, Log, Outcome
 from procnb.experiments.judging import judged
-from procnb.experiments.records import Cell, Log, Outcome
 from procnb.experiments.rows import Branches, price_of, until
 from procnb.masking import masked
 from procnb.runtime.calls.storing import without_blocking

@@ -13,8 +13,8 @@ from procnb.builder.runnable import Runnable
 from procnb.engine.snapshot.loading import Edits
 from procnb.engine.spec import Callback, Flow
 from procnb.errors import check_name, hint
+from procnb.experiments.experiment_log import COLUMNS, Manifest
 from procnb.experiments.fingerprints import before, fingerprint
-from procnb.experiments.records import COLUMNS, Manifest
 from procnb.runtime.launching import breakpoint_steps
 from procnb.runtime.options import edits_of
 from procnb.values import MISSING, Tree, digest, freeze

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from procnb.display import Displayable
 from procnb.errors import InvalidState, NotFound, hint
-from procnb.experiments import tables
+from procnb.experiments import results
 from procnb.experiments.conductor import Conductor
-from procnb.experiments.records import Cell, Log, model_calls
+from procnb.experiments.experiment_log import Cell, Log, model_calls
 from procnb.experiments.rows import Branches
 from procnb.runtime import loops
 from procnb.runtime.calls.storing import without_blocking
@@ -48,7 +48,7 @@ class Experiment(Displayable):
     @property
     def table(self) -> pd.DataFrame:
         """A row for each case, variant and repeat, as it stands now."""
-        return tables.table(self._log)
+        return results.table(self._log)
 
     @property
     def usage(self) -> Usage:
@@ -57,11 +57,11 @@ class Experiment(Displayable):
 
     def summary(self) -> pd.DataFrame:
         """For each variant: each scorer's mean with its 95 % interval, the failures, and the cost."""
-        return tables.summary(self._log)
+        return results.summary(self._log)
 
     def compare(self, a: str, b: str) -> pd.DataFrame:
         """For each scorer: b minus a, paired by case, with its 95 % interval and how often b wins and loses."""
-        return tables.comparison(self._log, self._variant(a), self._variant(b))
+        return results.comparison(self._log, self._variant(a), self._variant(b))
 
     def run(self, case: int, variant: str, repeat: int = 0) -> Run:
         """That row's run, to inspect, answer or fork. Opening one that has ended runs nothing."""

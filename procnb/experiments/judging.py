@@ -13,7 +13,7 @@ from typing import Any
 from procnb import clock
 from procnb.engine.spec import Callback
 from procnb.errors import InvalidState, TimelineError
-from procnb.experiments.records import Log, Score
+from procnb.experiments.experiment_log import Log, Score
 from procnb.masking import masked
 from procnb.runtime.calls.book import BudgetSpent
 from procnb.runtime.calls.ledger import Call, Interruption, Ledger, Record, Shared, is_usable

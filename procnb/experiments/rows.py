@@ -10,7 +10,7 @@ from typing import Any
 
 from procnb.engine.snapshot.loading import Edits
 from procnb.experiments.design import Design, Variant
-from procnb.experiments.records import Cell, Log, Manifest, Outcome
+from procnb.experiments.experiment_log import Cell, Log, Manifest, Outcome
 from procnb.runtime.calls.usage import Usage, with_call
 from procnb.runtime.continuing import Tip, last_snapshot
 from procnb.runtime.driver import Driver

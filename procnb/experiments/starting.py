@@ -12,10 +12,10 @@ from procnb.errors import check_name, check_number
 from procnb.experiments.conductor import Conductor
 from procnb.experiments.design import design
 from procnb.experiments.experiment import Experiment, is_running
-from procnb.experiments.records import Log, model_calls
+from procnb.experiments.experiment_log import Log, model_calls
 from procnb.experiments.rows import Branches
 from procnb.runtime import loops
-from procnb.runtime.calls import http
+from procnb.runtime.calls.models import hooks
 from procnb.runtime.calls.usage import Budget
 from procnb.runtime.options import Options, check_cost
 from procnb.timeline.thread import Thread
@@ -60,7 +60,7 @@ def start(
     _under_way[log.thread] = experiment, conductor
     if given["progress"]:
         conductor.progress = _bar(name, sum(1 for _ in planned.manifest.cells()))
-    http.install()
+    hooks.install()
     loops.home().call_soon_threadsafe(conductor.begin, given["max_concurrency"], context=contextvars.copy_context())
     return experiment
 

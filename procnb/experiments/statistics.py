@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from procnb.experiments.records import Log
+from procnb.experiments.experiment_log import Log
 
 FEWEST = 5  # cases for an interval
 FEW = 15  # below this, an interval is rough

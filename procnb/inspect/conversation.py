@@ -10,7 +10,7 @@ from typing import NamedTuple
 from procnb.engine.snapshot.public import is_run
 from procnb.engine.snapshot.reading import RunState
 from procnb.inspect.calls import CallLog, in_full
-from procnb.inspect.messages import Message, Part, asked_in, is_chat, is_message, messages_of, said_in
+from procnb.inspect.chat_messages import Message, Part, asked_in, is_chat, is_message, messages_of, said_in
 from procnb.inspect.records import Activation, Call, Record, label_of, record_from
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Row, Span

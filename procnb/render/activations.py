@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from procnb.inspect.records import Activation, Call, Record
-from procnb.render import calls
+from procnb.render import call_cards
 from procnb.render.folds import Address, Folds
 from procnb.render.markup import Html, badge, counted, duration, h, join
 from procnb.render.values import items, summary, value, why_link
@@ -83,7 +83,7 @@ def details(
         parts.append(part("Result", value(record.result, ("result",), folds), " ", why_link(("result",), folds)))
     if made := [*record.tools, *made]:
         room = folds.room((*address, "calls"), CALLS)
-        shown = [calls.call(call, (*address, "call", i), folds) for i, call in enumerate(made[:room])]
+        shown = [call_cards.call(call, (*address, "call", i), folds) for i, call in enumerate(made[:room])]
         parts.append(part("Calls", shown, len(made) > room and folds.more((*address, "calls"), "more")))
     parts += [part(label, text) for label, text in _texts(record, address, folds)]
     if source:

@@ -9,10 +9,10 @@ from itertools import islice, takewhile
 from operator import eq
 from typing import Any
 
-from procnb.inspect.messages import Message, Part
-from procnb.render.cells import differing_cells
+from procnb.inspect.chat_messages import Message, Part
 from procnb.render.folds import Folds
 from procnb.render.markup import Html, cut, h, join
+from procnb.render.table_changes import differing_cells
 from procnb.render.values import editable_text, summary, value
 from procnb.values import MISSING, Tree
 

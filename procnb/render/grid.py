@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from procnb.experiments import statistics
-from procnb.experiments.records import Cell, Log
-from procnb.experiments.tables import error_of
+from procnb.experiments.experiment_log import Cell, Log
+from procnb.experiments.results import error_of
 from procnb.render.markup import GLYPHS, Html, act, badge, cut, h, join
 from procnb.render.values import summary
 from procnb.runtime.calls.usage import dollars

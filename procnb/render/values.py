@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
-from procnb.inspect.messages import is_chat, messages_of
-from procnb.render import chats
+from procnb.inspect.chat_messages import is_chat, messages_of
+from procnb.render import bubbles
 from procnb.render.folds import Address, Folds
 from procnb.render.markup import Html, act, button, counted, cut, h, join, link, problem
 from procnb.render.prose import picture
@@ -132,8 +132,10 @@ def _chat(messages: list[Tree], before: Tree, address: Address, folds: Folds, ed
         can_edit = editable and type(content) is str and item.get("$") in (None, "dataclass", "model")
         editor = _editor(content, at, folds) if can_edit and folds.editing == at else None
         beside = join(_tag(change), can_edit and _edit_link(content, at, folds))
-        shown += [chats.Bubble(one, (*address, i, n), beside, editor) for n, one in enumerate(messages_of(item))]
-    return join(first > 0 and folds.more(window, counted(first, "earlier message")), chats.bubbles(shown, folds, value))
+        shown += [bubbles.Bubble(one, (*address, i, n), beside, editor) for n, one in enumerate(messages_of(item))]
+    return join(
+        first > 0 and folds.more(window, counted(first, "earlier message")), bubbles.bubbles(shown, folds, value)
+    )
 
 
 def _table(frame: Any, address: Address, folds: Folds) -> Html:

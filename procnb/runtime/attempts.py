@@ -16,11 +16,11 @@ from procnb.engine.work import Job
 from procnb.runtime import tracing
 from procnb.runtime.calls.book import RunBook
 from procnb.runtime.calls.ledger import Ledger
+from procnb.runtime.notes.subscribers import Subscribers
 from procnb.runtime.pump import Pump
 from procnb.runtime.step.attempt import Attempt
 from procnb.runtime.step.output import capture_prints
 from procnb.runtime.step.trace import Trace, current
-from procnb.runtime.subscribers import Subscribers
 from procnb.values import Tree
 
 

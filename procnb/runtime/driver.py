@@ -20,15 +20,15 @@ from procnb.engine.snapshot.public import Snapshot
 from procnb.engine.state import Status
 from procnb.runtime import tracing
 from procnb.runtime.attempts import Attempts
-from procnb.runtime.calls import http
 from procnb.runtime.calls.book import RunBook, Steering
+from procnb.runtime.calls.models import hooks
 from procnb.runtime.lifecycle import Lifecycle
+from procnb.runtime.notes.subscribers import Subscribers
 from procnb.runtime.options import Options
 from procnb.runtime.pump import Pump
 from procnb.runtime.questions import Questions
 from procnb.runtime.recorder import Recorder
 from procnb.runtime.step.attempt import Attempt
-from procnb.runtime.subscribers import Subscribers
 from procnb.runtime.timers import Timers
 from procnb.values import Ref, Tree
 
@@ -53,7 +53,7 @@ class Driver:
         steering = Steering(questions.ask, questions.withdraw, questions.fail, self._warn_soon)
         self.calls = self.attempts.book = RunBook(self.state, recorder, self.subscribers, options, steering)
         if options.record_calls:
-            http.install()
+            hooks.install()
         self._timers = Timers(self._timer_fired, self.fail, options.timeout)
 
     def now(self) -> tuple[Tree, str | None]:

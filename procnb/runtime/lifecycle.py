@@ -13,11 +13,11 @@ from procnb.engine.state import State
 from procnb.engine.work import Node
 from procnb.errors import TimelineError
 from procnb.runtime.attempts import AbandonedAttempts
+from procnb.runtime.notes.subscribers import Subscribers
 from procnb.runtime.pump import Pump
 from procnb.runtime.recorder import Recorder
 from procnb.runtime.step.ctx import read_only_ctx
 from procnb.runtime.step.threads import Threads
-from procnb.runtime.subscribers import Subscribers
 
 GRACE = 5.0  # seconds that a cancelled step gets to clean up
 _threads = Threads(64, "procnb-settle")  # apart from the steps', which may all be busy

@@ -25,7 +25,7 @@ from procnb.runtime import rewinding, waiting
 from procnb.runtime.calls.usage import Usage
 from procnb.runtime.driver import Driver, live
 from procnb.runtime.launching import Launch, breakpoint_steps
-from procnb.runtime.notes import Note
+from procnb.runtime.notes.note import Note
 from procnb.runtime.options import Named, edits_of
 from procnb.timeline import tables
 from procnb.timeline.entry import Entry

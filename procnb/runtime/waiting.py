@@ -11,7 +11,7 @@ from contextlib import suppress
 from procnb.errors import InvalidState, check_number
 from procnb.runtime import loops
 from procnb.runtime.driver import Driver
-from procnb.runtime.notes import Note, opened
+from procnb.runtime.notes.note import Note, opened
 from procnb.runtime.step.trace import current
 
 _GOES_ON = "The run goes on. To end it, call run.stop(); procnb.runs() lists the live runs."

@@ -15,8 +15,8 @@ from procnb.engine.messages import Event
 from procnb.engine.state import first_state
 from procnb.errors import hint
 from procnb.runtime.options import edits_of
-from procnb.runtime.step.calling import call_to_the_end
 from procnb.runtime.step.ctx import Ctx, Seed, outcome_of
+from procnb.runtime.step.invoking import call_to_the_end
 from procnb.runtime.step.trace import Trace, current
 from procnb.values import MISSING, freeze, thaw
 

@@ -228,7 +228,7 @@ class _Freezer:
 
             return numeric.take_apart(value)
         if library == "pandas":
-            from procnb.values.types import frames
+            from procnb.values.types import dataframes
 
-            return frames.take_apart(value)
+            return dataframes.take_apart(value)
         return None

@@ -65,9 +65,9 @@ def _builder(tag: str) -> Callable[[standard.Parts], Any]:
         from procnb.values.types import numeric
 
         return numeric.PUT_TOGETHER[tag]
-    from procnb.values.types import frames
+    from procnb.values.types import dataframes
 
-    return frames.PUT_TOGETHER[tag]
+    return dataframes.PUT_TOGETHER[tag]
 
 
 def unrestorable(tree: Tree, path: str) -> Iterator[tuple[str, Placeholder]]:

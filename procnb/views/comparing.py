@@ -7,7 +7,7 @@ from typing import NamedTuple
 from procnb.engine.snapshot.loading import drawn_as
 from procnb.engine.snapshot.public import is_run
 from procnb.inspect.calls import CallLog, in_full
-from procnb.inspect.messages import asked_in
+from procnb.inspect.chat_messages import asked_in
 from procnb.inspect.records import Call
 from procnb.inspect.stored import StoredThread
 from procnb.render import comparison

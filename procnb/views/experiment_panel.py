@@ -8,8 +8,8 @@ from typing import Any
 from procnb.errors import InvalidState
 from procnb.experiments import statistics
 from procnb.experiments.experiment import is_running, log_of
-from procnb.experiments.records import Cell
-from procnb.experiments.tables import differences
+from procnb.experiments.experiment_log import Cell
+from procnb.experiments.results import differences
 from procnb.render import grid
 from procnb.render.history import pager
 from procnb.render.markup import Html, button, cut, h, join, select

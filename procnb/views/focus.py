@@ -9,7 +9,7 @@ from typing import NamedTuple
 from procnb.builder.runnable import Runnable
 from procnb.engine.snapshot.shape import Shape
 from procnb.experiments.experiment import Experiment
-from procnb.experiments.records import Cell
+from procnb.experiments.experiment_log import Cell
 from procnb.inspect.branches import Standing
 from procnb.inspect.calls import CallLog
 from procnb.inspect.causes import Cause

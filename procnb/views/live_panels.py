@@ -9,7 +9,7 @@ from functools import lru_cache
 from procnb.engine.expects import of_annotation
 from procnb.inspect.conversation import streamed, without_echoes
 from procnb.inspect.live import LiveRun
-from procnb.render import activations, calls, controls, graph
+from procnb.render import activations, call_cards, controls, graph
 from procnb.render.diagram import Diagram
 from procnb.render.layout import CannotDraw
 from procnb.render.markup import Html, badge, button, counted, cut, h, join, link, problem, section, select
@@ -46,7 +46,7 @@ def header(frame: LiveFrame) -> Html:
         h("span.name", shown.name if shown else focus.thread.name),
         status and badge(status, "held" if run and run.held else status, role="status", data_status=status),
         h("span.where", shown and h("span.hint", focus.thread.name, title="Thread"), branch),
-        calls.totals(max(stored, run.usage if run else stored, key=lambda usage: usage.calls)),
+        call_cards.totals(max(stored, run.usage if run else stored, key=lambda usage: usage.calls)),
         not focus.still and h("span.row.push", _buttons(frame)),
     )
 
@@ -147,7 +147,7 @@ def conversation(frame: LiveFrame) -> Html:
         turns += [turn for turn in fresh if turn.id not in known and turn.at > oldest]
     earlier = folds.more(("talk",), "Earlier") if focus.has_earlier_turns else None
     shown = without_echoes(turns)
-    return section("Conversation", calls.conversation(shown, folds, earlier)) if shown else Html()
+    return section("Conversation", call_cards.conversation(shown, folds, earlier)) if shown else Html()
 
 
 def output(frame: LiveFrame) -> Html:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from procnb.errors import InvalidState, NotFound
-from procnb.render import branches, graph, history
+from procnb.render import branch_tree, graph, history
 from procnb.render.folds import PageFolds
 from procnb.render.layout import CannotDraw
 from procnb.render.markup import Html, h, inert, section
@@ -82,8 +82,8 @@ def _drawn(thread: Thread) -> dict[str, Any]:
         panels["history"] = held(section("History", h("div.scroll.tall", history.table(rows, None))))
         panels["timing"] = held(stored_panels.timing(frame))
         lines[name] = {"panels": panels, "tip": line.tip and line.tip.id}
-    knots = branches.knots(index, reader.rows())
-    tree = branches.tree(knots, range(len(knots)), index, None, [], partial(stored_panels.caption, frame))
+    knots = branch_tree.knots(index, reader.rows())
+    tree = branch_tree.tree(knots, range(len(knots)), index, None, [], partial(stored_panels.caption, frame))
     return {
         "entries": list(entries.items()),
         "branches": list(lines.items()),

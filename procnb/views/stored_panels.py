@@ -8,7 +8,7 @@ from typing import Any
 from procnb.inspect.calls import CallLog
 from procnb.inspect.live import LiveRun
 from procnb.inspect.stored import step_filter, step_paths
-from procnb.render import branches as tree
+from procnb.render import branch_tree as tree
 from procnb.render import history as table
 from procnb.render import timing as lanes
 from procnb.render.markup import Html, act, counted, cut, h, join, link, section, select

@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 import procnb
 from procnb import InvalidState, Pause, Process, Timeline
-from procnb.runtime import note_log
+from procnb.runtime.notes import note_log
 from tests.calls.conftest import asker
 from tests.calls.test_clients import chunk_text, only
 from tests.runtime.steps import single

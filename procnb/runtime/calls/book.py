@@ -14,10 +14,10 @@ from procnb.errors import FlowWarning, TimelineError
 from procnb.runtime.calls.ledger import Call, Interruption, Ledger, Record, Shared, is_usable, may_reuse
 from procnb.runtime.calls.storing import CallWriter
 from procnb.runtime.calls.usage import Usage, dollars, with_call
+from procnb.runtime.notes.subscribers import Subscribers
 from procnb.runtime.options import Options
 from procnb.runtime.recorder import Recorder
 from procnb.runtime.step.trace import Trace
-from procnb.runtime.subscribers import Subscribers
 from procnb.timeline import access
 from procnb.timeline.stores.base import CallRow
 from procnb.values import Tree

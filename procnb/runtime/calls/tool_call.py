@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from procnb.masking import Masker
 from procnb.runtime.calls import effects, once
 from procnb.runtime.calls.arguments import name_of, recorded
-from procnb.runtime.calls.asking import Asking, ask
+from procnb.runtime.calls.ask import Asking, ask
 from procnb.runtime.calls.ledger import Call, Ledger, Record, inside
 from procnb.runtime.calls.storing import stored, stored_async, without_blocking
 from procnb.runtime.calls.surroundings import Surroundings

@@ -18,8 +18,8 @@ from procnb.engine.work import Job
 from procnb.errors import InvalidState
 from procnb.runtime.calls.ledger import PATIENCE
 from procnb.runtime.step import remote
-from procnb.runtime.step.calling import call, call_to_the_end, is_own_fault, too_slow
 from procnb.runtime.step.ctx import Ctx, Seed, outcome_of
+from procnb.runtime.step.invoking import call, call_to_the_end, is_own_fault, too_slow
 from procnb.runtime.step.threads import Threads, finished, step_threads
 from procnb.runtime.step.trace import Trace, current
 from procnb.tracebacks import reason_of

@@ -17,14 +17,14 @@ from procnb import clock
 from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.spec import Callback
 from procnb.engine.work import Job
-from procnb.runtime.calls import http
 from procnb.runtime.calls.away import WorkerBook
 from procnb.runtime.calls.book import BudgetSpent
 from procnb.runtime.calls.ledger import ledger_of
-from procnb.runtime.step.calling import call_to_the_end, is_own_fault, too_slow
+from procnb.runtime.calls.models import hooks
 from procnb.runtime.step.ctx import Ctx, Seed, outcome_of
+from procnb.runtime.step.invoking import call_to_the_end, is_own_fault, too_slow
 from procnb.runtime.step.output import capture_prints
-from procnb.runtime.step.packing import Opened, Parcel, pack_reply, shared_parcel
+from procnb.runtime.step.parcels import Opened, Parcel, pack_reply, shared_parcel
 from procnb.runtime.step.threads import step_threads
 from procnb.runtime.step.trace import Trace, current
 from procnb.tracebacks import name_cells, reason_of
@@ -105,7 +105,7 @@ def run_step(request: Request) -> _Reply:
     book = trace.book = request.book.open().arrive()
     own_fault, interruption = False, None
     capture_prints()
-    http.install()
+    hooks.install()
     try:
         result = contextvars.copy_context().run(_attempt, request, trace)
     except BaseException as error:

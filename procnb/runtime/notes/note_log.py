@@ -6,7 +6,7 @@ import threading
 from dataclasses import dataclass
 
 from procnb.errors import InvalidState
-from procnb.runtime.notes import Kept
+from procnb.runtime.notes.note import Kept
 
 UNREAD = 1000  # notes; while a reader is further behind than this, no step starts
 KEPT = 4000  # notes at least that wait for a reader who has not begun

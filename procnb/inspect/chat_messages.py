@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from procnb.runtime.calls.wire import at, delta_of
+from procnb.runtime.calls.models.wire import at, delta_of
 from procnb.values import Tree, freeze
 
 PROMPT_KEYS = ("messages", "input", "contents", "prompt")

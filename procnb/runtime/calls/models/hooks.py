@@ -14,9 +14,9 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
-from procnb.runtime.calls import wire
 from procnb.runtime.calls.ledger import PATIENCE, Interruption, Ledger, ledger_of
-from procnb.runtime.calls.models import ModelCall
+from procnb.runtime.calls.models import wire
+from procnb.runtime.calls.models.model_call import ModelCall
 from procnb.runtime.calls.storing import stored, stored_async, without_blocking
 from procnb.runtime.step.trace import current
 

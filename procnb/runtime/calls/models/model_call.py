@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from procnb.masking import Masker
-from procnb.runtime.calls import prices, wire
 from procnb.runtime.calls.ledger import Call, Ledger, Record
+from procnb.runtime.calls.models import prices, wire
 from procnb.runtime.step.trace import frozen_or_repr
 from procnb.values import Tree, thaw
 

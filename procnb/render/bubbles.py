@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from procnb.inspect.messages import Message, Part, messages_of
+from procnb.inspect.chat_messages import Message, Part, messages_of
 from procnb.render import prose
 from procnb.render.folds import Address, Folds
 from procnb.render.markup import Html, cut, h, join

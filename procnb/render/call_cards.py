@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from procnb.inspect.chat_messages import PROMPT_KEYS, Message, asked_in
 from procnb.inspect.conversation import Turn, turn_of
-from procnb.inspect.messages import PROMPT_KEYS, Message, asked_in
 from procnb.inspect.records import Call
-from procnb.render import chats
+from procnb.render import bubbles
 from procnb.render.folds import Address, Folds
 from procnb.render.markup import Html, badge, counted, duration, h, join, link
 from procnb.render.values import MESSAGES, value
@@ -39,7 +39,7 @@ def call(one: Call, address: Address, folds: Folds, said: list[Message] | None =
         outcome = one.error if one.result is MISSING else one.result
         arguments = value(one.arguments, (*address, "arguments"), folds) if one.arguments else None
         shown = None if outcome is MISSING else value(outcome, (*address, "result"), folds)
-        return chats.tool_call(one.tool, arguments, shown, marks)
+        return bubbles.tool_call(one.tool, arguments, shown, marks)
     facts = f"{one.model or 'model'} · {_tokens(one.input_tokens, one.output_tokens)} · {dollars(one.cost)}"
     head = h("span.hint", facts if one.status == "done" else one.model), marks
     reply = turn_of(one).messages if said is None else said
@@ -47,7 +47,7 @@ def call(one: Call, address: Address, folds: Folds, said: list[Message] | None =
     return h(
         "div.call",
         folds.fold((*address, "prompt"), "Prompt", head, lambda: _prompt(one, (*address, "chat"), folds), False),
-        chats.bubbles(chats.numbered(reply, address), folds, value, named=False),
+        bubbles.bubbles(bubbles.numbered(reply, address), folds, value, named=False),
         is_unread and value(one.response, (*address, "response"), folds),
         one.error is not MISSING and h("div.hint", one.error),
     )
@@ -59,7 +59,7 @@ def _prompt(one: Call, address: Address, folds: Folds) -> Html:
     settings = {key: item for key, item in (children(one.request) or {}).items() if key not in PROMPT_KEYS}
     return join(
         first > 0 and folds.more(address, counted(first, "earlier message")),
-        chats.bubbles(chats.numbered(messages, address, first), folds, value),
+        bubbles.bubbles(bubbles.numbered(messages, address, first), folds, value),
         folds.fold((*address, "raw"), "Settings", None, lambda: value(settings, (*address, "set"), folds), False),
     )
 
@@ -74,6 +74,6 @@ def _turn(turn: Turn, folds: Folds) -> Html:
     if turn.call:
         body = call(turn.call, address, folds, turn.messages)
     else:
-        body = chats.bubbles(chats.numbered(turn.messages, address), folds, value, named=turn.kind == "kept")
+        body = bubbles.bubbles(bubbles.numbered(turn.messages, address), folds, value, named=turn.kind == "kept")
     who = link(label, "entry", turn.entry, data_quiet=True) if turn.entry else h("span.hint", label)
     return h("div.turn", h("div.speaker", who), body, data_kind=turn.kind, data_key=turn.id)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from procnb.runtime.calls.wire import ModelRequest
+from procnb.runtime.calls.models.wire import ModelRequest
 
 _FORMATS = {  # as genai-prices names them
     "chat": ("openai", "chat"),

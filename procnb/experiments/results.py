@@ -7,7 +7,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from procnb.experiments import statistics
-from procnb.experiments.records import COLUMNS, MEASURES, Cell, Log
+from procnb.experiments.experiment_log import COLUMNS, MEASURES, Cell, Log
 from procnb.values import thaw
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from typing import Any
 from procnb import clock
 from procnb.engine.commands import Ended
 from procnb.engine.snapshot.public import open_pause
-from procnb.runtime.note_log import NoteLog
-from procnb.runtime.notes import Kept, Note, opened
+from procnb.runtime.notes.note import Kept, Note, opened
+from procnb.runtime.notes.note_log import NoteLog
 from procnb.runtime.pump import Pump
 from procnb.runtime.step.trace import Trace
 from procnb.tracebacks import format_error
