@@ -7,7 +7,7 @@ import enum
 import reprlib
 import types
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from procnb.errors import hint
@@ -16,12 +16,23 @@ from procnb.values.types.classes import find_class, kind_of, name_of
 
 _SCALARS: dict[str, type] = {"bool": bool, "int": int, "float": float, "str": str}
 _WANTED = {"bool": "True or False", "int": "an int", "float": "a number", "str": "a string"}
+_WANTED["repeat"] = "True (it happened, so skip it) or False (run it now)"
+_WANTED["approval"] = "True (run it), a dict of arguments (run it with those), a message (refuse it) or False"
+
+
+class AboutTool(enum.Enum):
+    """The `expects` of procnb's own questions about a tool call. The pause's data holds the call."""
+
+    APPROVAL = "approval"  # its data has `tool` and `arguments`
+    REPEAT = "repeat"  # its data has `tool`, the arguments `earlier` and `now`, and when the earlier call `began`
 
 
 def describe(expects: Any) -> Tree:
     """Raises TypeError or ValueError for a form of `expects` that is not supported."""
     if expects is None:
         return {"kind": "any"}
+    if isinstance(expects, AboutTool):
+        return {"kind": expects.value}
     if type(expects) is list:
         if not expects:
             raise ValueError("expects=[] leaves no possible answer. List at least one choice.")
@@ -89,6 +100,8 @@ def original(form: Tree) -> Any:
     """What was passed as `expects`; or the description, when its class is not loaded."""
     if "class" in form:
         return find_class(form["class"]) or thaw(form)
+    if form["kind"] == "repeat":
+        return bool
     return thaw(form["choices"]) if form["kind"] == "choice" else _SCALARS.get(form["kind"])
 
 
@@ -109,10 +122,22 @@ def _fit(form: Tree, answer: Any, what: str) -> Any:
             if same(choice, tree) or (type(choice) is float and type(answer) is int and choice == answer):
                 return thaw(choice)
         raise _misfit(what, "one of " + ", ".join(map(reprlib.repr, thaw(form["choices"]))), answer)
+    if kind in ("approval", "repeat"):
+        return _fit_about_tool(kind, answer, what)
     if kind == "float" and type(answer) is int:
         return float(answer)
     if isinstance(answer, _SCALARS[kind]) and (kind == "bool" or not isinstance(answer, bool)):
         return answer
+    raise _misfit(what, _WANTED[kind], answer)
+
+
+def _fit_about_tool(kind: str, answer: Any, what: str) -> Any:
+    if type(answer) is bool:
+        return answer
+    if kind == "approval" and isinstance(answer, str):
+        return str(answer) if answer.strip() else False
+    if kind == "approval" and isinstance(answer, Mapping) and all(isinstance(name, str) for name in answer):
+        return dict(answer)
     raise _misfit(what, _WANTED[kind], answer)
 
 
