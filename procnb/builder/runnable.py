@@ -18,9 +18,11 @@ from procnb.engine.snapshot.shape import shape_of
 from procnb.engine.spec import Flow
 from procnb.engine.validation import unreachable
 from procnb.errors import BuildError, FlowWarning, hint
-from procnb.runtime import launching
 from procnb.runtime.options import Checkpoint, Options, edits_of
 from procnb.runtime.run import Run, runs
+from procnb.runtime.start.launch import launch
+from procnb.runtime.start.restores import restore_point
+from procnb.runtime.start.starts import start_point
 from procnb.timeline.entry import Entry
 from procnb.timeline.thread import Thread
 from procnb.timeline.timeline import Timeline
@@ -135,9 +137,9 @@ class Runnable(Displayable):
             reuse,
             max_cost,
         )
-        launch = launching.Launch(self._built(strict), options, _names(breakpoints))
-        driver = launch.start(data, edits_of(context, states), timeline, thread, restore)
-        return Run(driver, self._current_code())
+        flow = self._built(strict)
+        point = start_point(flow, data, edits_of(context, states), timeline, thread, restore)
+        return Run(launch(point, flow, options, _names(breakpoints)), self._current_code())
 
     def run(self, data: Any = MISSING, **options: Unpack[StartOptions]) -> Run:
         """`start(...).wait()`: blocks until the run settles, which it also does at a pause."""
@@ -204,8 +206,9 @@ class Runnable(Displayable):
         rest: dict[str, Any] = dict(options)
         edits = edits_of(rest.pop("context", None), rest.pop("states", None))
         timeline, thread, breakpoints = (rest.pop(name, None) for name in ("timeline", "thread", "breakpoints"))
-        launch = launching.Launch(self._built(options.get("strict", False)), Options(**rest), _names(breakpoints))
-        return Run(launch.restore(source, branch, edits, timeline, thread), self._current_code())
+        flow, checked = self._built(options.get("strict", False)), Options(**rest)
+        point = restore_point(flow, source, branch, edits, timeline, thread)
+        return Run(launch(point, flow, checked, _names(breakpoints)), self._current_code())
 
 
 def _before_failure(thread: Thread) -> Entry | None:

@@ -15,8 +15,8 @@ from procnb.engine.spec import Callback, Flow
 from procnb.errors import check_name, hint
 from procnb.experiments.experiment_log import COLUMNS, Manifest
 from procnb.experiments.fingerprints import before, fingerprint
-from procnb.runtime.launching import breakpoint_steps
 from procnb.runtime.options import edits_of
+from procnb.runtime.start.breakpoints import breakpoint_steps
 from procnb.values import MISSING, Tree, digest, freeze
 
 _PARTS = ("context", "states", "resources")

@@ -12,11 +12,14 @@ from procnb.engine.snapshot.loading import Edits
 from procnb.experiments.design import Design, Variant
 from procnb.experiments.experiment_log import Cell, Log, Manifest, Outcome
 from procnb.runtime.calls.usage import Usage, with_call
-from procnb.runtime.continuing import Tip, last_snapshot
 from procnb.runtime.driver import Driver
-from procnb.runtime.launching import Launch
 from procnb.runtime.options import Options
 from procnb.runtime.run import Run, driver_of
+from procnb.runtime.start.forks import fork_point
+from procnb.runtime.start.launch import launch
+from procnb.runtime.start.point import NewBranch, StartPoint
+from procnb.runtime.start.starts import afresh, first_events
+from procnb.runtime.start.tips import Tip, along, as_it_ended, last_snapshot
 from procnb.timeline import access
 from procnb.timeline.index import Index
 from procnb.timeline.thread import Thread
@@ -48,10 +51,11 @@ class Branches:
         thread, name = self.thread(case), f"shared@{str(variant.shared)[:6]}"
         epochs = {_shared_epoch(self._log, old, at, one) for old, at in self._twins(case) for one in old.shared}
         own = _shared_epoch(self._log, self._manifest, case, variant.name)
-        launch = self._launch(variant, self._design.resources, own, epochs, [str(self._from_step)])
         if name in self._stored.get(thread.name, ()):
-            return Run(launch.go_on(thread, self._tip(thread, name)), variant.code)
-        return Run(launch.open_row(thread, name, self._input(case), self._design.edits), variant.code)
+            point = self._along(thread, name)
+        else:
+            point = self._afresh(case, variant, name, self._design.edits, own)
+        return self._launch(point, variant, self._design.resources, epochs - {own}, [str(self._from_step)])
 
     def row(self, cell: Cell, start: tuple[Tree, str | None] | None) -> Run:
         """`start` is the snapshot and the entry that it branches from."""
@@ -61,20 +65,20 @@ class Branches:
             for old, at in self._twins(cell.case)
             if cell.variant in old.variants
         }
-        launch, base = self._launch(variant, variant.resources, self._log.key_of(cell), epochs, []), self._design.edits
+        own, base = self._log.key_of(cell), self._design.edits
         if self.is_stored(cell):
-            driver = launch.go_on(thread, self._tip(thread, name))
+            point = self._along(thread, name)
         elif start:
-            driver = launch.fork(thread, *start, name, variant.edits, None)
+            point = fork_point(thread, *start, name, variant.edits, epoch=own)
         else:
             edits = Edits(base.context | variant.edits.context, base.states | variant.edits.states)
-            driver = launch.open_row(thread, name, self._input(cell.case), edits)
-        return Run(driver, variant.code)
+            point = self._afresh(cell.case, variant, name, edits, own)
+        return self._launch(point, variant, variant.resources, epochs - {own}, [])
 
     def ended(self, cell: Cell, outcome: Outcome) -> Run:
         variant, thread = self._design.variants[cell.variant], self._timeline.thread(outcome.thread)
-        launch = self._launch(variant, variant.resources, None, set(), [])
-        return Run(launch.look_at(thread, self._tip(thread, outcome.branch)), variant.code)
+        point = as_it_ended(thread, self._tip(thread, outcome.branch))
+        return self._launch(point, variant, variant.resources, set(), [])
 
     def _twins(self, case: int) -> list[tuple[Manifest, int]]:
         """The case in earlier manifests; or the one that stood in its place, if its input was edited."""
@@ -85,14 +89,19 @@ class Branches:
             if id in places or (case < len(old.cases) and old.cases[case] not in self._ids)
         ]
 
-    def _launch(
-        self, variant: Variant, resources: Any, epoch: str | None, earlier: set[str], holds: list[str]
-    ) -> Launch:
-        options = dataclasses.replace(self._options, resources=resources, reuse_epochs=frozenset(earlier - {epoch}))
-        return Launch(variant.flow, options, holds, epoch=epoch)
+    def _launch(self, point: StartPoint, variant: Variant, resources: Any, earlier: set[str], holds: list[str]) -> Run:
+        options = dataclasses.replace(self._options, resources=resources, reuse_epochs=frozenset(earlier))
+        return Run(launch(point, variant.flow, options, holds), variant.code)
 
-    def _input(self, case: int) -> Any:
-        return thaw_for_step(self._manifest.values[case]["input"], "the case's input")
+    def _afresh(self, case: int, variant: Variant, name: str, edits: Edits, epoch: str) -> StartPoint:
+        data = thaw_for_step(self._manifest.values[case]["input"], "the case's input")
+        return afresh(
+            self.thread(case), NewBranch(name, is_unused=True), first_events(variant.flow, data), edits, epoch
+        )
+
+    def _along(self, thread: Thread, name: str) -> StartPoint:
+        tip = self._tip(thread, name)
+        return along(thread, tip.branch, tip.tree)
 
     @staticmethod
     def _tip(thread: Thread, name: str) -> Tip:

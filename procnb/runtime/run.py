@@ -13,7 +13,6 @@ from procnb.display import Displayable
 from procnb.engine import expects
 from procnb.engine.explain import explain
 from procnb.engine.messages import StepFailure, freeze_event
-from procnb.engine.snapshot.loading import Edits
 from procnb.engine.snapshot.public import OpenPause, Snapshot, StepState, open_pause, pause_id
 from procnb.engine.snapshot.reading import RunState
 from procnb.engine.snapshot.shape import shape_of
@@ -21,16 +20,19 @@ from procnb.engine.spec import Flow
 from procnb.engine.state import Status
 from procnb.engine.work import Ask, Job
 from procnb.errors import InboxFull, InvalidState, NotFound, RunFailed, TimelineError, hint
-from procnb.runtime import rewinding, waiting
+from procnb.runtime import waiting
 from procnb.runtime.calls.usage import Usage
 from procnb.runtime.driver import Driver, live
-from procnb.runtime.launching import Launch, breakpoint_steps
 from procnb.runtime.notes.note import Note
 from procnb.runtime.options import Named, edits_of
+from procnb.runtime.start.breakpoints import breakpoint_steps
+from procnb.runtime.start.forks import fork_point, moment, rerun_point
+from procnb.runtime.start.launch import launch
+from procnb.runtime.start.point import StartPoint
 from procnb.timeline import tables
 from procnb.timeline.entry import Entry
 from procnb.timeline.thread import Thread, entry_id
-from procnb.values import Ref, Tree, child_path, thaw
+from procnb.values import Ref, child_path, thaw
 
 if TYPE_CHECKING:
     import graphviz
@@ -377,8 +379,8 @@ class Run(Displayable):
     ) -> Run:
         """A new run on a new branch, with the flow's current code: from now, or from entry `at`. This one goes on."""
         flow, edits = self._current_code(), edits_of(context, states)
-        tree, parent_id = rewinding.moment(self._driver, None if at is None else entry_id(at))
-        return self._fork(self._launch(flow, reuse, max_cost), tree, parent_id, branch or "fork", edits, None)
+        tree, parent = moment(self._driver, None if at is None else entry_id(at))
+        return self._launch(fork_point(self.thread, tree, parent, branch or "fork", edits), flow, reuse, max_cost)
 
     def rerun(
         self,
@@ -396,19 +398,11 @@ class Run(Displayable):
         """
         flow, name = self._current_code(), None if step is None else _name(step)
         until = None if at is None else entry_id(at)
-        name, tree, parent_id, earlier = rewinding.rewind(self._driver, flow, name, until, bool(inputs))
-        edits = rewinding.edited_inputs(flow, name, inputs or {}, earlier)
-        mends = self.branch if self.status == "failed" else None
-        return self._fork(self._launch(flow, reuse, max_cost), tree, parent_id, branch or f"rerun-{name}", edits, mends)
+        return self._launch(rerun_point(self._driver, flow, name, until, inputs or {}, branch), flow, reuse, max_cost)
 
-    def _launch(self, flow: Flow, reuse: bool | None, max_cost: float | None) -> Launch:
-        loop = self._driver.pump.loop
-        return Launch(flow, self._driver.options.for_a_fork(reuse, max_cost), [], None if loop.is_closed() else loop)
-
-    def _fork(
-        self, launch: Launch, tree: Tree, parent_id: str | None, branch: str, edits: Edits, mends: str | None
-    ) -> Run:
-        return Run(launch.fork(self.thread, tree, parent_id, branch, edits, mends), self._current_code)
+    def _launch(self, point: StartPoint, flow: Flow, reuse: bool | None, max_cost: float | None) -> Run:
+        options, loop = self._driver.options.for_a_fork(reuse, max_cost), self._driver.pump.loop
+        return Run(launch(point, flow, options, loop=None if loop.is_closed() else loop), self._current_code)
 
 
 def driver_of(run: Run) -> Driver:

@@ -21,10 +21,13 @@ from procnb.inspect.records import Activation, Answer, Emission
 from procnb.inspect.stored import StoredThread
 from procnb.runtime.calls.ledger import Call, Interruption, Record, key_of
 from procnb.runtime.calls.once import IN_DOUBT
-from procnb.runtime.launching import Launch
 from procnb.runtime.options import Options
 from procnb.runtime.puppet import Puppet
 from procnb.runtime.run import Run, driver_of
+from procnb.runtime.start.forks import fork_point
+from procnb.runtime.start.launch import launch
+from procnb.runtime.start.point import StartPoint
+from procnb.runtime.start.starts import start_point
 from procnb.runtime.step.attempt import Attempt
 from procnb.testing.differing import found_between, shown
 from procnb.testing.recording import Input, Recording, TimerFired
@@ -69,9 +72,7 @@ class _Player:
     def __init__(self, flow: Runnable, recording: Recording, ignore: list[str], resources: Any) -> None:
         self.difference: str | None = None
         self._recording, self._ignore, self._code = recording, ignore, current_code(flow)
-        self._launch = Launch(
-            _in_this_process(built(flow)), Options(resources), [], None, partial(Puppet, find=self._find)
-        )
+        self._flow, self._options = _in_this_process(built(flow)), Options(resources)
         self._inputs = list(recording.inputs)
         self._used: set[str] = set()
         self._within_tools = {key_of(*inner[:2]) for _, call in recording.calls for inner in call.get("inner", ())}
@@ -80,7 +81,7 @@ class _Player:
         first, sent = self._recording.first, {event.name: event.data for event in self._recording.start}
         data = thaw(sent["start"]) if "start" in sent else MISSING
         states = {path: tree for path, tree in first.states.items() if tree is not None and self._was_given(path)}
-        self._take(self._launch.start(data, Edits(first.context, states), None, None, False))
+        self._launch(start_point(self._flow, data, Edits(first.context, states)))
         while not self.difference and not self._driver.state.ended:
             self._driver.changed.clear()
             if self._driver.is_busy:
@@ -95,9 +96,10 @@ class _Player:
 
     def _was_given(self, path: str) -> bool:
         """A step's first state comes from today's code, unless `states=` gave it."""
-        return path in self._recording.first.info.given_states and path in dict(self._launch.flow.walk())
+        return path in self._recording.first.info.given_states and path in dict(self._flow.walk())
 
-    def _take(self, driver: Any) -> None:
+    def _launch(self, point: StartPoint) -> None:
+        driver: Any = launch(point, self._flow, self._options, make_driver=partial(Puppet, find=self._find))
         self._driver: Puppet = driver
         self._run = Run(driver, self._code)
 
@@ -148,7 +150,7 @@ class _Player:
             tree, at = driver.now()
             tree = RunState(tree).taken_up().tree
             run.stop()
-            self._take(self._launch.fork(run.thread, tree, at, "edited", given, None))
+            self._launch(fork_point(run.thread, tree, at, "edited", given))
             return True
         if isinstance(given, Emission):
             return given.name in driver.state.root.flow.externals and run.send(given.name, thaw(given.data))
@@ -225,7 +227,7 @@ class _Player:
 
     def _other_reply(self) -> str | None:
         """A flow that takes messages has no one result. What each of its last steps returns stands for that."""
-        flow = self._launch.flow
+        flow = self._flow
         sides = [one for _, one in self._recording.attempts.values()], self._activations()
         for name in (name for name, step in flow.steps.items() if flow.externals and step.done not in flow.routes):
             replies = ([one.result for one in side if (one.step, one.status) == (name, "done")] for side in sides)

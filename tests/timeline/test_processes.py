@@ -9,7 +9,7 @@ import duckdb
 import pytest
 
 from procnb import InvalidState, Process, Timeline, TimelineError
-from procnb.runtime import launching
+from procnb.runtime.start import restores
 from procnb.timeline.stores import duckdb_file
 from tests.timeline.flows import counter, output, python, question, together
 
@@ -108,7 +108,7 @@ def test_a_restore_that_another_writer_overtakes_cannot_answer_the_pause_too(tmp
     run = question().run(timeline=Timeline(tmp_path / "t.duckdb"), thread="t")
     run.stop()
     run.wait()
-    position = launching._position
+    position = restores._position
 
     def overtaken(*args):
         found = position(*args)
@@ -118,7 +118,7 @@ def test_a_restore_that_another_writer_overtakes_cannot_answer_the_pause_too(tmp
         first.wait()
         return found
 
-    monkeypatch.setattr(launching, "_position", overtaken)
+    monkeypatch.setattr(restores, "_position", overtaken)
     with pytest.raises(InvalidState, match="Another process"):
         question().restore(run.thread).wait().resume("second")
 

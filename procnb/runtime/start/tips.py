@@ -1,4 +1,4 @@
-"""Finding the branch and the entry that `restore=True` goes on from."""
+"""Going on along a branch from its tip, and finding the branch that `restore=True` goes on along."""
 
 from __future__ import annotations
 
@@ -9,9 +9,13 @@ from procnb.engine.snapshot import reading
 from procnb.engine.snapshot.loading import Edits
 from procnb.engine.snapshot.public import is_run
 from procnb.engine.snapshot.reading import RunState
+from procnb.runtime.driver import Driver, live
+from procnb.runtime.start.point import StartPoint, new_epoch
+from procnb.timeline import access
 from procnb.timeline.index import BranchState, EntryRef, Index
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Row
+from procnb.timeline.thread import Thread
 from procnb.values import Tree
 
 
@@ -22,6 +26,40 @@ class Tip:
     branch: BranchState
     row: Row
     tree: Tree
+
+
+def along(
+    thread: Thread,
+    branch: BranchState,
+    tree: Tree,
+    edits: Edits | None = None,
+    *,
+    epoch: str | None = None,
+    takes_over: bool = False,
+) -> StartPoint:
+    """`tree` is the branch's last snapshot.
+
+    Activation ids stay the same along a branch, so that a step can use them to avoid acting twice.
+    """
+    info = RunState(tree).info
+    info = info._replace(epoch=epoch or (branch.head and info.epoch) or new_epoch())
+    return StartPoint(thread, branch, info, tree, edits=edits or Edits(), takes_over=takes_over)
+
+
+def as_it_ended(thread: Thread, tip: Tip) -> StartPoint:
+    return StartPoint(thread, tip.branch, RunState(tip.tree).info, tip.tree, is_over=True)
+
+
+def writers_of(thread: Thread, branch: str) -> list[Driver]:
+    """This kernel's runs that write to a branch. One whose timeline was closed counts as given up."""
+    return [
+        driver
+        for driver in list(live)
+        if driver.recorder.on
+        and not driver.state.ended
+        and not access.settings_of(driver.recorder.thread.timeline).closed
+        if (driver.recorder.thread, driver.recorder.writer.branch) == (thread, branch)
+    ]
 
 
 def last_snapshot(reader: Reader, index: Index, at: EntryRef | None) -> tuple[Row, Tree] | None:

@@ -1,4 +1,4 @@
-"""Finding the entry just before a step's last activation."""
+"""The start points of `fork` and `rerun`."""
 
 from __future__ import annotations
 
@@ -9,12 +9,44 @@ from procnb.engine.snapshot.loading import Edits, drawn_as
 from procnb.engine.snapshot.public import is_run
 from procnb.engine.snapshot.reading import RunState
 from procnb.engine.spec import Flow
-from procnb.errors import InvalidState, RestoreError, hint
+from procnb.errors import InvalidState, RestoreError, check_name, hint
 from procnb.runtime.driver import Driver
+from procnb.runtime.start.point import NewBranch, StartPoint, new_epoch
 from procnb.timeline.index import ref_of
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Row, Span
+from procnb.timeline.thread import Thread
 from procnb.values import Tree, freeze, same
+
+
+def fork_point(
+    thread: Thread,
+    tree: Tree,
+    parent: str | None,
+    branch: str,
+    edits: Edits,
+    *,
+    mends: str | None = None,
+    epoch: str | None = None,
+) -> StartPoint:
+    """A fork is never held, and leaves the current branch as it is.
+
+    An experiment gives the `epoch`, so that it finds the row again, and knows that the branch's name is free.
+    """
+    was = RunState(tree).taken_up(only_asking=True)
+    info = was.info._replace(epoch=epoch or new_epoch(), forked=True, mends=mends)
+    new = NewBranch(check_name(branch, "A branch's name"), parent, is_current=False, is_unused=epoch is not None)
+    return StartPoint(thread, new, info, was.tree, edits=edits, keeps_hold=False)
+
+
+def rerun_point(
+    driver: Driver, flow: Flow, step: str | None, at: str | None, inputs: Mapping[str, Any], branch: str | None
+) -> StartPoint:
+    """A fork from just before the step last ran, up to entry `at`."""
+    step, tree, parent, earlier = _rewind(driver, flow, step, at, bool(inputs))
+    edits = _edited_inputs(flow, step, inputs, earlier)
+    mends = driver.recorder.writer.branch if driver.status == "failed" else None
+    return fork_point(driver.recorder.thread, tree, parent, branch or f"rerun-{step}", edits, mends=mends)
 
 
 def moment(driver: Driver, at: str | None) -> tuple[Tree, str | None]:
@@ -28,7 +60,7 @@ def moment(driver: Driver, at: str | None) -> tuple[Tree, str | None]:
     return tree, at
 
 
-def rewind(
+def _rewind(
     driver: Driver, flow: Flow, step: str | None, at: str | None, new_inputs: bool
 ) -> tuple[str, Tree, str | None, Tree]:
     """The step (by default the last to fail), the snapshot from just before it last ran up to entry `at`, that
@@ -71,7 +103,7 @@ def rewind(
     return step, RunState(tree).with_fresh_attempts(step), last_id, edited
 
 
-def edited_inputs(flow: Flow, step: str, inputs: Mapping[str, Any], earlier: Tree) -> Edits:
+def _edited_inputs(flow: Flow, step: str, inputs: Mapping[str, Any], earlier: Tree) -> Edits:
     spec = dict(flow.walk()).get(drawn_as(step))
     for slot in inputs:
         if spec and slot not in spec.slots:
