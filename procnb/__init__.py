@@ -1,6 +1,8 @@
 """Event-driven agent flows that you build, watch, pause, rewind and branch in a Jupyter notebook."""
 
-from procnb import otel, testing
+import importlib as _importlib
+import typing as _typing
+
 from procnb.builder.process import Process, ProcessSpec
 from procnb.builder.step import Step
 from procnb.builder.triggers import any_of
@@ -19,7 +21,6 @@ from procnb.errors import (
     RunFailed,
     TimelineError,
 )
-from procnb.experiments.experiment import Experiment
 from procnb.runtime.calls.ask import ask
 from procnb.runtime.calls.tools import tool
 from procnb.runtime.calls.usage import Usage
@@ -31,6 +32,23 @@ from procnb.timeline.thread import Thread
 from procnb.timeline.timeline import Timeline
 from procnb.values import Placeholder
 from procnb.values.types.registry import register_type
+
+if _typing.TYPE_CHECKING:
+    from procnb import otel, testing
+    from procnb.experiments.experiment import Experiment
+else:
+
+    def __getattr__(name):
+        """These are loaded when they are first used, which keeps `import procnb` quick."""
+        if name in ("otel", "testing"):
+            return _importlib.import_module(f"procnb.{name}")
+        if name == "Experiment":
+            return _importlib.import_module("procnb.experiments.experiment").Experiment
+        raise AttributeError(f"module 'procnb' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "Branch",

@@ -38,7 +38,7 @@ def imports_in(node, file, function=None):
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.Import):
             yield from (Import(file, alias.name, function) for alias in child.names)
-        elif isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING":
+        elif isinstance(child, ast.If) and ast.unparse(child.test).endswith("TYPE_CHECKING"):
             continue
         elif isinstance(child, ast.ImportFrom):
             assert not child.level, f"{file} has a relative import"
@@ -115,7 +115,23 @@ def test_importing_procnb_loads_nothing_heavy():
         "graphviz",
         "nest_asyncio",
         "scipy",
+        "procnb.experiments",
+        "procnb.inspect",
+        "procnb.otel",
+        "procnb.testing",
     }
+
+
+def test_the_names_that_load_late_work_like_the_others():
+    script = """
+import procnb
+assert set(procnb.__all__) <= set(dir(procnb)) and not hasattr(procnb, "tseting")
+assert procnb.otel.instrument and procnb.Experiment.wait
+from procnb import testing
+assert testing is procnb.testing and testing.replay
+from procnb import *
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def package_of(file):
