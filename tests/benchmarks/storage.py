@@ -78,7 +78,7 @@ def main():
     window = edited(2000, 0, lambda ctx: ctx.update(chat=[*ctx["chat"], flows.message()][-200:]))
     ours, theirs = beside("A window of 200 messages, beside appending", appended, window, 2000, 4)
     row("The same, on disk", f"{ours / 1e6:.1f} MB", f"{theirs / 1e6:.1f} MB", *verdict(ours / theirs, 1.2))
-    short, long = (edited(2000, size, lambda ctx: ctx["chat"][-5:]) for size in (10, 10_000))
+    short, long = (edited(2000, size, lambda ctx: ctx.tail("chat", 5)) for size in (10, 10_000))
     beside("Reading the last 5 of 10,000 messages, beside of 10", short, long, 2000, 2)
     changed = edited(300, 3000, lambda ctx: ctx["chat"][random.randrange(3000)].update(flows.message()))
     row("One item changed in a list of 3,000, 300 times", *megabytes(once(changed).bytes, 3))

@@ -212,3 +212,62 @@ async def test_testing_call_runs_one_step_alone():
         testing.call(work, {"y": 1})
     with pytest.raises(ValueError, match="boom"):
         testing.call(lambda: boom(), {})
+
+
+@pytest.mark.parametrize("n", [0, 1, 2, 3, 5, 6, 99])
+@pytest.mark.parametrize(
+    "before",
+    [
+        lambda ctx: None,
+        lambda ctx: [ctx.append("chat", item) for item in "xy"],
+        lambda ctx: ctx["chat"].insert(2, "x"),
+        lambda ctx: ctx.update(chat=["x"]),
+        lambda ctx: (ctx.merge("chat", ["x"]), ctx.append("chat", "y")),
+    ],
+)
+def test_a_tail_is_the_end_of_the_list_as_the_step_sees_it(before, n):
+    flow = Process("tail", reducers={"chat": operator.add})
+    add(flow, "grow", "start", lambda ctx: ctx.append("chat", 3))
+    add(flow, "peek", "grow.done", lambda ctx: (before(ctx), ctx.tail("chat", n), ctx["chat"])[1:])
+    tail, whole = flow.run(context={"chat": [0, 1, 2]}).result
+    assert tail == (whole[-n:] if n else [])
+
+
+def test_a_tail_holds_copies():
+    def step(ctx):
+        ctx.append("chat", {"n": 2})
+        ctx["own"] = [{"n": 3}]
+        for item in ctx.tail("chat", 2) + ctx.tail("own", 1):
+            item["n"] = "edited"
+
+    assert single(step).run(context={"chat": [{"n": 1}]}).context == {"chat": [{"n": 1}, {"n": 2}], "own": [{"n": 3}]}
+
+
+def test_an_absent_key_has_an_empty_tail_and_stays_absent():
+    def step(ctx):
+        del ctx["gone"]
+        return ctx.tail("gone", 2), ctx.tail("never", 2)
+
+    run = single(step).run(context={"gone": [1]})
+    assert (run.result, run.context) == (([], []), {})
+
+
+@virtual
+async def test_a_tail_counts_as_a_read():
+    flow = overlapping(lambda ctx, name: ctx.update(chat=[*ctx.tail("chat", 1), name]))
+    run = await flow.start(context={"chat": ["a", "b"]})
+    assert "'late' read and changed ctx['chat']" in run.error.reason
+    assert run.context["chat"] == ["b", "early"]
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [
+        (lambda ctx: ctx.tail("text", 1), "ctx['text'] holds a str"),
+        (lambda ctx: (ctx.update(own={}), ctx.tail("own", 1)), "ctx['own'] holds a dict"),
+        (lambda ctx: ctx.tail("chat", -1), "at least 0; got -1"),
+        (lambda ctx: ctx.tail("chat", 1.5), "whole number"),
+    ],
+)
+def test_a_tail_needs_a_list_and_a_count(step, words):
+    assert words in single(step).run(context={"text": "abc", "chat": []}).error.reason

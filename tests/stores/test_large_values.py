@@ -87,27 +87,11 @@ def test_one_column_of_a_frame_costs_that_column():
     assert stored_size(run.thread) < 22_000 * (10 + 5) + 20_000
 
 
-def test_indexing_a_long_list_copies_only_those_items_and_keeps_their_edits(monkeypatch):
+def test_the_tail_of_a_long_list_copies_only_those_items(monkeypatch):
     copied, thaw = [], context_view.thaw_for_step
-    monkeypatch.setattr(context_view, "thaw_for_step", lambda tree, path: copied.append(tree) or thaw(tree, path))
-    chat, last = messages(1000), 3
-
-    def peek(ctx):
-        ctx.append("chat", "new")
-        return ctx["chat"][-last:], ctx["chat"][0]
-
-    assert single(peek).run(context={"chat": chat}).result == ([*chat[-2:], "new"], chat[0])
-    assert len(copied) == 3
-
-    def edit(ctx):
-        ctx["chat"][-1]["role"] = "edited"
-        with pytest.raises(IndexError, match="list index"):
-            ctx["chat"][1000]
-        ctx["other"][5]["role"] = "edited"
-        return type(ctx["other"]), ctx["other"][5]["role"], [0, 1][ctx["other"] is None]
-
-    run = single(edit).run(context={"chat": chat, "other": chat})
-    assert (run.result, run.context["chat"][-1]["role"]) == ((list, "edited", 0), "edited")
+    monkeypatch.setattr(context_view, "thaw_for_step", lambda tree, path: copied.extend(tree) or thaw(tree, path))
+    chat = messages(1000)
+    assert single(lambda ctx: ctx.tail("chat", 3)).run(context={"chat": chat}).result == chat[-3:] == copied
 
 
 def test_pruning_removes_only_unused_values_and_a_writer_stores_them_again(location):

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Mapping, MutableMapping
-from functools import partial
 from typing import Any
 
 from procnb.engine.context import Log, Reducers, Write, applied, not_a_list, tree_of
-from procnb.errors import hint
+from procnb.errors import check_number, hint
 from procnb.runtime.options import check_key
-from procnb.runtime.step.slicing import LONG, Indexable, is_indexed_at_once
 from procnb.values import MISSING, Tree, appended, freeze, refreeze, starts_with, thaw, thaw_for_step
 from procnb.values.tree import ATOMS
 
@@ -20,17 +17,20 @@ class _NoKey(KeyError):
         return f"The context has no key {self.args[0]!r}. {self.__dict__['hint']}"
 
 
+def _has_no_tail(key: str, value: object) -> TypeError:
+    return TypeError(f"ctx.tail needs a list, but ctx[{key!r}] holds a {type(value).__name__}. Read ctx[{key!r}].")
+
+
 class ContextView(MutableMapping[str, Any]):
     """A key is copied only when it is read, and compared with what it was only when the step returns."""
 
-    __slots__ = ("_appended", "_defaults", "_frozen", "_lent", "_live", "_read", "_reducers", "_view")
+    __slots__ = ("_appended", "_defaults", "_frozen", "_live", "_read", "_reducers", "_view")
 
     def __init__(self, view: Mapping[str, Tree | Log], reducers: Reducers) -> None:
         self._view, self._reducers = view, reducers
         self._frozen: dict[str, list[Write]] = {}  # writes that can no longer change
         self._live: dict[str, Any] = {}  # values in the step's hands; MISSING for a deleted key
         self._appended: dict[str, list[Any]] = {}  # items in the step's hands, for lists that it has not read
-        self._lent: dict[str, dict[int, Any]] = {}  # single items in its hands, of long lists that it has only indexed
         self._read: dict[str, None] = {}  # the keys that it looked at before it assigned them
         self._defaults: dict[str, Tree] = {}  # what `get` answered for absent keys
 
@@ -48,28 +48,31 @@ class ContextView(MutableMapping[str, Any]):
             raise error
         if key in self._live:
             return self._live[key]
-        held = self._view.get(key)
-        if isinstance(held, (list, Log)) and key not in self._frozen:
-            items, size = (held.items, held.size) if isinstance(held, Log) else (held, len(held))
-            if size > LONG and is_indexed_at_once((caller := sys._getframe(1)).f_code, caller.f_lasti):
-                return Indexable(size + len(self._appended.get(key, ())), partial(self._lend, key, items, size))
-        return self._copy(key)
-
-    def _copy(self, key: str) -> Any:
         tree = self._tree(key)
         value = [] if tree is MISSING else thaw_for_step(tree, f"ctx[{key!r}]")
-        for index, item in self._lent.pop(key, {}).items():
-            value[index] = item
         if key in self._appended:
             value += self._appended.pop(key)
             self._defaults[key] = []
         return self._live.setdefault(key, value)
 
-    def _lend(self, key: str, items: list[Tree], size: int, index: int) -> Any:
-        if index >= size:
-            return self._appended[key][index - size]
-        lent = self._lent.setdefault(key, {})
-        return lent[index] if index in lent else lent.setdefault(index, thaw_for_step(items[index], f"ctx[{key!r}]"))
+    def tail(self, key: str, n: int) -> list[Any]:
+        """Copies of the last `n` items of a context list, without copying the rest. An absent key has none."""
+        check_number(n, "ctx.tail's n", whole=True)
+        if key in self._live:
+            held, own = [], [] if self._live[key] is MISSING else self._live[key]
+            if not isinstance(own, list):
+                raise _has_no_tail(key, own)
+        else:
+            self._read[check_key(key)] = None
+            held = self._tree(key) if key in self._frozen else self._view.get(key, MISSING)
+            held, own = [] if held is MISSING else held, self._appended.get(key, [])
+            if type(held) not in (list, Log):
+                raise _has_no_tail(key, thaw(held))
+        items, size = (held.items, held.size) if isinstance(held, Log) else (held, len(held))
+        newest = freeze(own[max(len(own) - n, 0) :])
+        older = items[max(size - (n - len(newest)), 0) : size]
+        copies: list[Any] = thaw_for_step(older + newest, f"ctx[{key!r}]")
+        return copies
 
     def get(self, key: str, default: Any = None) -> Any:
         """The key's value, or `default` if it is absent."""
@@ -160,11 +163,6 @@ class ContextView(MutableMapping[str, Any]):
         return tree
 
     def _freeze_key(self, key: str) -> None:
-        if key in self._lent and key not in self._live:
-            items = held.items if isinstance(held := self._view[key], Log) else held
-            if any(refreeze(items[index], item) is not items[index] for index, item in self._lent[key].items()):
-                self._copy(key)
-        self._lent.pop(key, None)
         if key in self._appended:
             self._add(Write("append", key, freeze(self._appended.pop(key))))
         if key not in self._live:
@@ -186,7 +184,7 @@ class ContextView(MutableMapping[str, Any]):
             self._add(Write("append", key, more))
 
     def _writes(self) -> list[Write]:
-        for key in {**self._lent, **self._appended, **self._live}:
+        for key in {**self._appended, **self._live}:
             try:
                 self._freeze_key(key)
             except ValueError as error:

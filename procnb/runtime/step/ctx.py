@@ -131,7 +131,7 @@ class Ctx(ContextView):
 
     def _outcome(self, returned: Any) -> Outcome:
         state = MISSING if self._state is MISSING else refreeze(self._seed.state, self._state)
-        writes = self._writes() if self._live or self._frozen or self._appended or self._lent else []
+        writes = self._writes() if self._live or self._frozen or self._appended else []
         if self._trace:
             self._trace.writes = writes
         if isinstance(returned, Pause):
