@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import procnb
+from procnb.masking.known import known
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -16,6 +17,11 @@ def no_run_outlives_its_test():
     yield
     for run in procnb.runs():
         run.stop()
+
+
+@pytest.fixture(autouse=True)
+def no_secret_outlives_its_test():
+    known.__init__()
 
 
 @pytest.hookimpl(tryfirst=True)

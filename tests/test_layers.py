@@ -55,6 +55,8 @@ IMPORTS = [found for file, tree in TREES.items() for found in imports_in(tree, f
 def rank(name):
     if name in LAYERS:
         return LAYERS.index(name)
+    if name == "masking":  # it needs nothing, so any module may use it
+        return len(LAYERS) + 1
     assert not (ROOT / name).is_dir(), f"Give {name}/ a place in LAYERS"
     return len(LAYERS) if (ROOT / f"{name}.py").exists() else 1  # a small root module, or a public name
 
