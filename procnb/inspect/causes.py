@@ -2,156 +2,183 @@
 
 from __future__ import annotations
 
-import json
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from procnb.engine.snapshot.public import is_run
 from procnb.engine.snapshot.reading import RunState
-from procnb.errors import NotFound, hint
-from procnb.inspect.records import Activation, Emission, record_from
+from procnb.errors import NotFound
+from procnb.inspect.deeds import Deed, Deeds, Event
+from procnb.inspect.records import label_of, record_from
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Row, Span
-from procnb.values import MISSING
-
-if TYPE_CHECKING:
-    import pandas as pd
+from procnb.values import MISSING, same
 
 _TICK = 2e-6  # seconds; stored times are rounded
+_ENDINGS = {"done": "returned", "paused": "paused", "failed": "failed"}
 
 
-class Deed(NamedTuple):
-    """An activation that committed, or something that came from outside the flow."""
+class Role(NamedTuple):
+    """A deed's part in a value."""
 
-    order: int
-    row: Row
-    kind: str  # step, sent, answered or given
-    step: str | None
-    name: str = ""  # of the event that was sent
-    activation: Activation | None = None
-
-    @property
-    def at(self) -> float:
-        return min(self.row.created_at, self.activation.ended_at) if self.activation else self.row.created_at
+    words: str
+    gave: str = "outcome"  # what it gave: its own outcome, an event, an input, or a path as in an entry's `changed`
+    key: Any = None  # the event's number in the deed's entry, the step and slot of the input, or the path
 
 
 class Cause(NamedTuple):
     deed: Deed
-    what: str  # in words: its part in the value
+    roles: list[Role]
+
+    @property
+    def what(self) -> str:
+        return "; ".join(role.words for role in self.roles[:3])
+
+
+class Why(NamedTuple):
+    subject: str
+    causes: list[Cause]  # newest first
+
+
+Found = Iterable[tuple[Deed, Role]]
 
 
 class History:
-    """Every deed along one lineage. Large values are not read."""
+    """It explains any entry of one lineage."""
 
     def __init__(self, reader: Reader, spans: Sequence[Span]) -> None:
-        self._deeds: list[Deed] = []
-        self._writers: dict[str, list[Deed]] = {}  # by a path, as in an entry's `changed`
-        self._emitters: dict[str, tuple[str, list[Deed]]] = {}  # by event id: its name, and who made it
-        self._visits: dict[str, dict[str, list[Deed]]] = {}  # by step, then by visit
-        self._answers: dict[tuple[str, int | None], list[Deed]] = {}  # by step and item, until the step has ended
-        self._answered: dict[int, list[Deed]] = {}  # by the deed that had them
-        self._gathered: dict[str, list[Deed]] = {}  # by mapped sub-process: the deed that ended its last map
-        for row in reader.rows(spans=spans, heavy=True) if spans else ():
-            self._read(reader, row)
+        self._reader, self._deeds = reader, Deeds(reader, spans)
 
-    def _add(self, row: Row, kind: str, step: str | None, name: str = "", one: Activation | None = None) -> Deed:
-        self._deeds.append(Deed(len(self._deeds), row, kind, step, name, one))
-        return self._deeds[-1]
+    def explain(self, row: Row, address: Sequence[Any]) -> Why:
+        """`address` is where the inspector shows the value at that entry."""
+        root, *keys = address
+        if root in ("context", "states"):
+            path = f"context.{keys[0]}" if root == "context" else f"{keys[0]}.state"
+            return Why(f"{path} at #{row.version}", self._behind(self._of_path(row, path)))
+        if root == "outcome":
+            return Why("the result", self._behind(self._of_outcome(row)))
+        own = [deed for deed in self._until(self._deeds.all, row) if deed.row.id == row.id and deed.activation]
+        own = [deed for deed in own if (deed.number == keys[0] if root == "activation" else deed.step == row.step)]
+        if not own or not (one := own[-1].activation):
+            return Why(f"{row.step} at #{row.version}", [])
+        if root == "inputs":
+            return Why(f"{keys[0]} of {one.label} at #{row.version}", self._behind(self._taken(own[-1], keys[0])))
+        return Why(f"{one.label} at #{row.version}", self._behind([(own[-1], Role(_ENDINGS[one.status]))]))
 
-    def _read(self, reader: Reader, row: Row) -> None:
-        record, changed = record_from(json.loads(row.record or "{}")), json.loads(row.changed)
-        if row.parent_id is None and row.version == 1 and is_run(first := reader.tree(row)):
-            given = [key for key in RunState(first).context if not any(key in one.writes for one in record.activations)]
-            beginning = self._add(row, "given", None)
-            self._writers |= {f"context.{key}": [beginning] for key in given}
-        for answer in record.answers:
-            self._answers.setdefault((answer.step, answer.item), []).append(self._add(row, "answered", answer.step))
-        done = [one for one in record.activations if one.status in ("done", "paused", "failed")]
-        own = [self._add(row, "step", one.step, one=one) for one in done]
-        for deed, one in zip(own, done, strict=True):
-            self._visits.setdefault(one.step, {}).setdefault(one.visit, []).append(deed)
-            self._answered[deed.order] = self._answers.pop((one.step, one.item), [])
-        for path in dict.fromkeys(changed):
-            key = path.removeprefix("context.")
-            writers = [d for d, one in zip(own, done, strict=True) if key in one.writes or path == f"{one.step}.state"]
-            self._writers.setdefault(path, []).extend(writers or own[-1:] or [self._add(row, "given", None)])
-        for event in record.events:
-            is_sent = event.source is None
-            makers = [self._add(row, "sent", None, event.name)] if is_sent else self._makers(event, own)
-            self._emitters[event.id or ""] = event.name, makers
+    def _until(self, deeds: list[Deed], row: Row) -> list[Deed]:
+        return deeds[: bisect_right(deeds, row.seq, key=lambda deed: deed.row.seq)]
 
-    def _makers(self, event: Emission, own: list[Deed]) -> list[Deed]:
-        """A map's result is made by all of its items, and a sub-process's by the step inside it that ended last."""
-        source = str(event.source)
-        if source in self._visits:
-            visit = next(reversed(self._visits[source].values()))
-            items = [
-                deed for deed in visit if (one := deed.activation) and one.item is not None and one.status == "done"
-            ]
-            return items if items and event.name.endswith(".done") else visit[-1:]
-        inside = [deed for deed in own if str(deed.step).startswith((f"{source}/", f"{source}["))]
-        if not inside or str(inside[-1].step).startswith(f"{source}/"):
-            return inside[-1:]
-        instances: dict[str, Deed] = {}
-        for deed in reversed(self._deeds):
-            if deed in self._gathered.get(source, ()):
-                break
-            if deed.activation and str(deed.step).startswith(f"{source}["):
-                instances.setdefault(str(deed.step)[len(source) :].partition("/")[0], deed)
-        self._gathered[source] = inside[-1:]
-        return list(instances.values())
+    def _of_path(self, row: Row, path: str) -> Found:
+        for writer in self._until(self._deeds.writers.get(path, []), row)[-1:]:
+            return [(writer, Role(f"{'changed' if writer.kind == 'step' else 'gave'} {path}", "path", path))]
+        raise NotFound(f"No entry records a change of {path}. The entries were pruned, or the run keeps none.")
 
-    def of_path(self, path: str) -> list[Cause]:
-        """`path` is as in an entry's `changed`: `context.key` or `step.state`."""
-        if path not in self._writers:
-            raise NotFound(f"No entry records a change of {path}. The entries were pruned, or the run keeps none.")
-        writer = self._writers[path][-1]
-        return self._behind(writer, f"changed {path}" if writer.kind == "step" else f"gave {path}")
+    def _of_outcome(self, row: Row) -> Found:
+        """What returned the result. A run that has none yet is explained by what failed, or by what it waits for."""
+        if not is_run(tree := self._reader.tree(row)):
+            return []
+        state, steps = RunState(tree), [deed for deed in self._until(self._deeds.all, row)[::-1] if deed.activation]
 
-    def of_step(self, step: str | None) -> list[Cause]:
-        """What led to that step's last activation; by default, to the last one that returned something."""
-        for deed in reversed(self._deeds):
-            if deed.activation and (deed.step == step or (step is None and deed.activation.result is not None)):
-                return self._behind(deed, "ran" if step else "returned the result")
+        def last(labels: set[str], status: str) -> list[Deed]:
+            found = {one.label: deed for deed in steps[::-1] if (one := deed.activation) and one.label in labels}
+            return [deed for deed in found.values() if deed.activation and deed.activation.status == status]
+
+        if error := state.error:
+            failed = [deed for deed in steps if deed.step == error.step and deed.row.seq >= row.seq - 1]
+            return [(deed, Role("failed")) for deed in failed if deed.activation and deed.activation.error][:1]
+        if state.status == "paused" and state.questions:
+            return self._of_questions(state, last({label_of(one.step, one.item) for one in state.questions}, "paused"))
+        if state.closed_by is not None:
+            words = "ended the run" if state.result is None else "returned the result"
+            return [(deed, Role(words)) for deed in steps if deed.step == state.closed_by][:1]
+        if state.result is None:
+            return [(deed, Role("ran last, and no step has returned a result")) for deed in steps[:1]]
+        words = "returned the result" if state.status == "completed" else "returned the latest value"
+        for event in reversed(self._deeds.events.values()):
+            if event.row.seq <= row.seq and event.name.endswith(".done"):
+                data = record_from(self._reader.record(event.row)).events[event.number].data
+                if same(data, state.result):
+                    return self._made(event, words if len(event.makers) == 1 else "returned an item of the result")
         return []
 
-    def _behind(self, first: Deed, what: str) -> list[Cause]:
-        found, pending = {first.order: (first, {what: None})}, deque([first])
-        while pending:
-            for deed, words in self._inputs(pending.popleft()):
-                if deed.order not in found:
-                    pending.append(deed)
-                found.setdefault(deed.order, (deed, {}))[1][words] = None
-        return [Cause(deed, "; ".join(list(words)[:3])) for _, (deed, words) in sorted(found.items(), reverse=True)]
+    def _of_questions(self, state: RunState, paused: list[Deed]) -> Iterator[tuple[Deed, Role]]:
+        """A step that asks from inside its code has not ended, so only what it took can explain it."""
+        yield from ((deed, Role("paused")) for deed in paused)
+        for step, id in state.taken_by_askers:
+            if event := self._deeds.events.get(id):
+                yield from self._made(event, f"{_verb(event)} {event.name}, which {step} took before it asked")
 
-    def _inputs(self, deed: Deed) -> Iterator[tuple[Deed, str]]:
+    def _behind(self, first: Found) -> list[Cause]:
+        found: dict[int, tuple[Deed, dict[Role, None]]] = {}
+        pending = deque(first)
+        while pending:
+            deed, role = pending.popleft()
+            if deed.order not in found:
+                pending.extend(self._inputs(deed))
+            found.setdefault(deed.order, (deed, {}))[1][role] = None
+        return [Cause(deed, list(roles)) for _, (deed, roles) in sorted(found.items(), reverse=True)]
+
+    def _made(self, event: Event, words: str) -> Found:
+        """Each item of a map has its own part of the event's data."""
+        is_whole = len(event.makers) == 1 and event.makers[0].row.id == event.row.id
+        return [(maker, Role(words, "event", event.number) if is_whole else Role(words)) for maker in event.makers]
+
+    def _taken(self, deed: Deed, only: str | None = None) -> Iterator[tuple[Deed, Role]]:
+        """What gave an activation its inputs, or just one of them."""
+        one, edits = deed.activation, self._edits(deed)
+        assert one
+        slots: Sequence[str | None] = [None] * len(one.took)
+        if edits or only:
+            inputs = record_from(self._reader.record(deed.row)).activations[deed.number].inputs
+            slots = list(inputs) if len(inputs) == len(one.took) else slots
+        for slot, editor in edits.items():
+            if only in (None, slot):
+                yield editor, Role(f"edited {slot}, an input of {one.label}", "input", (one.step, slot))
+        for id, taker in zip(one.took, slots, strict=True):
+            is_wanted = taker not in edits and only not in edits and (only is None or taker in (None, only))
+            if is_wanted and (event := self._deeds.events.get(id)):
+                is_item = only and one.item is not None and len(event.makers) > 1
+                words = f"{_verb(event)} {event.name}, which {one.label} took"
+                yield from self._made(event, words + " a part of" * bool(is_item))
+
+    def _edits(self, deed: Deed) -> dict[str, Deed]:
+        """By slot, the edits of a step's inputs that were made for this visit of it."""
+        found: dict[str, Deed] = {}
+        visits = self._deeds.visits[str(deed.step)]
+        for editor in self._deeds.writers.get(f"{deed.step}.inputs", ()):
+            later = next((visit for visit, deeds in visits.items() if deeds[-1].order > editor.order), None)
+            if deed.activation and later == deed.activation.visit and editor.order < deed.order:
+                rows = editor.row, self._reader.row(str(editor.row.parent_id))
+                new, old = (RunState(self._reader.tree(row)).inputs_of(str(deed.step)) for row in rows)
+                found |= {slot: editor for slot in new if not same(new[slot], old.get(slot, MISSING))}
+        return found
+
+    def _inputs(self, deed: Deed) -> Iterator[tuple[Deed, Role]]:
         if (one := deed.activation) is None:
             return
-        for id in one.took:
-            name, makers = self._emitters.get(id, ("", []))
-            for maker in makers:
-                yield maker, f"{'sent' if maker.kind == 'sent' else 'emitted'} {name}, which {one.label} took"
+        yield from self._taken(deed)
         for key in dict.fromkeys((*one.reads, *one.extends)):
-            is_read = key in one.reads
-            if writer := self._writer_before(f"context.{key}", deed, is_read):
+            is_read, path = key in one.reads, f"context.{key}"
+            if writer := self._writer_before(path, deed, is_read):
                 verb = "changed" if writer.kind == "step" else "gave"
-                yield writer, f"{verb} context.{key}, which {one.label} {'read' if is_read else 'added to'}"
-        if writer := self._writer_before(f"{one.step}.state", deed, False):
-            yield writer, f"left the state of {one.label}"
-        if writer := self._writer_before(f"{one.step}.inputs", deed, False):
-            yield writer, f"edited the inputs of {one.label}"
-        for answer in self._answered.get(deed.order, ()):
-            yield answer, f"answered {one.label}"
-        for other in self._visits[one.step][one.visit] if one.answer is not MISSING else ():
+                yield (
+                    writer,
+                    Role(f"{verb} {path}, which {one.label} {'read' if is_read else 'added to'}", "path", path),
+                )
+        if writer := self._writer_before(path := f"{one.step}.state", deed, False):
+            yield writer, Role(f"left the state of {one.label}", "path", path)
+        for answer in self._deeds.answers.get(deed.order, ()):
+            yield answer, Role(f"answered {one.label}")
+        for other in self._deeds.visits[one.step][one.visit] if one.answer is not MISSING else ():
             asked = other.activation
             if asked and other.order < deed.order and (asked.status, asked.item) == ("paused", one.item):
-                yield other, f"asked, before {one.label} went on"
+                yield other, Role(f"asked, before {one.label} went on")
 
     def _writer_before(self, path: str, deed: Deed, as_it_began: bool) -> Deed | None:
         """A step reads the context as it was when the step began, but adds to it as it is when the step commits."""
-        writers, one = self._writers.get(path, []), deed.activation
+        writers, one = self._deeds.writers.get(path, []), deed.activation
         assert one
         for at in reversed(range(bisect_left(writers, deed.order, key=lambda writer: writer.order))):
             if not as_it_began or writers[at].kind != "step" or writers[at].at <= one.started_at + _TICK:
@@ -159,16 +186,5 @@ class History:
         return None
 
 
-def why(reader: Reader, last_id: str | None, key: str | None, keys: Sequence[str]) -> pd.DataFrame:
-    import pandas as pd
-
-    if key is not None and key not in keys:
-        raise NotFound(f"The context has no key {key!r}. {hint(key, keys, 'keys')}")
-    history = History(reader, reader.index().lineage(reader.find(last_id)) if last_id else [])
-    causes = history.of_step(None) if key is None else history.of_path(f"context.{key}")
-    rows = [
-        (deed.row.id, deed.row.version, deed.step, deed.activation and deed.activation.item, deed.kind, what)
-        for deed, what in causes
-    ]
-    frame = pd.DataFrame(rows, columns=["entry_id", "version", "step", "item", "kind", "what"], dtype=object)
-    return frame.astype({"version": "int64"})
+def _verb(event: Event) -> str:
+    return "sent" if event.makers and event.makers[0].kind == "sent" else "emitted"

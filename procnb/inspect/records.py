@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from procnb.engine.snapshot.reading import RunState
 from procnb.engine.snapshot.shape import Shape
 from procnb.timeline.stores.base import Row
-from procnb.values import MISSING, Tree
+from procnb.values import MISSING, Tree, same
 
 _T = TypeVar("_T")
 
@@ -30,11 +30,19 @@ class Call:
     activation_id: str = ""
     attempt: int = 1
     reused: bool = False
+    reused_from: str | None = None  # the id of the record that it stood in for
+    order: int = 0  # when it began, among the calls of its attempt
+    parent: str | None = None  # the id of the tool call that it was made in
+    edited: Tree = None
+    late: bool = False
     error: Tree = MISSING
 
     tool: str = ""
     arguments: Tree = None
     result: Tree = MISSING
+    tool_call_id: str | None = None  # the model's id for it
+    handoff: str | None = None  # the agent that takes over
+    inner: Tree = ()  # the base and occurrence of each call and question inside it
 
     model: str | None = None
     request: Tree = None
@@ -48,6 +56,14 @@ class Call:
     @property
     def label(self) -> str:
         return label_of(self.step, item_of(self.activation_id))
+
+    @property
+    def work(self) -> str:
+        return work_of(self.activation_id)
+
+    @property
+    def ended_at(self) -> float:
+        return self.started_at + (self.duration_ms or 0) / 1000
 
 
 @dataclass(frozen=True)
@@ -96,9 +112,19 @@ class Activation:
     def ended_at(self) -> float:
         return self.started_at + self.duration_ms / 1000
 
+    @property
+    def only_passes_on(self) -> bool:
+        """Whether it took the answer to a pause, and had no code to give it to."""
+        return self.answer is not MISSING and self.source is None and same(self.answer, self.result)
+
 
 def label_of(step: str, item: int | None) -> str:
     return step if item is None else f"{step}[{item}]"
+
+
+def work_of(activation_id: str) -> str:
+    """What an activation is called on every branch that takes it up."""
+    return activation_id.partition(":")[2]
 
 
 def item_of(activation_id: str) -> int | None:
@@ -113,6 +139,7 @@ class Emission:
     source: str | None
     type: str
     id: str | None = None  # format 1 gave none
+    at: float | None = None  # when it was sent from outside
 
 
 @dataclass(frozen=True)
@@ -122,6 +149,7 @@ class Answer:
     item: int | None = None
     key: str | None = None  # this and the reason are those of an `ask`
     reason: Tree = None
+    at: float | None = None
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from procnb.inspect.records import Activation, Call, Record
+from procnb.inspect.conversation import woven
+from procnb.inspect.records import Activation, Record
+from procnb.inspect.turns import Turn
 from procnb.render import call_cards
 from procnb.render.folds import Address, Folds
-from procnb.render.markup import Html, badge, counted, duration, h, join
+from procnb.render.markup import Html, badge, counted, duration, h, join, link
 from procnb.render.values import items, summary, value, why_link
 from procnb.values import MISSING, Tree, thaw
 
@@ -62,11 +64,13 @@ def _attempt(record: Activation) -> Html | None:
 
 
 def details(
-    record: Activation, number: int, source: str | None, made: list[Call], folds: Folds, editable: bool
+    record: Activation, number: int, source: str | None, made: list[Turn], folds: Folds, editable: bool
 ) -> Html:
     address = ("activation", number)
     head = h("span.mono", record.label), badge(record.status), h("span.hint", duration(record.duration_ms))
-    parts = [part("Step", h("div.row", head, _attempt(record)))]
+    is_explained = folds.explains and record.status in ("done", "paused", "failed")
+    why = is_explained and link("Why?", "why", address, aria_label=f"Why {record.label}?", data_quiet=True)
+    parts = [part("Step", h("div.row", head, _attempt(record), why))]
     if record.inputs:
         parts.append(
             part(
@@ -80,10 +84,11 @@ def details(
         asked = {key: record.result[key] for key in ("reason", "data")}
         parts.append(part("Asked", items(asked, None, ("asked",), folds)))
     elif record.result is not MISSING:
-        parts.append(part("Result", value(record.result, ("result",), folds), " ", why_link(("result",), folds)))
-    if made := [*record.tools, *made]:
+        at: Address = ("result",) if editable else (*address, "result")
+        parts.append(part("Result", value(record.result, at, folds), " ", why_link(at, folds)))
+    if made:
         room = folds.room((*address, "calls"), CALLS)
-        shown = [call_cards.call(call, (*address, "call", i), folds) for i, call in enumerate(made[:room])]
+        shown = call_cards.Cards(folds, (*address, "call")).of(woven(made[:room]), made[0])
         parts.append(part("Calls", shown, len(made) > room and folds.more((*address, "calls"), "more")))
     parts += [part(label, text) for label, text in _texts(record, address, folds)]
     if source:

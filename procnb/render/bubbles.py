@@ -26,7 +26,8 @@ def numbered(messages: Sequence[Message], address: Address, first: int = 0) -> l
     return [Bubble(message, (*address, i)) for i, message in enumerate(messages[first:], first)]
 
 
-def bubbles(given: Sequence[Bubble], folds: Folds, show: Show, *, named: bool = True) -> Html:
+def bubbles(given: Sequence[Bubble], folds: Folds, show: Show, *, named: bool = True, verbatim: bool = False) -> Html:
+    """What an assistant says is Markdown, unless it is wanted `verbatim`. All other text stays as it was typed."""
     results: dict[int, Part] = {}  # by the id() of the call that each answers
     unanswered: dict[str | None, list[Part]] = {}
     for part in (part for bubble in given for part in bubble.message.parts):
@@ -38,22 +39,29 @@ def bubbles(given: Sequence[Bubble], folds: Folds, show: Show, *, named: bool = 
     for (role, parts), address, beside, instead in given:
         own = [(i, part) for i, part in enumerate(parts) if id(part) not in moved]
         if own or not parts:
-            body = instead or [_part(one, results.get(id(one)), (*address, "part", i), folds, show) for i, one in own]
+            is_prose = role == "assistant" and not verbatim
+            body = instead or [
+                _part(one, results.get(id(one)), (*address, "part", i), folds, show, is_prose) for i, one in own
+            ]
             who = (named or beside) and h("div.item", h("span.role", cut(role, 40)), beside)
             shown.append(h("div.message", who, body, data_role=cut(role, 40)))
     return h("div.chat", shown)
 
 
-def tool_call(name: str | None, arguments: Html | None, outcome: Html | None, beside: Any = None) -> Html:
+def tool_call(
+    name: str | None, arguments: Html | None, outcome: Html | None, beside: Any = None, inside: Any = None
+) -> Html:
     head = h("div.item", h("span.key", "⚙ ", name or "tool"), beside)
-    return h("div.tool", head, arguments, outcome is not None and h("div.outcome", h("span.hint", "→"), outcome))
+    return h(
+        "div.tool", head, arguments, inside, outcome is not None and h("div.outcome", h("span.hint", "→"), outcome)
+    )
 
 
-def _part(part: Part, result: Part | None, address: Address, folds: Folds, show: Show) -> Html:
+def _part(part: Part, result: Part | None, address: Address, folds: Folds, show: Show, is_prose: bool = False) -> Html:
     if part.kind == "text":
-        return _text(part.text, address, folds)
+        return _text(part.text, address, folds, is_prose)
     if part.kind == "thinking":
-        return folds.fold(address, "Thinking", None, lambda: _text(part.text, (*address, "text"), folds), False)
+        return folds.fold(address, "Thinking", None, lambda: _text(part.text, (*address, "text"), folds, True), False)
     if part.kind == "image":
         return prose.image_at(part.text)
     if part.kind == "call":
@@ -72,7 +80,7 @@ def _result(part: Part, address: Address, folds: Folds, show: Show) -> Html:
     return show(part.value, (*address, "result"), folds)
 
 
-def _text(text: str, address: Address, folds: Folds) -> Html:
+def _text(text: str, address: Address, folds: Folds, is_prose: bool) -> Html:
     room = folds.room(address, CHARACTERS)
     rest = len(text) > room and folds.more(address, f"{len(text) - room:,} more characters")
-    return join(prose.markdown(text[:room]), rest)
+    return join(prose.markdown(text[:room]) if is_prose else h("div.text", text[:room]), rest)

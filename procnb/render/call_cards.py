@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from procnb.inspect.chat_messages import PROMPT_KEYS, Message, asked_in
-from procnb.inspect.conversation import Turn, turn_of
+from procnb.inspect.call_tree import flat
+from procnb.inspect.chat_messages import PROMPT_KEYS, asked_in
 from procnb.inspect.records import Call
+from procnb.inspect.turns import Turn
 from procnb.render import bubbles
 from procnb.render.folds import Address, Folds
 from procnb.render.markup import Html, badge, counted, duration, h, join, link
@@ -15,6 +17,7 @@ from procnb.runtime.calls.usage import Usage, dollars
 from procnb.values import MISSING, children
 
 _VERBS = {"sent": "sent as {}", "answered": "you answered", "asked": "{} asks", "returned": "{} returned"}
+Tools = Callable[[Turn], tuple[Any, Any]]  # what stands in a call's heading, and what stands under the call
 
 
 def totals(usage: Usage) -> Html | None:
@@ -27,30 +30,86 @@ def _tokens(given: int | None, made: int | None) -> str:
     return "tokens unknown" if given is None or made is None else f"{given:,} in, {made:,} out"
 
 
-def call(one: Call, address: Address, folds: Folds, said: list[Message] | None = None) -> Html:
-    """`said` is the model's reply, with whatever results its tool calls got."""
-    saving = f", saving {dollars(one.saved)}" if one.saved else ""
-    marks = [
+def conversation(turns: Sequence[Turn], folds: Folds, earlier: Html | None, tools: Tools | None = None) -> Html:
+    shown = Cards(folds, ("turn",), tools).of(turns)
+    return h("div.log.talk", earlier, shown, data_follow=True, tabindex=0, role="region", aria_label="Conversation")
+
+
+class Cards:
+    def __init__(self, folds: Folds, address: Address, tools: Tools | None = None) -> None:
+        self._folds, self._address, self._tools = folds, address, tools
+
+    def of(self, turns: Sequence[Turn], after: Turn | None = None) -> list[Html]:
+        """A call that follows another of the same activation does not name its step again."""
+        before = [after, *turns]
+        return [self._turn(turn, last) for turn, last in zip(turns, before, strict=False)]
+
+    def _turn(self, turn: Turn, last: Turn | None) -> Html:
+        address, label = (*self._address, turn.id), _VERBS.get(turn.kind, "{}").format(turn.who)
+        body = self._call(turn, turn.call, address) if turn.call else self._said(turn, address)
+        who = link(label, "entry", turn.entry, data_quiet=True) if turn.entry else h("span.hint", label)
+        goes_on = turn.call and last and last.call and last.work == turn.work
+        return h("div.turn", not goes_on and h("div.speaker", who), body, data_kind=turn.kind, data_key=turn.id)
+
+    def _said(self, turn: Turn, address: Address) -> Html:
+        def body() -> Html:
+            numbered, is_chat = bubbles.numbered(turn.messages, address), turn.kind == "kept" or turn.is_shut
+            return bubbles.bubbles(numbered, self._folds, value, named=is_chat, verbatim=turn.kind == "asked")
+
+        label = counted(len(turn.messages), "message")
+        return self._folds.fold(address, label, None, body, False) if turn.is_shut else body()
+
+    def _call(self, turn: Turn, one: Call, address: Address) -> Html:
+        folds, (links, editor) = self._folds, self._tools(turn) if self._tools else (None, None)
+        beside, inside = (marks(turn, one), links), self._inside(turn, address)
+        if one.handoff:
+            head = h("div.item", h("span.key", "↪ ", one.handoff), h("span.hint", "takes over"), beside)
+            return h(
+                "div.handoff", head, (one.arguments and value(one.arguments, address, folds)) or None, editor, inside
+            )
+        if one.kind == "tool":
+            outcome = one.error if one.result is MISSING else one.result
+            arguments = value(one.arguments, (*address, "arguments"), folds) if one.arguments else None
+            shown = None if outcome is MISSING else value(outcome, (*address, "result"), folds)
+            return join(bubbles.tool_call(one.tool, arguments, shown, beside, inside), editor)
+        facts = f"{one.model or 'model'} · {_tokens(one.input_tokens, one.output_tokens)} · {dollars(one.cost)}"
+        head = h("span.hint", facts if one.status == "done" else one.model), beside
+        return h(
+            "div.call",
+            folds.fold((*address, "prompt"), "Prompt", head, lambda: _prompt(one, (*address, "chat"), folds), False),
+            bool(turn.messages)
+            and bubbles.bubbles(bubbles.numbered(turn.messages, address), folds, value, named=False),
+            turn.is_unread and value(one.response, (*address, "response"), folds),
+            one.error is not MISSING and h("div.hint", one.error),
+            editor,
+        )
+
+    def _inside(self, turn: Turn, address: Address) -> Html | None:
+        if not turn.inside:
+            return None
+        if not (calls := sum(one.call is not None for one in flat(turn.inside))) or (turn.call and turn.call.handoff):
+            return h("div.inside", self.of(turn.inside, turn))
+        label = f"{counted(calls, 'call')} inside"
+        return self._folds.fold((*address, "inside"), label, None, lambda: self.of(turn.inside, turn), True)
+
+
+def marks(turn: Turn, one: Call) -> list[Any]:
+    """How the call came about, if it was not simply made."""
+    made = next((old for old in turn.earlier if old.status == "done" and not old.reused), None)
+    saving = f", saving {dollars(saved)}" if (saved := one.saved or (turn.is_skipped and one.cost)) else ""
+    if turn.is_skipped or (one.reused and not made):
+        how = "skipped, result reused" if one.kind == "tool" else f"reused{saving}"
+    elif one.reused:
+        how = "ran once, then skipped" if one.kind == "tool" else f"made once, then reused{saving}"
+    else:
+        how = "interrupted, then run again" if turn.earlier and not one.late else ""
+    is_made = made or not (one.reused or turn.is_skipped)
+    return [
         one.status != "done" and badge("failed" if one.status == "failed" else "stopped", one.status),
-        one.reused and h("span.change", f"reused{saving}", data_change="added"),
-        not one.reused and h("span.hint", duration(one.duration_ms)),
+        bool(one.edited) and h("span.change", "edited", data_change="changed"),
+        bool(how) and h("span.change", how, data_change="added"),
+        bool(is_made) and h("span.hint", duration((made or one).duration_ms)),
     ]
-    if one.kind == "tool":
-        outcome = one.error if one.result is MISSING else one.result
-        arguments = value(one.arguments, (*address, "arguments"), folds) if one.arguments else None
-        shown = None if outcome is MISSING else value(outcome, (*address, "result"), folds)
-        return bubbles.tool_call(one.tool, arguments, shown, marks)
-    facts = f"{one.model or 'model'} · {_tokens(one.input_tokens, one.output_tokens)} · {dollars(one.cost)}"
-    head = h("span.hint", facts if one.status == "done" else one.model), marks
-    reply = turn_of(one).messages if said is None else said
-    is_unread = not reply and not one.reused and one.response is not None
-    return h(
-        "div.call",
-        folds.fold((*address, "prompt"), "Prompt", head, lambda: _prompt(one, (*address, "chat"), folds), False),
-        bubbles.bubbles(bubbles.numbered(reply, address), folds, value, named=False),
-        is_unread and value(one.response, (*address, "response"), folds),
-        one.error is not MISSING and h("div.hint", one.error),
-    )
 
 
 def _prompt(one: Call, address: Address, folds: Folds) -> Html:
@@ -62,18 +121,3 @@ def _prompt(one: Call, address: Address, folds: Folds) -> Html:
         bubbles.bubbles(bubbles.numbered(messages, address, first), folds, value),
         folds.fold((*address, "raw"), "Settings", None, lambda: value(settings, (*address, "set"), folds), False),
     )
-
-
-def conversation(turns: Sequence[Turn], folds: Folds, earlier: Html | None) -> Html:
-    shown = [_turn(turn, folds) for turn in turns]
-    return h("div.log.talk", earlier, shown, data_follow=True, tabindex=0, role="region", aria_label="Conversation")
-
-
-def _turn(turn: Turn, folds: Folds) -> Html:
-    address, label = ("turn", turn.id), _VERBS.get(turn.kind, "{}").format(turn.who)
-    if turn.call:
-        body = call(turn.call, address, folds, turn.messages)
-    else:
-        body = bubbles.bubbles(bubbles.numbered(turn.messages, address), folds, value, named=turn.kind == "kept")
-    who = link(label, "entry", turn.entry, data_quiet=True) if turn.entry else h("span.hint", label)
-    return h("div.turn", h("div.speaker", who), body, data_kind=turn.kind, data_key=turn.id)

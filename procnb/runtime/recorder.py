@@ -72,6 +72,8 @@ class Recorder:
             "source": event.source,
             "type": event.type,
         }
+        if event.source is None:
+            saved["at"] = clock.now()
         if self.on:
             self._record.setdefault("events", []).append(saved)
 
@@ -89,7 +91,8 @@ class Recorder:
                 for name, value in (("item", item), ("key", key), ("reason", key and reason))
                 if value is not None
             }
-            self._record.setdefault("answers", []).append({"step": step, "answer": self._pack(answer), **where})
+            saved = {"step": step, "answer": self._pack(answer), "at": clock.now(), **where}
+            self._record.setdefault("answers", []).append(saved)
 
     def whole(self, status: str, reason: str, step: str | None) -> Tree:
         return self._whole(status, self._about(reason, step))

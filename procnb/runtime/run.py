@@ -162,7 +162,7 @@ class Run(Displayable):
 
     def why(self, key: str | None = None) -> pd.DataFrame:
         """What made a context key what it is, or else the result: each step and input behind it, newest first."""
-        from procnb.inspect.causes import why
+        from procnb.inspect.evidence import why
 
         recorder = self._driver.recorder
         return why(recorder.reader(), recorder.writer.last_id, key, list(self.context))

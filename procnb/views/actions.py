@@ -125,15 +125,9 @@ def why(focus: Focus, address: list[str] | None, _: Any) -> None:
     if address is None or focus.loaded is None:
         focus.why = None
         return
-    row, (root, *key) = focus.loaded.row, address
+    row = focus.loaded.row
     history = History(focus.reader(), StoredFrame(focus).index.lineage(ref_of(row)))
-    if root in ("context", "states"):
-        path = f"context.{key[0]}" if root == "context" else f"{key[0]}.state"
-        focus.why = f"{path} at #{row.version}", history.of_path(path)
-    elif root == "outcome":
-        focus.why = "the result", history.of_step(None)
-    else:
-        focus.why = f"{row.step} at #{row.version}", history.of_step(row.step)
+    focus.why, focus.evidence = history.explain(row, address), []
 
 
 def choose_event(focus: Focus, _: Any, at: str) -> None:
@@ -152,7 +146,7 @@ def open_thread(focus: Focus, names: str | list[str] | None, _: Any) -> None:
 
 def _thread(focus: Focus) -> Code:
     assert focus.thread
-    return [focus.runs[0], ".thread"] if focus.runs else [focus.thread]
+    return focus.script.thread(focus.thread, focus.runs)
 
 
 def _entry(focus: Focus, row: Row) -> Given:
@@ -170,8 +164,7 @@ def goto(focus: Focus, id: str, _: Any) -> None:
 def switch(focus: Focus, name: str, _: Any) -> None:
     assert focus.thread
     focus.thread.switch_branch(name)
-    run = next((run for run in focus.runs if run.branch == name), None)
-    named: Code = [run, ".branch"] if run else [repr(name)]
+    named = focus.script.branch(name, focus.thread, focus.runs)
     focus.script.lines.append([*_thread(focus), ".switch_branch(", *named, ")"])
 
 

@@ -12,11 +12,13 @@ from procnb.experiments.experiment import Experiment
 from procnb.experiments.experiment_log import Cell
 from procnb.inspect.branches import Standing
 from procnb.inspect.calls import CallLog
-from procnb.inspect.causes import Cause
-from procnb.inspect.conversation import Conversation, Turn
+from procnb.inspect.causes import Why
+from procnb.inspect.conversation import Conversation
+from procnb.inspect.evidence import Evidence
 from procnb.inspect.live import LiveRun
 from procnb.inspect.records import LoadedEntry
 from procnb.inspect.stored import StoredThread
+from procnb.inspect.turns import Turn
 from procnb.render.folds import Address, Folds, StillFolds
 from procnb.render.markup import Html
 from procnb.render.timing import Bar
@@ -61,7 +63,8 @@ class Focus:
     step: str | None = None
     compared: Side | None = None
     against: Side | None = None  # the other side, if it is not the selected entry
-    why: tuple[str, list[Cause]] | None = None
+    why: Why | None = None
+    evidence: list[Evidence] = field(default_factory=list)  # for as many of its causes as have been shown
     loaded: LoadedEntry | None = None  # of `entry`, else of the head
 
     filters: dict[str, str] = field(default_factory=dict)

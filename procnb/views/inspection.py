@@ -5,10 +5,12 @@ from __future__ import annotations
 from procnb.engine.snapshot.loading import drawn_as
 from procnb.engine.snapshot.public import is_run
 from procnb.engine.snapshot.reading import RunState
-from procnb.inspect.calls import in_full
+from procnb.inspect.conversation import Conversation
+from procnb.inspect.evidence import evidence
 from procnb.inspect.live import LiveRun
 from procnb.inspect.records import Activation, LoadedEntry
 from procnb.inspect.stored import step_filter
+from procnb.inspect.turns import Turn, turn_of
 from procnb.render import activations
 from procnb.render.activations import part
 from procnb.render.folds import Folds
@@ -28,6 +30,7 @@ from procnb.render.markup import (
     select,
 )
 from procnb.render.values import items, summary, value, why_link
+from procnb.render.why import rows as why_rows
 from procnb.values import Tree, loads
 from procnb.views.focus import breaks_at
 from procnb.views.frames import StoredFrame
@@ -53,7 +56,7 @@ def inspector(frame: StoredFrame) -> Html:
     for number, record in list(enumerate(loaded.record.activations))[-3:]:
         editable = record.step == row.step and row.outcome is not None
         reader, room = frame.thread.reader, folds.room(("activation", number, "calls"), activations.CALLS)
-        made = in_full(reader, frame.calls.among(record.calls)[: room + 1])
+        made = _first_calls(frame, record, room + 1)
         parts.append(activations.details(record, number, reader.text(record.source), made, folds, editable))
     parts.append(activations.traffic(loaded.record, folds))
     if meta := loads(row.meta):
@@ -78,6 +81,11 @@ def inspector(frame: StoredFrame) -> Html:
         columns,
         tools=title,
     )
+
+
+def _first_calls(frame: StoredFrame, record: Activation, most: int) -> list[Turn]:
+    turns = Conversation().of_calls(frame.thread.reader, frame.calls, frame.calls.among(record.calls)[:most])
+    return sorted([*map(turn_of, record.tools), *turns], key=lambda turn: turn.at)
 
 
 def _state(now: RunState, before: RunState | None, folds: Folds) -> Html:
@@ -177,18 +185,9 @@ def why(frame: StoredFrame) -> Html:
     if focus.why is None:
         return Html()
     (subject, causes), room = focus.why, folds.room(("why",), 12)
-    rows = [
-        h(
-            "button.knot",
-            h("span.hint", f"#{deed.row.version}"),
-            h("b.mono", deed.activation.label if deed.activation else "you"),
-            h("span.words", what, title=what),
-            type="button",
-            aria_current=bool(focus.entry and focus.entry.id == deed.row.id) and "true",
-            **act("entry", deed.row.id),
-        )
-        for deed, what in causes[:room]
-    ]
+    if new := causes[len(focus.evidence) : room]:
+        focus.evidence = focus.evidence + evidence(frame.thread.reader, frame.calls, new)
+    rows = why_rows(focus.evidence, folds, focus.entry.id if focus.entry else None)
     more = len(causes) > room and folds.more(("why",), f"{len(causes) - room:,} earlier")
     tools = h("span.row", h("span.mono", subject), link("Close", "why", None, aria_label="Close why"))
-    return section("Why", h("div.pad", rows or h("span.hint", "No step has made it."), more), tools=tools)
+    return section("Why", h("div.pad.causes", rows or h("span.hint", "No step has made it."), more), tools=tools)

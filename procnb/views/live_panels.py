@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from procnb.engine.expects import of_annotation
-from procnb.inspect.conversation import streamed, without_echoes
+from procnb.inspect.conversation import woven
 from procnb.inspect.live import LiveRun
+from procnb.inspect.turns import streamed
 from procnb.render import activations, call_cards, controls, graph
 from procnb.render.diagram import Diagram
 from procnb.render.layout import CannotDraw
@@ -146,7 +147,7 @@ def conversation(frame: LiveFrame) -> Html:
         fresh = [streamed(one) for one in frame.live.output() if one.stream and not activations.is_cut_off(one)]
         turns += [turn for turn in fresh if turn.id not in known and turn.at > oldest]
     earlier = folds.more(("talk",), "Earlier") if focus.has_earlier_turns else None
-    shown = without_echoes(turns)
+    shown = woven(turns)
     return section("Conversation", call_cards.conversation(shown, folds, earlier)) if shown else Html()
 
 

@@ -1,6 +1,6 @@
 """The Python that does what the clicks did, so that exploring can become a cell.
 
-It names no entry by its id if a run's history can find it, so it also works after the notebook is run afresh.
+It names no entry or call by its id, so it also works after the notebook is run afresh.
 """
 
 from __future__ import annotations
@@ -37,6 +37,10 @@ def variable(thing: object) -> str | None:
     return next((name for name, value in names if value is thing and not name.startswith("_")), None)
 
 
+def _held_runs() -> list[Run]:
+    return [one for one in list(vars(sys.modules["__main__"]).values()) if type(one) is Run]
+
+
 class Script:
     def __init__(self) -> None:
         self.lines: deque[Code] = deque(maxlen=200)
@@ -57,8 +61,7 @@ class Script:
         """How the notebook reaches a run as it stands, without this script."""
         if run in self.known:
             return variable(run) or self._written(self.known[run])
-        held = [one for one in list(vars(sys.modules["__main__"]).values()) if type(one) is Run]
-        relative = next(filter(None, (variable(one) for one in held if one.thread == run.thread)), None)
+        relative = next(filter(None, (variable(one) for one in _held_runs() if one.thread == run.thread)), None)
         relative = relative or next((self.way_to(one) for one in self.known if one.thread == run.thread), None)
         return variable(run) or (relative and f"{relative}.on_branch({run.branch!r})")
 
@@ -83,20 +86,33 @@ class Script:
         return name
 
     def entry(self, row: Row, thread: Thread, runs: list[Run]) -> Given:
-        """The entry's id, as the history of one of the runs gives it."""
+        """The entry's id, as a history gives it: that of a run which has it, or else that of its branch."""
         reader = queue_of(thread).reader(thread.name)
         index = reader.index()
-        for run in runs:
+
+        def has_it(run: Run) -> bool:
             spans = index.lineage(index.lines[run.branch].tip if run.branch in index.lines else None)
-            if not any(span.branch == row.branch and row.seq <= span.last for span in spans):
-                continue
-            before = reader.rows(spans=index.lineage(ref_of(row)), step=row.step)
-            if row.reason and re.fullmatch(r"[\w/\[\] .-]*", row.step or ""):
-                query = f"step == {row.step!r} and " * bool(row.step) + f"reason == {row.reason!r}"
-                at = sum(other.reason == row.reason for other in before) - 1
-                return Given(row.id, [run, f".history().query({query!r}).id.iloc[{at}]"])
-            return Given(row.id, [run, f".history().id.iloc[{reader.count(spans=index.lineage(ref_of(row))) - 1}]"])
-        return Given(row.id, [repr(row.id)])
+            return any(span.branch == row.branch and row.seq <= span.last for span in spans)
+
+        run = next(filter(has_it, self.named(thread, runs)), None)
+        history: Code = [run, ".history()"] if run else [*self.thread(thread, runs), f".history({row.branch!r})"]
+        spans = index.lineage(ref_of(row))[: None if run else 1]  # a branch's history has only its own entries
+        if row.reason and re.fullmatch(r"[\w/\[\] .-]*", row.step or ""):
+            query = f"step == {row.step!r} and " * bool(row.step) + f"reason == {row.reason!r}"
+            at = sum(other.reason == row.reason for other in reader.rows(spans=spans, step=row.step)) - 1
+            return Given(row.id, [*history, f".query({query!r}).id.iloc[{at}]"])
+        return Given(row.id, [*history, f".id.iloc[{reader.count(spans=spans) - 1}]"])
+
+    def named(self, thread: Thread, runs: list[Run]) -> list[Run]:
+        """The thread's runs that code can reach. Those with a name come first, since a branch's name may change."""
+        held = [one for one in _held_runs() if one.thread == thread and variable(one)]
+        return sorted(dict.fromkeys([*runs, *held]), key=lambda run: not (run in self._names or run in held))
+
+    def thread(self, thread: Thread, runs: list[Run]) -> Code:
+        return next(([run, ".thread"] for run in self.named(thread, runs)), [thread])
+
+    def branch(self, name: str, thread: Thread, runs: list[Run]) -> Code:
+        return next(([run, ".branch"] for run in self.named(thread, runs) if run.branch == name), [repr(name)])
 
     def call(self, run: Run, method: str, *args: Any, **options: Any) -> Any:
         """Call a public method of the run, and add the line."""

@@ -1,3 +1,6 @@
+import re
+from html import unescape
+
 from procnb import Pause, Process
 
 
@@ -19,3 +22,7 @@ def review():
 def html(view):
     """A view's static form, without its styles."""
     return view._repr_mimebundle_()[0]["text/html"].partition("</style>")[2]
+
+
+def words(markup):
+    return " ".join(unescape(re.sub("<[^>]*>", " ", markup)).split())

@@ -16,7 +16,7 @@ from pydantic_ai import messages as ai
 
 from procnb import InvalidState, Process, Timeline, views
 from procnb.views import page
-from tests.views.shown import html
+from tests.views.shown import html, words
 
 ASKED, CALL = {"role": "user", "content": "**rain?**"}, {"name": "look", "arguments": '{"town": "Leeds"}'}
 CHATS = {
@@ -55,16 +55,12 @@ def keeping(**values):
     return Process("f").add_step("keep", lambda ctx: ctx.update(values)).on_event("start", "keep")
 
 
-def words(markup):
-    return " ".join(re.sub("<[^>]*>", " ", markup).split())
-
-
 @pytest.mark.parametrize("view", [views.Controls, views.Inspector])
 @pytest.mark.parametrize("library", CHATS)
 def test_a_tool_call_stands_with_its_result(library, view):
     shown = html(view(keeping(chat=CHATS[library]).run()))
-    assert "<strong>rain?</strong>" in shown
-    assert re.search(r"user rain\? assistant ⚙ look town Leeds → wet", words(shown))
+    assert "<strong>" not in shown
+    assert re.search(r"user \*\*rain\?\*\* assistant ⚙ look town Leeds → wet", words(shown))
 
 
 def test_a_reply_that_is_streamed_kept_and_returned_shows_once_each_turn():
@@ -105,7 +101,7 @@ TABLE = pd.DataFrame({"a": [1.0, np.nan, 3.0], "b": list("xyz")})
     ("old", "new", "found"),
     [
         (LONG, LONG.replace("e 70 is", "e 70 was").replace("8500 is", "8500 was"), "is was is was"),
-        (TABLE, TABLE.assign(b=list("xyw")), "context. v[&#x27;b&#x27;]. loc[2] z w"),
+        (TABLE, TABLE.assign(b=list("xyw")), "context. v['b']. loc[2] z w"),
         (np.eye(3), np.diag([1, 1, 7.0]), "context. v[2, 2] 1.0 7.0"),
         (list(range(50)), [*range(5), "new", *range(5, 50)], "context. v[5] absent new"),
     ],

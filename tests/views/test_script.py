@@ -91,3 +91,21 @@ def test_source_gives_the_value(value):
     code = source.of(freeze(value))
     exec("\n".join([*source.imports, f"made = {code}"]), names)
     assert same(freeze(names["made"]), freeze(value))
+
+
+@pytest.mark.parametrize("is_held", [True, False])
+def test_an_entry_of_a_branch_that_a_cell_made_is_found_again(monkeypatch, is_held):
+    def cells(n):
+        run = ordering().run(n)
+        fork = run.fork("mine").wait()
+        fork.resume(Size.LARGE)
+        return {"run": run, "other": fork.wait()}
+
+    names = cells(1)
+    for name in list(names)[: 1 + is_held]:
+        monkeypatch.setattr(sys.modules["__main__"], name, names[name], raising=False)
+    focus = views.Dashboard(names["run"])._session.focus
+    actions.look(focus, "mine", None)
+    actions.rerun(focus, names["other"].history().query("step == 'show'").id.item(), None)
+    assert ("other.history()" if is_held else "run.thread.history('mine')") in focus.script.text()
+    assert pasted(focus.script.text(), "rerun_show", **cells(2)).result[::2] == (Size.LARGE, [2])

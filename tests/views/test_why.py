@@ -1,10 +1,15 @@
 """`run.why`: all that lies behind a value, and nothing else."""
 
 import asyncio
+import re
 
 import pytest
 
-from procnb import NotFound, Pause, Process, ask
+from procnb import NotFound, Pause, Process, Terminate, ask, tool, views
+from procnb.views import actions, inspection
+from procnb.views.frames import StoredFrame
+from tests.calls.conftest import asker, said
+from tests.views.shown import review, words
 
 
 def steps(table):
@@ -67,3 +72,61 @@ def test_appends_sub_processes_state_and_asks():
     run.resume("yes")
     assert steps(run.wait().why("notes")) == ["each[1]/note", "each[0]/note", "sent"]
     assert steps(run.why()) == ["end", "end", "each[1]/note", "each[0]/note", "sent"]
+
+
+def first(run):
+    return tuple(run.why()[["step", "what", "value"]].iloc[0])
+
+
+def test_only_the_step_that_returned_the_result_is_said_to_have():
+    flow = review()
+    run = flow.run("tea")
+    assert first(run) == ("approve", "paused", "Publish this?")
+    flow.step(on="approve.done", name="send")(lambda ok: 1 / ok and None)
+    run = flow.run("tea")
+    failing = run.fork()
+    failing.wait().resume(False)
+    assert first(failing.wait()) == ("send", "failed", "division by zero")
+    run.resume(True)
+    assert run.wait().result is True
+    assert first(run) == ("approve", "returned the result", True)
+    assert run.why().what.str.contains("returned the result").sum() == 1
+
+    flow = Process("f")
+    flow.step(on="start", name="double", map=True, max_concurrency=1)(lambda n: 2 * n)
+    assert flow.run([1, 2]).why().value.tolist() == [4, 2, [1, 2]]
+    flow.step(on="double.done", name="check")(lambda: ask("Fine?").wait())
+    assert first(flow.run([1])) == ("double", "emitted double.done, which check took before it asked", [2])
+    flow.step(on="double.done", name="check")(lambda: Terminate())
+    assert first(flow.run([1])) == ("check", "ended the run", None)
+
+
+def why_beside(run, step, address):
+    view = views.Inspector(run).select(run.history().query(f"step == {step!r}").id.iloc[-1])
+    actions.why(view._session.focus, address, None)
+    return words(inspection.why(StoredFrame(view._session.focus)))
+
+
+def test_why_beside_an_input_explains_only_that_and_goes_into_calls(server):
+    request = asker(server.url)
+
+    @tool
+    def look_up(order):
+        return said(request(order))
+
+    flow = Process("f")
+    price = flow.step(on="start", name="price")(lambda: look_up("A1"))
+    count = flow.step(on="start", name="count")(lambda: 3)
+    flow.step(on={"each": price, "n": count}, name="total")(lambda each, n, ctx: each * n + ctx["tail"])
+    run = flow.run(context={"tail": "!"})
+    shown = why_beside(run, "total", ["inputs", "each"])
+    assert re.search(r"price emitted price.done, which total took price.done answer 1 .*⚙ look_up\(order='A1'\)", shown)
+    assert "gpt-4o-mini → answer 1" in shown
+    assert not re.search("count|tail", shown)
+    assert "price" not in why_beside(run, "total", ["inputs", "n"])
+    assert re.search("count.done 3 .* tail !", why_beside(run, "total", ["result"]))
+
+    edited = run.rerun("total", inputs={"n": 5}).wait()
+    assert why_beside(edited, "total", ["inputs", "n"]).endswith("you edited n, an input of total n 5")
+    assert "edited" not in why_beside(edited, "total", ["inputs", "each"])
+    assert "count" not in steps(edited.why())

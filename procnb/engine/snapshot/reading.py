@@ -101,6 +101,18 @@ class RunState:
         return [_question(id, job) for id, job in asking_jobs(self.tree)]
 
     @property
+    def closed_by(self) -> str | None:
+        """The step that returned `Terminate`."""
+        step: str | None = self.tree["$closed_by"]
+        return step
+
+    @property
+    def taken_by_askers(self) -> list[tuple[str, str]]:
+        """Each step that waits in an `ask`, with the id of each event that it took."""
+        asking = [work for work in self.tree["$work"].values() if work.get("phase") == "asking"]
+        return [(work["step"], id) for work in asking for id in work.get("events", ())]
+
+    @property
     def steps_at_work(self) -> list[str]:
         return [
             work["step"] for work in self.tree["$work"].values() if work.get("phase") in ("ready", "running", "asking")

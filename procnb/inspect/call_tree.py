@@ -1,0 +1,107 @@
+"""Calls as a tree: each once however often its step was tried, and inside the tool or agent that made it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+
+from procnb.inspect.records import Call
+from procnb.inspect.turns import Turn
+from procnb.runtime.calls.ledger import key_of
+
+
+def skipped_inside(calls: Sequence[Call], every: Mapping[str, Call]) -> list[tuple[Call, Call]]:
+    """Each tool that was skipped, with each call that it made when it did run, unless that run is among `calls`."""
+    if not (tools := [call for call in calls if call.kind == "tool" and call.reused_from]):
+        return []
+    present = {(call.work, call.key) for call in calls}
+    children: dict[str | None, list[Call]] = {}
+    for call in sorted(every.values(), key=lambda call: (call.started_at, call.order)):
+        children.setdefault(call.parent, []).append(call)
+
+    def within(tool: Call, parent: str) -> Iterator[Call]:
+        while tool.id not in children and tool.reused_from in every:
+            tool = every[str(tool.reused_from)]
+        for call in children.get(tool.id, ()):
+            yield dataclasses.replace(call, parent=parent)
+            yield from within(call, call.id)
+
+    found = [(tool, inner) for tool in tools for inner in within(tool, tool.id)]
+    fresh = {(tool.work, inner.key, inner.id): (tool, inner) for tool, inner in found}
+    return [pair for (work, key, _), pair in fresh.items() if (work, key) not in present]
+
+
+def as_skipped(turn: Turn, tool: Call, parent: str | None) -> Turn:
+    assert turn.call
+    call = dataclasses.replace(turn.call, parent=parent)
+    return turn._replace(at=tool.started_at, call=call, work=tool.work, who=tool.label, is_skipped=True)
+
+
+def merged(turns: Sequence[Turn]) -> list[Turn]:
+    """A call that a later attempt took up keeps its place, and shows its newest record."""
+    found: list[Turn] = []
+    places: dict[tuple[str, str], int] = {}
+    for turn in turns:
+        call, place = turn.call, places.get((turn.work, turn.call.key)) if turn.call else None
+        if call and place is not None and (old := found[place].call) and _takes_up(call, old):
+            first = found[place]
+            found[place] = turn._replace(at=first.at, id=first.id, earlier=(*first.earlier, old))
+            continue
+        if call and call.key:
+            places[turn.work, call.key] = len(found)
+        found.append(turn)
+    return found
+
+
+def _takes_up(new: Call, old: Call) -> bool:
+    if old.status == "unfinished" or new.late:
+        return True
+    return new.reused and old.status == "done"
+
+
+def nested(turns: Sequence[Turn]) -> list[Turn]:
+    places = {one.id: at for at, turn in enumerate(turns) if turn.call for one in (*turn.earlier, turn.call) if one.id}
+    askers: dict[tuple[str, str], list[int]] = {}  # the tools that a question was put in, outermost first
+    for at, turn in enumerate(turns):
+        for base, occurrence, *_ in turn.call.inner if turn.call else ():
+            askers.setdefault((turn.who, key_of(base, occurrence)), []).append(at)
+    children: dict[int | None, list[int]] = {}
+    agents: dict[tuple[str, int | None], int] = {}  # the last handoff in each activation, or in each tool
+    for at, turn in enumerate(turns):
+        parent = None
+        if call := turn.call:
+            parent = places.get(call.parent or "")
+            level = turn.work, parent
+            if call.handoff:
+                agents[level] = at
+            elif level in agents and (call.kind == "model" or _is_after_a_reply(turns, children.get(agents[level]))):
+                parent = agents[level]
+        elif turn.key:
+            parent = _asker(turns, askers.get((turn.who, turn.key), []), turn)
+        children.setdefault(parent, []).append(at)
+
+    def grown(at: int) -> Turn:
+        return turns[at]._replace(inside=tuple(map(grown, children[at]))) if at in children else turns[at]
+
+    return list(map(grown, children.get(None, ())))
+
+
+def _asker(turns: Sequence[Turn], tools: list[int], question: Turn) -> int | None:
+    """The innermost tool of the first to end after the answer. In a fork or a restored run, it begins after it too."""
+    later = [at for at in tools if _ends(turns[at]) >= question.at]
+    return next((at for at in reversed(later) if turns[at].at <= _ends(turns[later[0]])), None)
+
+
+def _is_after_a_reply(turns: Sequence[Turn], since_handoff: list[int] | None) -> bool:
+    """Until the new agent has spoken, a tool call is one that the old agent asked for."""
+    return any(turns[at].kind == "model" for at in since_handoff or ())
+
+
+def _ends(turn: Turn) -> float:
+    return turn.call.ended_at if turn.call else turn.at
+
+
+def flat(turns: Sequence[Turn]) -> Iterator[Turn]:
+    for turn in turns:
+        yield turn
+        yield from flat(turn.inside)
