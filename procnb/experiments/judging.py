@@ -18,8 +18,8 @@ from procnb.masking import masked
 from procnb.runtime.calls.book import BudgetSpent
 from procnb.runtime.calls.ledger import Call, Interruption, Ledger, Record, Shared, is_usable
 from procnb.runtime.calls.usage import Budget
-from procnb.runtime.step.threads import finished, step_threads
-from procnb.runtime.step.trace import Trace, current
+from procnb.runtime.threads import finished, step_threads
+from procnb.runtime.trace import Trace, current
 from procnb.timeline import access
 from procnb.values import Tree
 

@@ -20,7 +20,7 @@ from procnb.runtime.notes.subscribers import Subscribers
 from procnb.runtime.pump import Pump
 from procnb.runtime.step.attempt import Attempt
 from procnb.runtime.step.output import capture_prints
-from procnb.runtime.step.trace import Trace, current
+from procnb.runtime.trace import Trace, current
 from procnb.values import Tree
 
 

@@ -17,7 +17,7 @@ from procnb.runtime.notes.subscribers import Subscribers
 from procnb.runtime.pump import Pump
 from procnb.runtime.recorder import Recorder
 from procnb.runtime.step.ctx import read_only_ctx
-from procnb.runtime.step.threads import Threads
+from procnb.runtime.threads import Threads
 
 GRACE = 5.0  # seconds that a cancelled step gets to clean up
 _threads = Threads(64, "procnb-settle")  # apart from the steps', which may all be busy

@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from procnb.runtime import loops
-from procnb.runtime.step.trace import current
+from procnb.runtime.trace import current
 
 
 class Pump:

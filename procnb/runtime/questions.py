@@ -14,7 +14,7 @@ from procnb.engine.state import Status
 from procnb.runtime.attempts import Attempts
 from procnb.runtime.calls.ledger import Interruption, Ledger
 from procnb.runtime.step.attempt import Attempt
-from procnb.runtime.step.trace import Trace
+from procnb.runtime.trace import Trace
 from procnb.values import Tree
 
 

@@ -16,7 +16,7 @@ from procnb.engine.snapshot.shape import shape_of
 from procnb.engine.state import State
 from procnb.errors import NotSaved, TimelineError
 from procnb.masking import masked
-from procnb.runtime.step.trace import Trace
+from procnb.runtime.trace import Trace
 from procnb.timeline import access
 from procnb.timeline.branch_writer import BranchWriter, Label
 from procnb.timeline.reader import Reader

@@ -12,7 +12,7 @@ from procnb.errors import InvalidState, check_number
 from procnb.runtime import loops
 from procnb.runtime.driver import Driver
 from procnb.runtime.notes.note import Note, opened
-from procnb.runtime.step.trace import current
+from procnb.runtime.trace import current
 
 _GOES_ON = "The run goes on. To end it, call run.stop(); procnb.runs() lists the live runs."
 

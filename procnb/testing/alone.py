@@ -17,7 +17,7 @@ from procnb.errors import hint
 from procnb.runtime.options import edits_of
 from procnb.runtime.step.ctx import Ctx, Seed, outcome_of
 from procnb.runtime.step.invoking import call_to_the_end
-from procnb.runtime.step.trace import Trace, current
+from procnb.runtime.trace import Trace, current
 from procnb.values import MISSING, freeze, thaw
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from procnb.runtime.step import threads
-from procnb.runtime.step.threads import Threads
+from procnb.runtime.threads import Threads
 
 
 def test_the_pool_grows_to_its_limit_and_queues_the_rest():

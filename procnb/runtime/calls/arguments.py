@@ -10,7 +10,7 @@ from typing import Any
 
 from procnb.errors import InvalidState
 from procnb.runtime.step.ctx import Ctx
-from procnb.runtime.step.trace import frozen_or_repr
+from procnb.runtime.trace import frozen_or_repr
 from procnb.values import Tree
 
 

@@ -10,8 +10,8 @@ from typing import Any
 from procnb.engine.messages import Pause, frozen_pause
 from procnb.errors import InvalidState
 from procnb.runtime.calls.ledger import Interruption, key_of, ledger_of
-from procnb.runtime.step.threads import finished, step_threads
-from procnb.runtime.step.trace import current
+from procnb.runtime.threads import finished, step_threads
+from procnb.runtime.trace import current
 from procnb.values import Tree, digest, thaw_for_step
 
 

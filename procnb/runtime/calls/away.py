@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from procnb.errors import InvalidState
 from procnb.runtime.calls.book import BudgetSpent, RunBook
 from procnb.runtime.calls.ledger import Call, Ledger, Record, Shared, is_usable, may_reuse
-from procnb.runtime.step.trace import Trace
+from procnb.runtime.trace import Trace
 from procnb.values import Tree
 
 

@@ -17,7 +17,7 @@ from procnb.runtime.calls.usage import Usage, dollars, with_call
 from procnb.runtime.notes.subscribers import Subscribers
 from procnb.runtime.options import Options
 from procnb.runtime.recorder import Recorder
-from procnb.runtime.step.trace import Trace
+from procnb.runtime.trace import Trace
 from procnb.timeline import access
 from procnb.timeline.stores.base import CallRow
 from procnb.values import Tree

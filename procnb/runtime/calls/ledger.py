@@ -14,7 +14,7 @@ from typing import Any, Protocol
 from procnb import clock
 from procnb.engine.work import Carryover
 from procnb.runtime import tracing
-from procnb.runtime.step.trace import Trace
+from procnb.runtime.trace import Trace
 from procnb.tracebacks import causes_of
 from procnb.values import Tree
 

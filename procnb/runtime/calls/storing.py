@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from procnb.runtime.calls.ledger import Book, Record
-from procnb.runtime.step.threads import Threads
+from procnb.runtime.threads import Threads
 from procnb.timeline.branch_writer import BranchWriter
 from procnb.timeline.committing import PendingCall
 from procnb.timeline.packing import Packer

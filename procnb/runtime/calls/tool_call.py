@@ -18,7 +18,7 @@ from procnb.runtime.calls.ledger import Call, Ledger, Record, inside
 from procnb.runtime.calls.storing import stored, stored_async, without_blocking
 from procnb.runtime.calls.surroundings import Surroundings
 from procnb.runtime.step.ctx import Ctx
-from procnb.runtime.step.trace import NotRecorded, frozen_or_repr
+from procnb.runtime.trace import NotRecorded, frozen_or_repr
 from procnb.tracebacks import reason_of
 from procnb.values import Ref, Tree, digest, freeze, same, thaw, thaw_for_step, walk
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, overload
 from procnb.runtime.calls.arguments import bind
 from procnb.runtime.calls.ledger import ledger_of
 from procnb.runtime.calls.tool_call import Tool, ToolCall, describe
-from procnb.runtime.step.trace import current
+from procnb.runtime.trace import current
 
 _R = TypeVar("_R")
 

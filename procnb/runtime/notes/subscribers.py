@@ -16,7 +16,7 @@ from procnb.engine.snapshot.public import open_pause
 from procnb.runtime.notes.note import Kept, Note, opened
 from procnb.runtime.notes.note_log import NoteLog
 from procnb.runtime.pump import Pump
-from procnb.runtime.step.trace import Trace
+from procnb.runtime.trace import Trace
 from procnb.tracebacks import format_error
 from procnb.values import Tree, thaw
 from procnb.watching import Watchers

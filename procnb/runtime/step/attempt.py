@@ -20,8 +20,8 @@ from procnb.runtime.calls.ledger import PATIENCE
 from procnb.runtime.step import remote
 from procnb.runtime.step.ctx import Ctx, Seed, outcome_of
 from procnb.runtime.step.invoking import call, call_to_the_end, is_own_fault, too_slow
-from procnb.runtime.step.threads import Threads, finished, step_threads
-from procnb.runtime.step.trace import Trace, current
+from procnb.runtime.threads import Threads, finished, step_threads
+from procnb.runtime.trace import Trace, current
 from procnb.tracebacks import reason_of
 from procnb.values import MISSING, Ref, Tree
 

@@ -13,7 +13,7 @@ from procnb.engine.state import State
 from procnb.engine.work import Node
 from procnb.errors import InvalidState, check_name, check_number
 from procnb.runtime.step.context_view import ContextView
-from procnb.runtime.step.trace import Trace
+from procnb.runtime.trace import Trace
 from procnb.values import MISSING, Tree, refreeze, thaw, thaw_for_step
 
 

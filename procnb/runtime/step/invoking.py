@@ -8,7 +8,7 @@ from typing import Any
 
 from procnb.engine.spec import Callback
 from procnb.runtime.step.ctx import Ctx
-from procnb.runtime.step.trace import Trace
+from procnb.runtime.trace import Trace
 from procnb.values import MISSING, Tree, thaw
 
 

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
-from procnb.runtime.step.trace import current
+from procnb.runtime.trace import current
 
 
 class _Proxy:

@@ -25,8 +25,8 @@ from procnb.runtime.step.ctx import Ctx, Seed, outcome_of
 from procnb.runtime.step.invoking import call_to_the_end, is_own_fault, too_slow
 from procnb.runtime.step.output import capture_prints
 from procnb.runtime.step.parcels import Opened, Parcel, pack_reply, shared_parcel
-from procnb.runtime.step.threads import step_threads
-from procnb.runtime.step.trace import Trace, current
+from procnb.runtime.threads import step_threads
+from procnb.runtime.trace import Trace, current
 from procnb.tracebacks import name_cells, reason_of
 from procnb.values import Tree, encoder, loads
 from procnb.values.types import registry

@@ -18,7 +18,7 @@ from procnb.runtime.calls.ledger import PATIENCE, Interruption, Ledger, ledger_o
 from procnb.runtime.calls.models import wire
 from procnb.runtime.calls.models.model_call import ModelCall
 from procnb.runtime.calls.storing import stored, stored_async, without_blocking
-from procnb.runtime.step.trace import current
+from procnb.runtime.trace import current
 
 _CREDENTIAL = re.compile("authorization|key|token|secret", re.IGNORECASE)
 

@@ -10,7 +10,7 @@ from typing import Any
 from procnb.masking import Masker
 from procnb.runtime.calls.ledger import Call, Ledger, Record
 from procnb.runtime.calls.models import prices, wire
-from procnb.runtime.step.trace import frozen_or_repr
+from procnb.runtime.trace import frozen_or_repr
 from procnb.values import Tree, thaw
 
 _COPIED = ("response", "http_status", "encoding", "events", "model", "input_tokens", "output_tokens")
