@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from procnb.engine.snapshot.shape import Shape
@@ -11,7 +11,8 @@ from procnb.engine.snapshot.shape import Shape
 @dataclass(frozen=True)
 class Box:
     id: str
-    kind: str  # step or process; or a pill: entry, external, errors, unknown (no emitter), unbound (no taker)
+    # step, process or folded (a process); or a pill: entry, external, errors, unknown (no emitter), unbound (no taker)
+    kind: str
     label: str
     inside: str = ""  # the path of the sub-process that holds it
     path: str = ""
@@ -19,6 +20,7 @@ class Box:
     tags: str = ""
     faults: tuple[str, ...] = ()
     warning: str = "⚠ fault"  # what it says in place of its state if it has any
+    steps: int = 0  # how many a sub-process holds
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,12 @@ class Diagram:
     arrows: tuple[Arrow, ...]
 
 
-def diagram(shape: Shape, seen: Iterable[Sequence[str]] = ()) -> Diagram:
-    """`seen` holds the (step, event) pairs that a run added to what the code shows."""
-    drawing = _Drawing()
+def diagram(shape: Shape, seen: Iterable[Sequence[str]] = (), folded: Container[str] = ()) -> Diagram:
+    """`seen` holds the (step, event) pairs that a run added to what the code shows.
+
+    A sub-process whose path is in `folded` is one box.
+    """
+    drawing = _Drawing(folded)
     for step, event in seen:
         drawing.seen.setdefault(event, []).append(step)
     drawing.add_boxes(shape, "")
@@ -47,8 +52,17 @@ def diagram(shape: Shape, seen: Iterable[Sequence[str]] = ()) -> Diagram:
     return Diagram(shape["name"], tuple(drawing.boxes.values()), tuple(drawing.arrows))
 
 
+def steps_in(shape: Shape, inside: str = "") -> Iterator[tuple[str, Shape]]:
+    """At any depth, each with its path."""
+    for step in shape["steps"]:
+        yield (path := _path(inside, step["name"])), step
+        if step["child"]:
+            yield from steps_in(step["child"], path)
+
+
 @dataclass
 class _Drawing:
+    folded: Container[str]
     seen: dict[str, list[str]] = field(default_factory=dict)
     boxes: dict[tuple[str, ...], Box] = field(default_factory=dict)
     arrows: dict[Arrow, None] = field(default_factory=dict)
@@ -59,10 +73,16 @@ class _Drawing:
             names = step["required"] if child else step["slots"]
             slots = tuple((slot, _slot_label(step, slot)) for slot in names) if len(names) > 1 else ()
             tags = ["map"] * bool(step["map"]) + ["guard"] * step["guard"] + ["retry"] * bool(step["retries"])
-            kind, home, id = "process" if child else "step", path if child else inside, f"n{len(self.boxes)}"
-            faults, warning = (*step["faults"], *step.get("mismatches", ())), "⚠ fault" if step["faults"] else "⚠ types"
-            self.boxes[path,] = Box(id, kind, step["name"], home, path, slots, " ".join(tags), faults, warning)
-            if child:
+            kind = "step" if not child else "folded" if path in self.folded else "process"
+            inner = [one for _, one in steps_in(child)] if child else []
+            own = [step, *inner] if kind == "folded" else [step]  # folding hides no fault
+            faults = tuple(text for one in own for text in (*one["faults"], *one.get("mismatches", ())))
+            warning = "⚠ fault" if any(one["faults"] for one in own) else "⚠ types"
+            id, home = f"n{len(self.boxes)}", path if kind == "process" else inside
+            self.boxes[path,] = Box(
+                id, kind, step["name"], home, path, slots, " ".join(tags), faults, warning, len(inner)
+            )
+            if kind == "process":
                 self.add_boxes(child, path)
 
     def pill(self, kind: str, label: str, inside: str, faults: tuple[str, ...] = ()) -> Box:
@@ -77,9 +97,9 @@ class _Drawing:
             head = self.boxes[_path(inside, binding["step"]),] if known else None
             head = head or self.pill("unknown", binding["step"], inside, (f"{binding['step']!r} is not a step.",))
             slot = next((i for i, (name, _) in enumerate(head.slots) if name == binding["slot"]), None)
-            tails = [(box, event) for box in self._emitters(steps, inside, binding)]
+            tails = [(box, _label(event, box, inside)) for box in self._emitters(steps, inside, binding)]
             if binding["source"] is None:
-                tails += [(self.boxes[inside,], event)] if event in entries else []
+                tails += [(self.boxes[inside,], event if len(entries) > 1 else "")] if event in entries else []
                 for kind, names in (("entry", shape["initial"]), ("external", shape["externals"])):
                     tails += [(self.pill(kind, event, ""), "")] if not inside and event in names else []
             for tail, label in tails or [(self.pill("unknown", event, inside), "")]:
@@ -90,7 +110,8 @@ class _Drawing:
         taken = taken_outside | {binding["event"] for binding in shape["bindings"]}
         for name, step in steps.items():
             if step["child"]:
-                self.add_arrows(step["child"], _path(inside, name), step["required"], taken | {step["output"]})
+                if _path(inside, name) not in self.folded:
+                    self.add_arrows(step["child"], _path(inside, name), step["required"], taken | {step["output"]})
                 continue
             for event in step["emits"]:
                 if event not in taken:
@@ -104,18 +125,30 @@ class _Drawing:
         prefix = _path(inside, "")
         for path in self.seen.get(binding["event"], ()):
             source = path.removeprefix(prefix).partition("/")[0]
-            if path.startswith(prefix) and (path,) in self.boxes and binding["source"] in (None, source):
-                yield self.boxes[path,]
+            if path.startswith(prefix) and binding["source"] in (None, source) and (box := self._box_of(path)):
+                yield box
+
+    def _box_of(self, path: str) -> Box | None:
+        """The step's own box, or that of the folded sub-process that holds it."""
+        while (path,) not in self.boxes and "/" in path:
+            path = path.rpartition("/")[0]
+        return self.boxes.get((path,))
 
     def _within(self, step: Shape, path: str, event: str) -> list[Box]:
         """The boxes that an event of this step comes from: for a sub-process, the steps in it that emit it."""
         found: list[Box] = []
-        if step["child"]:
+        if step["child"] and path not in self.folded:
             event = step["output"] if event == f"{step['name']}.done" else event
             for inner in step["child"]["steps"]:
                 if event in inner["emits"] or event == f"{inner['name']}.done":
                     found += self._within(inner, _path(path, inner["name"]), event)
         return found or [self.boxes[path,]]
+
+
+def _label(event: str, tail: Box, inside: str) -> str:
+    """An arrow already says where it comes from, and with no label it means that the step is done."""
+    source = tail.path.removeprefix(_path(inside, "")).partition("/")[0]
+    return {f"{source}.done": "", f"{source}.failed": "failed"}.get(event, event)
 
 
 def _path(inside: str, name: str) -> str:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 
 from procnb.render.diagram import Arrow, Box, Diagram
 from procnb.render.dot import COLOURS, PILLS
-from procnb.render.layout import HEADER, LONGEST, SLOT, Point, layout, size_of
+from procnb.render.layout import HEADER, LONGEST, SLOT, TOGGLE, Layout, Point, layout, size_of
 from procnb.render.marks import NodeStatus
-from procnb.render.markup import Html, act, cut, h
+from procnb.render.markup import Html, act, counted, cut, h
+from procnb.render.wrapping import wrapped
 
 MONO = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace"
-INK, MUTED, SHADE, MARGIN = "#1f2429", "#5f6b76", "#f6f7f9", 10
+INK, MUTED, SHADE, MARGIN = "#1f2429", "#5f6b76", "#f6f7f9", 6
+WIDTH = 860  # pixels: what JupyterLab leaves of a small laptop's screen, with its file browser open
 _MEANINGS = {
     "entry": "Sent when the run starts",
     "external": "May be sent from outside, with run.send",
@@ -22,10 +25,27 @@ _MEANINGS = {
 }
 
 
-def svg(drawing: Diagram, marks: Mapping[str, NodeStatus] | None, *, clickable: bool = False) -> Html:
-    """With `marks=None` it is a flow that has not run. Raises CannotDraw."""
-    placed = layout(drawing)
-    width, height = math.ceil(placed.width) + 2 * MARGIN, math.ceil(placed.height) + 2 * MARGIN
+def width_of(drawing: Diagram, room: int) -> int:
+    """That of its SVG. Raises CannotDraw."""
+    return math.ceil(_placed(drawing, room).width) + 2 * MARGIN
+
+
+@lru_cache(maxsize=16)
+def _placed(drawing: Diagram, room: int) -> Layout:
+    return wrapped(drawing, layout(drawing), room - 2 * MARGIN)
+
+
+def svg(
+    drawing: Diagram,
+    marks: Mapping[str, NodeStatus] | None,
+    room: int = WIDTH,
+    *,
+    clickable: bool = False,
+    foldable: bool = False,
+) -> Html:
+    """With `marks=None` it is a flow that has not run. It wraps to fit `room` pixels. Raises CannotDraw."""
+    placed = _placed(drawing, room)
+    width, height = width_of(drawing, room), math.ceil(placed.height) + 2 * MARGIN
     return h(
         "svg.svg",
         h("rect.paper", x=-MARGIN, y=-MARGIN, width=width, height=height, fill="#fff"),
@@ -37,6 +57,7 @@ def svg(drawing: Diagram, marks: Mapping[str, NodeStatus] | None, *, clickable: 
             else _step(box, placed.corners[box.id], marks, clickable)
             for box in drawing.boxes
         ],
+        foldable and [_toggle(box, placed.corners[box.id]) for box in drawing.boxes if box.steps],
         xmlns="http://www.w3.org/2000/svg",
         viewBox=f"{-MARGIN} {-MARGIN} {width} {height}",
         width=width,
@@ -48,7 +69,16 @@ def svg(drawing: Diagram, marks: Mapping[str, NodeStatus] | None, *, clickable: 
 
 
 def _cluster(x: float, y: float, w: float, tall: float) -> Html:
-    return h("rect.cluster", x=x, y=round(y, 1), width=round(w), height=round(tall), rx=10, fill=SHADE, stroke="#ccd")
+    return h(
+        "rect.cluster",
+        x=round(x, 1),
+        y=round(y, 1),
+        width=round(w),
+        height=round(tall),
+        rx=10,
+        fill=SHADE,
+        stroke="#ccd",
+    )
 
 
 def _text(text: str, x: float, y: float, size: int, fill: str) -> Html:
@@ -81,18 +111,27 @@ def _pill(box: Box, corner: Point) -> Html:
     )
 
 
+def _toggle(box: Box, corner: Point) -> Html:
+    is_open = box.kind == "process"
+    words = f"Fold {box.path}" if is_open else f"Unfold {box.path}"
+    return h(
+        "g.toggle",
+        h("title", f"{words}: {counted(box.steps, 'step')}"),
+        h("rect", width=TOGGLE - 4, height=16, rx=4),
+        _text("−" if is_open else "+", TOGGLE / 2 - 2, 12, 13, INK),
+        transform=f"translate({corner[0] + size_of(box)[0] - TOGGLE:.1f},{corner[1] + 23:.1f})",
+        tabindex=0,
+        role="button",
+        aria_label=words,
+        **act("fold", [["graph", box.path], int(not is_open)]),
+    )
+
+
 def _step(box: Box, corner: Point, marks: Mapping[str, NodeStatus] | None, clickable: bool) -> Html:
     width, height = size_of(box)
     mark = (marks or {}).get(box.path) or NodeStatus("waiting", "○ waiting", [])
-    text = (
-        mark.text
-        if marks is not None
-        else box.warning
-        if box.faults
-        else "sub-process"
-        if box.kind == "process"
-        else ""
-    )
+    unrun = box.warning if box.faults else counted(box.steps, "step") if box.steps else ""
+    text = unrun if marks is None else mark.text
     line, fill = COLOURS["failed" if box.faults else mark.state]
     baseline = 19 if text else 26
     slots = [
@@ -116,6 +155,7 @@ def _step(box: Box, corner: Point, marks: Mapping[str, NodeStatus] | None, click
     return h(
         "g.node",
         h("title", "\n".join((box.path, *box.faults))),
+        box.kind == "folded" and h("rect", x=3, y=3, width=width, height=height, rx=7, fill=fill, stroke=line),
         h(
             "rect",
             width=width,
@@ -135,6 +175,7 @@ def _step(box: Box, corner: Point, marks: Mapping[str, NodeStatus] | None, click
         transform="translate({},{})".format(*corner),
         data_step=box.path,
         data_state=mark.state,
+        data_folded=box.kind == "folded",
         data_fault=bool(box.faults),
         **control,
     )

@@ -6,6 +6,7 @@ import functools
 import json
 import shutil
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import graphviz
 
@@ -16,11 +17,19 @@ from procnb.render.markup import columns, cut
 MAX_PARTS = 2000  # boxes and arrows together
 HEADER, SLOT, PILL = 44, 18, 22  # heights
 LONGEST = 32  # characters of a label
+TOGGLE = 22  # the width of a sub-process's button
 Point = tuple[float, float]
+Rectangle = tuple[float, float, float, float]  # left, top, width and height
 
 
 class CannotDraw(Exception):
     """The message says why, and what to do."""
+
+
+class Curve(NamedTuple):
+    points: list[Point]  # its start, then three for each cubic Bézier piece
+    tip: Point
+    label: Point | None  # its centre
 
 
 @dataclass(frozen=True)
@@ -30,8 +39,8 @@ class Layout:
     width: float
     height: float
     corners: dict[str, Point]
-    clusters: list[tuple[float, float, float, float]]
-    curves: dict[int, tuple[list[Point], Point, Point | None]]  # by arrow: its points, tip and label's centre
+    clusters: list[Rectangle]
+    curves: dict[int, Curve]  # by the arrow's number
 
 
 def size_of(box: Box) -> tuple[int, int]:
@@ -40,8 +49,13 @@ def size_of(box: Box) -> tuple[int, int]:
         return round(name * 6.7) + 36, PILL
     slots = max((columns(cut(label, LONGEST)) for _, label in box.slots), default=0)
     least = 160 if "map" in box.tags else 116
-    width = max(least, name * 7.9 + 24 + (len(box.tags) * 6.7 + 8 if box.tags else 0), slots * 6.7 + 24)
+    tags = len(box.tags) * 6.7 + 8 if box.tags else 0
+    width = max(least + TOGGLE * bool(box.steps), name * 7.9 + 24 + tags, slots * 6.7 + 24)
     return round(width), HEADER + (SLOT * len(box.slots) + 4 if box.slots else 0)
+
+
+def size_of_label(arrow: Arrow) -> tuple[int, int]:
+    return round(columns(cut(arrow.label, LONGEST)) * 6.7) + 4, 15
 
 
 def _table(*cells: tuple[int, int, str]) -> str:
@@ -66,10 +80,10 @@ def layout(drawing: Diagram) -> Layout:
     numbers = {arrow: number for number, arrow in enumerate(drawing.arrows)}
 
     def arrow(one: Arrow) -> Attributes:
-        label = {"label": _table((round(columns(cut(one.label, LONGEST)) * 6.7) + 4, 15, "p"))} if one.label else {}
+        label = {"label": _table((*size_of_label(one), "p"))} if one.label else {}
         return label | {"id": str(numbers[one]), "arrowsize": "0.7"}
 
-    settings = {"rankdir": "LR", "ranksep": "0.3", "nodesep": "0.25", "nslimit": "20", "mclimit": "0.5"}
+    settings = {"rankdir": "LR", "ranksep": "0.36", "nodesep": "0.18", "nslimit": "20", "mclimit": "0.5"}
     placed = json.loads(_run(assemble(drawing, graphviz.Digraph(graph_attr=settings), _box, arrow, {"margin": "10"})))
     _, _, width, height = map(float, placed["bb"].split(","))
 
@@ -89,7 +103,7 @@ def layout(drawing: Diagram) -> Layout:
     for edge in placed.get("edges", ()):
         if "pos" in edge:
             tip, *points = map(point, edge["pos"].split(";")[0].split())
-            result.curves[int(edge["id"])] = points, tip, point(edge["lp"]) if "lp" in edge else None
+            result.curves[int(edge["id"])] = Curve(points, tip, point(edge["lp"]) if "lp" in edge else None)
     return result
 
 

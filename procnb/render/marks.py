@@ -18,14 +18,16 @@ def marks_of(run: RunState) -> dict[str, NodeStatus]:
     """By the path that each step is drawn as. A sub-process shows what its steps do."""
     steps = run.progress()
     phases, ran = {path: set(step.phases) for path, step in steps.items()}, set()
+    failed = {path for path, step in steps.items() if step.failed}
     for path, step in steps.items():
         while path:
+            failed |= {path} if step.failed and run.status == "failed" else set()
             phases[path] |= step.phases
             ran |= {path} if step.count else set()
             path = path.rpartition("/")[0]
     marks = {}
     for path, step in steps.items():
-        state, word = _state(phases[path], run.status, step.failed, path in ran)
+        state, word = _state(phases[path], run.status, path in failed, path in ran)
         amount = "{}/{}".format(*step.items) if step.items else f"×{step.count}" if step.count else ""
         if step.items and word in ("failed", "stopped"):
             word += " at"

@@ -45,7 +45,9 @@ def compare(frame: StoredFrame) -> Html:
         label = label if old.thread == new.thread else f"{side.thread.name}: {label}"
         return link(label, "entry", side.row.id) if side.thread == focus.thread else h("b", label)
 
-    head = h("div.pair.heads", h("div.path"), [h("div.side", name(side)) for side in (old, new)])
+    head = h(
+        "div.pair.heads", h("div.path"), [h("div.side", name(side)) for side in (old, new)], data_reveal=old.row.id
+    )
     rows = _rows(old, new, focus.folds()) or h("div.empty", "No value differs.")
     return section("Compare", h("div.pad", _parted(old, new)), head, rows, tools=close)
 

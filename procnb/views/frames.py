@@ -13,7 +13,7 @@ from procnb.inspect.branches import Standing, standing_at
 from procnb.inspect.calls import CallLog
 from procnb.inspect.live import LiveRun
 from procnb.inspect.stored import StoredThread
-from procnb.render.diagram import Diagram, diagram
+from procnb.render.diagram import Diagram, diagram, steps_in
 from procnb.render.marks import NodeStatus, marks_of
 from procnb.render.timing import Bar
 from procnb.timeline.index import EntryRef, Index, ref_of
@@ -22,6 +22,7 @@ from procnb.timeline.stores.base import Row, Span
 from procnb.views.focus import Focus
 
 TALK = 60  # entries that the conversation shows at first
+UNFOLDED = 8  # a flow of more steps than this starts with its sub-processes folded
 
 
 class LiveFrame:
@@ -56,7 +57,12 @@ class LiveFrame:
     @cached_property
     def diagram(self) -> Diagram | None:
         shape, state = self.painted
-        return diagram(shape, state.edges if state else ()) if shape and shape["steps"] else None
+        if not (shape and shape["steps"]):
+            return None
+        paths = [path for path, _ in steps_in(shape)]
+        at_first = len(paths) <= UNFOLDED
+        folded = {path for path in paths if not self.focus.levels.get(("graph", path), at_first)}
+        return diagram(shape, state.edges if state else (), () if self.focus.still else folded)
 
     @cached_property
     def marks(self) -> dict[str, NodeStatus] | None:

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from functools import lru_cache
 
 from procnb.engine.expects import of_annotation
 from procnb.inspect.conversation import woven
 from procnb.inspect.live import LiveRun
 from procnb.inspect.turns import streamed
-from procnb.render import activations, call_cards, controls, graph
-from procnb.render.diagram import Diagram
-from procnb.render.layout import CannotDraw
+from procnb.render import activations, call_cards, controls
 from procnb.render.markup import Html, badge, button, counted, cut, h, join, link, problem, section, select
 from procnb.runtime.calls.usage import Usage
 from procnb.runtime.run import Run
 from procnb.timeline.access import queue_of
 from procnb.values import MISSING
+from procnb.views.canvas import canvas
 from procnb.views.focus import key_of
 from procnb.views.frames import LiveFrame
 
@@ -91,30 +89,6 @@ def _of_a_fork(frame: LiveFrame, run: Run) -> Html:
         is_over and h("div.notice", _NOTHING_RAN, role="note"),
         h("div.tip", "In Python, this run is ", h("code", way), "."),
     )
-
-
-@lru_cache(maxsize=8)
-def _blank_svg(drawing: Diagram, ran: bool) -> Html:
-    return graph.svg(drawing, {} if ran else None, clickable=ran)
-
-
-def canvas(frame: LiveFrame) -> Html:
-    """The graph. In a widget it is sent once for each shape, and `marks` then colours it."""
-    shape, drawing = frame.painted[0], frame.diagram
-    found = list(dict.fromkeys([*shape["faults"], *shape.get("mismatches", ()), *frame.warnings])) if shape else []
-    faults = h("ul.faults", [h("li", "⚠ ", fault) for fault in found[:20]]) if found else None
-    if drawing is None:
-        return join(faults)
-    try:
-        picture = graph.svg(drawing, frame.marks) if frame.focus.still else _blank_svg(drawing, frame.marks is not None)
-    except CannotDraw as error:
-        return join(h("div.notice", str(error)), faults)
-    zoom = [("−", "out", "Zoom out"), ("+", "in", "Zoom in"), ("Fit", "fit", "Fit the graph")]
-    tools = h(
-        "div.zoom",
-        [h("button.button.icon", sign, type="button", data_zoom=how, aria_label=label) for sign, how, label in zoom],
-    )
-    return join(h("div.stage", h("div.viewport", picture), not frame.focus.still and tools), faults)
 
 
 def marks(frame: LiveFrame) -> str:

@@ -174,3 +174,33 @@ def hear(text, ctx):
 run = await flow.start()
 run
 """
+TWELVE = """
+from procnb import Pause, Process, any_of
+
+research = Process("research")
+research.step(on="start", name="search_the_web")(lambda topic: topic)
+research.step(on="search_the_web.done", name="read_the_pages")(lambda topic: topic)
+research.step(on="read_the_pages.done", name="take_notes")(lambda topic: topic)
+
+flow = Process("article")
+flow.step(on="start", name="classify_the_topic")(lambda topic: topic)
+flow.step(on="classify_the_topic.done", name="plan")(lambda topic: topic)
+flow.add_process("research", research, on="plan.done", output="take_notes.done")
+flow.step(on="research.done", name="outline")(lambda notes: notes)
+flow.step(on=any_of("outline.done", "revise"), name="draft")(lambda notes: notes)
+flow.step(on="draft.done", name="check_the_facts")(lambda text: text)
+flow.step(on="draft.done", name="check_the_style")(lambda text: text)
+
+@flow.step(on={"facts": "check_the_facts.done", "style": "check_the_style.done"})
+def judge(facts, style, ctx):
+    if facts:
+        ctx.emit("accepted", facts)
+    else:
+        ctx.emit("revise", style)
+
+flow.step(on="accepted", name="translate")(lambda text: text)
+flow.step(on="translate.done", name="illustrate")(lambda text: text)
+flow.step(on="illustrate.done", name="approve")(lambda text: Pause("Publish this?", expects=bool))
+flow.step(on="approve.done", name="publish")(lambda answer: answer)
+run = await flow.start("tides")
+"""

@@ -16,7 +16,7 @@ def test_the_opening_example(open_notebook, app):
     graph, view = notebook.view(0), notebook.view(2)
     notebook.run(0)
     expect(graph.locator("[data-step]")).to_have_count(2)
-    expect(graph).to_contain_text("draft.done")
+    expect(graph).to_contain_text("approved")
     notebook.run(1)
     expect(node(graph, "publish")).to_be_visible()
 

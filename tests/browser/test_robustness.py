@@ -1,5 +1,7 @@
 """Themes and widths, awkward text, floods of steps, and cells that are run again and again."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.browser.flows import KITCHEN
@@ -158,17 +160,20 @@ def test_a_big_graph_pans_and_zooms_and_showing_it_again_piles_nothing_up(open_n
     view = notebook.view(0)
     viewport, last = view.locator(".pn-viewport"), view.locator('[data-step="s39"]')
     expect(view.locator('[data-step="s0"]')).to_contain_text("37/100")
+    notebook.page.set_viewport_size({"width": 1000, "height": 700})
+    expect(view.locator(".pn-svg")).to_have_attribute("width", re.compile(r"^[4-7]\d\d$"))
+    viewport.evaluate("(box) => { box.scrollIntoView(); box.scrollTop = 0; }")
     box = viewport.bounding_box()
-    notebook.page.mouse.move(box["x"] + 600, box["y"] + 12)
+    notebook.page.mouse.move(box["x"] + 4, box["y"] + 200)
     notebook.page.mouse.down()
-    notebook.page.mouse.move(box["x"] + 200, box["y"] + 12, steps=4)
+    notebook.page.mouse.move(box["x"] + 4, box["y"] + 170, steps=4)
     notebook.page.mouse.up()
-    assert viewport.evaluate("(box) => box.scrollLeft") == 400
+    assert viewport.evaluate("(box) => box.scrollTop") == 30
     width = last.bounding_box()["width"]
     view.get_by_role("button", name="Zoom in").click()
     assert last.bounding_box()["width"] > width * 1.2
     view.get_by_role("button", name="Fit the graph").click()
-    assert last.bounding_box()["x"] < box["x"] + box["width"]
+    assert last.bounding_box()["y"] < box["y"] + box["height"]
 
     notebook.page.set_viewport_size({"width": 800, "height": 300})  # less to paint
     before = notebook.python(COUNT)

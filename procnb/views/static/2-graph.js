@@ -1,6 +1,6 @@
 // The graph on the page: its marks, and pan and zoom.
 
-const { requestAnimationFrame, ResizeObserver } = globalThis;
+const { getComputedStyle, requestAnimationFrame, ResizeObserver } = globalThis;
 const ACTIVE = ["running", "paused", "failed"].map((state) => `.pn-node[data-state="${state}"]`);
 
 function flag(element, name, on) {
@@ -9,11 +9,12 @@ function flag(element, name, on) {
 
 function paintMarks(root, marks) {
   flag(root, "data-past", marks.past);
+  root.marks = marks;
   if (!marks.steps) return;
   for (const node of root.querySelectorAll(".pn-node")) {
     const step = node.dataset.step;
     const [state, text, filled] = Object.hasOwn(marks.steps, step) ? marks.steps[step] : ["waiting", "○ waiting", []];
-    const stops = marks.breakpoints.includes(step);
+    const stops = marks.breakpoints.some((path) => path === step || ("folded" in node.dataset && path.startsWith(`${step}/`)));
     node.dataset.state = state;
     node.querySelector(".pn-state").textContent = text;
     node.setAttribute("aria-label", `${step}: ${text.replace(/^\S+ /, "")}${stops ? ", breakpoint" : ""}`);
@@ -35,6 +36,18 @@ function follow(root) {
   if (box.top < frame.top || box.bottom > frame.bottom) viewport.scrollTop += box.y + box.height / 2 - frame.y - frame.height / 2;
 }
 
+// The kernel wraps the graph to several widths, narrowest first. This shows the widest that fits.
+function rewrap(viewport) {
+  const layouts = JSON.parse(viewport.dataset.layouts ?? "[]");
+  const [width, svg] = layouts.findLast(([width]) => width <= viewport.offsetWidth - 24) ?? layouts[0] ?? [];
+  if (!svg || viewport.firstElementChild.viewBox.baseVal.width === width) return;
+  const focused = viewport.querySelector(":focus")?.dataset.arg;
+  const root = viewport.closest(".pn-root");
+  viewport.innerHTML = svg;
+  if (root.marks) paintMarks(root, root.marks);
+  [...viewport.querySelectorAll("[data-arg]")].find((one) => one.dataset.arg === focused)?.focus({ preventScroll: true });
+}
+
 function camera(panel, signal) {
   let chosen = 1; // the scale; any less makes text hard to read, so only the user may ask for it
   let drag = null;
@@ -42,8 +55,9 @@ function camera(panel, signal) {
   const fitting = (viewport, svg) => Math.min(1, (viewport.clientWidth - 24) / svg.viewBox.baseVal.width);
 
   function place() {
+    if (!parts()[0]?.clientWidth) return;
+    rewrap(parts()[0]);
     const [viewport, svg] = parts();
-    if (!svg || !viewport.clientWidth) return;
     const { width, height } = svg.viewBox.baseVal;
     svg.style.width = `${width * chosen}px`;
     svg.style.height = `${height * chosen}px`;
@@ -57,7 +71,7 @@ function camera(panel, signal) {
     const frame = viewport.getBoundingClientRect();
     const [x, y] = at ? [at.clientX - frame.x, at.clientY - frame.y] : [frame.width / 2, frame.height / 2];
     const [left, top, before] = [viewport.scrollLeft, viewport.scrollTop, chosen];
-    const whole = Math.min(fitting(viewport, svg), 200 / svg.viewBox.baseVal.height);
+    const whole = Math.min(fitting(viewport, svg), (parseFloat(getComputedStyle(viewport).maxHeight) - 30) / svg.viewBox.baseVal.height);
     chosen = factor ? Math.min(3, Math.max(Math.min(0.3, whole), before * factor)) : whole;
     place();
     viewport.scrollTo(((left + x) * chosen) / before - x, ((top + y) * chosen) / before - y);

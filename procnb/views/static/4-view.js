@@ -81,6 +81,7 @@ function render({ model, el }) {
     handler();
   }
   listen(root, messenger(model, root, ending.signal), ending.signal);
+  revealing(root, ending.signal);
   const drawing = { root };
   takeOver(root);
   drawings.add(drawing);

@@ -1,0 +1,31 @@
+"""A whole run, and a whole thread, on a small laptop's screen."""
+
+from playwright.sync_api import expect
+
+from tests.browser.flows import TWELVE
+from tests.browser.test_agent import SMALLEST_TEXT
+from tests.browser.test_workbench import click
+
+
+def on_a_laptop(open_notebook, *cells):
+    notebook = open_notebook(*cells)
+    notebook.page.set_viewport_size({"width": 1366, "height": 768})
+    notebook.run_all()
+    return notebook, notebook.view(len(cells) - 1)
+
+
+def all_in_sight(parts, count):
+    expect(parts).to_have_count(count)
+    for part in parts.all():
+        expect(part).to_be_in_viewport(ratio=0.99)
+
+
+def test_twelve_steps_are_in_sight_at_full_size_and_a_sub_process_unfolds(open_notebook):
+    notebook, view = on_a_laptop(open_notebook, TWELVE, "run")
+    view.evaluate("(root) => root.scrollIntoView()")
+    all_in_sight(view.locator("[data-step]"), 12)
+    assert view.locator(".pn-svg").evaluate(SMALLEST_TEXT) >= 11
+    notebook.shot("twelve-steps", view)
+    click(view, "Unfold research")
+    all_in_sight(view.locator("[data-step]"), 15)
+    expect(view.locator('[data-step="research/take_notes"]')).to_have_attribute("data-state", "done")
