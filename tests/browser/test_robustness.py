@@ -113,7 +113,7 @@ async def tick(n, ctx):
     await gate.wait()
     print(n)
     ctx["n"] = n
-    if n < 3000:
+    if n < 10_000:
         ctx.emit("again", n + 1)
 
 run = flow.start(1, timeline=Timeline("flood.duckdb"))
@@ -121,18 +121,18 @@ run
 """
 
 
-def test_thousands_of_steps_end_on_the_final_state(open_notebook):
+def test_ten_thousand_steps_end_on_the_final_state(open_notebook):
     notebook = open_notebook(FLOOD)
     notebook.run_all()
     view = notebook.view(0)
     expect(view.locator('[data-step="tick"]')).to_have_attribute("data-state", "running")
     notebook.frames.clear()
     notebook.python("gate.set()")
-    expect(view.locator('[data-step="tick"]')).to_contain_text("done ×3000", timeout=120_000)
+    expect(view.locator('[data-step="tick"]')).to_contain_text("done ×10000", timeout=120_000)
     expect(view.get_by_role("status")).to_contain_text("completed")
-    expect(view.locator("tr[data-entry]").first).to_contain_text("3002")
-    expect(view.get_by_role("log")).to_contain_text("3000")
-    assert len(notebook.frames) < 1000
+    expect(view.locator("tr[data-entry]").first).to_contain_text("10002")
+    expect(view.get_by_role("log")).to_contain_text("10000")
+    assert len(notebook.frames) < 2500
     assert max(notebook.frames) < 100_000
 
 
@@ -177,7 +177,7 @@ def test_a_big_graph_pans_and_zooms_and_showing_it_again_piles_nothing_up(open_n
 
     notebook.page.set_viewport_size({"width": 800, "height": 300})  # less to paint
     before = notebook.python(COUNT)
-    notebook.run(1, times=12)
+    notebook.run(1, times=100)
     assert notebook.python(COUNT) == before
     notebook.python("gate.set()")
     for cell in (0, 1):

@@ -1,5 +1,6 @@
 """Branching, comparing, looking and debugging, by clicks and keys alone."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.flows import PAUSED
@@ -36,13 +37,14 @@ def fork_answer_both_and_compare(view):
     expect(compared.locator("ins")).to_have_text(["well", "out"])
 
 
-def test_fork_answer_both_compare_edit_and_fork_again(open_notebook):
-    notebook = open_notebook(PAUSED)
+@pytest.mark.parametrize("app", ["lab", "notebook"])
+def test_fork_answer_both_compare_edit_and_fork_again(open_notebook, app):
+    notebook = open_notebook(PAUSED, app=app)
     notebook.run_all()
     view = notebook.view(0)
     expect(panel(view, "inspector")).to_contain_text("main #4")
     fork_answer_both_and_compare(view)
-    notebook.shot("compare", view)
+    notebook.shot(f"compare-{app}", view)
     click(view, "Close the comparison")
 
     panel(view, "branches").locator("[data-entry]", has_text="paused approve").click()

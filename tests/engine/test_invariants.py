@@ -229,7 +229,7 @@ class Bench:
                     assert not (one_round and any(not (value.taken or value.rejected) for value in pair))
 
 
-@settings(max_examples=200)
+@settings(max_examples=400)
 @given(seed=st.integers(0, 2**32))
 def test_the_invariants_hold_after_every_transition(seed):
     bench = Bench(random.Random(seed))

@@ -235,10 +235,11 @@ print(trial)
 """
 
 
-def test_a_kill_repeats_no_finished_call(server, tmp_path):
+@pytest.mark.parametrize("fatal", [13, 14])
+def test_a_kill_repeats_no_finished_call(server, tmp_path, fatal):
     command = [sys.executable, "-c", SCRIPT, server.url, tmp_path / "t.duckdb"]
     child, say = subprocess.Popen(command), server.say
-    server.say = lambda request, number: (number == 14 and child.kill()) or say(request, number)
+    server.say = lambda request, number: (number == fatal and child.kill()) or say(request, number)
     assert child.wait() == -9
     done = subprocess.run(command, capture_output=True, text=True)
     assert "9 completed" in done.stdout, done.stderr
