@@ -17,7 +17,7 @@ from procnb.runtime.notes.subscribers import Subscribers
 from procnb.runtime.pump import Pump
 from procnb.runtime.recorder import Recorder
 from procnb.runtime.step.ctx import read_only_ctx
-from procnb.runtime.threads import Threads
+from procnb.runtime.threads import Threads, finished
 
 GRACE = 5.0  # seconds that a cancelled step gets to clean up
 _threads = Threads(64, "procnb-settle")  # apart from the steps', which may all be busy
@@ -53,11 +53,12 @@ class Saver:
         recorder = self._recorder
         while True:
             await self.flush(hurry=recorder.urgent)
-            if not self.error or self._state.ended or not (recorder.urgent or recorder.queue.behind):
+            must_wait = (recorder.urgent and recorder.queue.waiting) or recorder.queue.behind
+            if not self.error or self._state.ended or not must_wait:
                 self.error = None
                 return
             self._wake()
-            await asyncio.sleep(1)
+            await finished(recorder.queue.next_turn())
 
 
 class Lifecycle:

@@ -9,6 +9,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -62,6 +63,8 @@ class WriteQueue:
         self._hurried: Callable[[], BranchWriter | None] = lambda: None  # wrote the last entry that could not wait
         self._queue_lock = threading.Lock()
         self._writer: threading.Thread | None = None
+        self._all_written = threading.Event()  # a full flush has left the writing thread nothing to do
+        self._awaiting_a_turn: list[Future[None]] = []
         self._submitted = self._unpruned = 0
         self._covered = {True: 0, False: 0}  # how many were submitted before the last flush, by `hurry`
         self._overgrown: dict[tuple[str, str], int] = {}  # keep_last, by thread and branch
@@ -95,6 +98,7 @@ class WriteQueue:
         with self._queue_lock:
             if is_first := not self._pending:
                 self._oldest = time.monotonic()
+                self._all_written.clear()
             self._pending.append(pending)
             self._submitted += 1
             if self.store.durable and self._writer is None:
@@ -142,6 +146,20 @@ class WriteQueue:
             if self.trouble:
                 self.trouble = None
                 self.watchers.notify()
+            with self._queue_lock:
+                if not hurry and covers == self._submitted:
+                    self._all_written.set()
+
+    def next_turn(self) -> Future[None]:
+        """Done when the writing thread has tried again, or has nothing left to write."""
+        turn: Future[None] = Future()
+        turn.set_running_or_notify_cancel()  # so that a waiter who gives up does not cancel it
+        with self._queue_lock:
+            if self._writer is None:
+                turn.set_result(None)
+            else:
+                self._awaiting_a_turn.append(turn)
+        return turn
 
     def flush_if_quick(self, writer: BranchWriter) -> bool:
         """For an event loop: write the writer's next entry now, if it waits for no lock, read or prune.
@@ -218,20 +236,25 @@ class WriteQueue:
     def _write_in_background(self) -> None:
         while True:
             seen, trouble = self._submitted, self.trouble
-            time.sleep(RETRY_DELAY if trouble else BATCH_DELAY)
-            try:
-                # While a run with durability="sync" is busy, it writes for itself, and must keep its hold.
-                if seen == self._submitted or (self._pending and time.monotonic() - self._oldest > BATCH_DELAY / 2):
-                    self.flush()
-            except TimelineError as error:
-                # DuckDB's own exit hook can fail a write that is under way. `_finish_at_exit` repeats it, or says so.
-                if not trouble and threading.main_thread().is_alive():
-                    _log.error("%s", error)
+            if not self._all_written.wait(RETRY_DELAY if trouble else BATCH_DELAY):
+                self._write_what_is_due(seen, trouble)
             with self._queue_lock:
-                if not self._pending and seen == self._submitted:
+                while self._awaiting_a_turn:
+                    self._awaiting_a_turn.pop().set_result(None)
+                if self._all_written.is_set() or (not self._pending and seen == self._submitted):
                     self._writer = None
                     self._release()
                     return
+
+    def _write_what_is_due(self, seen: int, trouble: str | None) -> None:
+        try:
+            # While a run with durability="sync" is busy, it writes for itself, and must keep its hold.
+            if seen == self._submitted or (self._pending and time.monotonic() - self._oldest > BATCH_DELAY / 2):
+                self.flush()
+        except TimelineError as error:
+            # DuckDB's own exit hook can fail a write that is under way. `_finish_at_exit` repeats it, or says so.
+            if not trouble and threading.main_thread().is_alive():
+                _log.error("%s", error)
 
 
 @atexit.register
