@@ -90,7 +90,8 @@ class Driver:
                         recorder.activation(trace)
                     subscribers.attempt_ended(trace, command)
             elif type(command) is Emitted:
-                recorder.event(command)
+                if recorder.on:
+                    recorder.event(command)
                 subscribers.note(
                     "event", command, trace if trace and trace.step == command.source else None, command.source
                 )

@@ -74,8 +74,7 @@ class Recorder:
         }
         if event.source is None:
             saved["at"] = clock.now()
-        if self.on:
-            self._record.setdefault("events", []).append(saved)
+        self._record.setdefault("events", []).append(saved)
 
     def dropped(self, value: Dropped) -> None:
         if self.on:

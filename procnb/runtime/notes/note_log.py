@@ -19,27 +19,28 @@ class Cursor:
 
 
 class NoteLog:
-    """Places are counted from the run's first note."""
+    """Places are counted from the run's first note. A step makes four notes, so `add` is a bare append to a list."""
 
     def __init__(self) -> None:
         self.readers: set[Cursor] = set()
         self._notes: list[Kept] = []
+        self.add = self._notes.append
         self._dropped = 0
         self._start = 0  # where a new reader begins
         self._settled_at: int | None = None
         self._lock = threading.Lock()
 
-    def add(self, note: Kept) -> None:
-        with self._lock:
-            if self._settled_at is not None:
-                self._start, self._settled_at = self._settled_at, None
-                self._drop(self._start)
-            self._notes.append(note)
-            if len(self._notes) > 2 * KEPT:
+    def trim(self) -> None:
+        """Forget the oldest notes, if very many wait for nobody."""
+        if len(self._notes) > 2 * KEPT:
+            with self._lock:
                 self._drop(self._end - KEPT)
 
     def settled(self) -> None:
+        self.trim()
         with self._lock:
+            if self._settled_at is not None and self._settled_at < self._end:
+                self._begin_at(self._settled_at)
             self._settled_at = self._end
             for reader in self.readers:
                 reader.until = self._end if reader.until is None else reader.until
@@ -49,8 +50,8 @@ class NoteLog:
 
     def open(self, is_settled: bool) -> Cursor:
         with self._lock:
-            if not is_settled and self._settled_at is not None:  # it has been stirred, and has said nothing yet
-                self._start, self._settled_at = self._settled_at, None
+            if self._settled_at is not None and (not is_settled or self._settled_at < self._end):  # it was stirred
+                self._begin_at(self._settled_at)
             if self._start < self._dropped:
                 raise InvalidState(
                     f"The run has made over {KEPT:,} notes that nobody read, and the first are gone. "
@@ -78,6 +79,10 @@ class NoteLog:
     @property
     def _end(self) -> int:
         return self._dropped + len(self._notes)
+
+    def _begin_at(self, place: int) -> None:
+        self._start, self._settled_at = place, None
+        self._drop(place)
 
     def _drop(self, before: int) -> None:
         count = min([before, *(reader.at for reader in self.readers)]) - self._dropped

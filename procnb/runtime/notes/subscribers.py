@@ -48,6 +48,7 @@ class Subscribers:
     def note_of(self, kind: str, trace: Trace, data: Tree) -> None:
         """For what a step's own code does, on any thread."""
         self.note(kind, data, trace)
+        self.log.trim()
         if (self.listening or self.log.readers) and not self._pump.loop.is_closed():
             self._pump.kick()
         else:
@@ -71,6 +72,7 @@ class Subscribers:
                 if awaitable := self.call("A subscriber", subscriber, opened(kept)):
                     self._pump.spawn(awaitable)
         self.listening = bool(self.callbacks)
+        self.log.trim()
         self.watchers.notify()
 
     def call(self, who: str, function: Callable[..., object], *args: Any, **kwargs: Any) -> Any:
