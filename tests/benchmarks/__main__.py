@@ -6,8 +6,17 @@ import os
 import platform
 from importlib.metadata import version
 
-GROUPS = ("peers", "calls", "storage", "growth", "stores", "notebook", "cluster")
-PACKAGES = ("duckdb", "langgraph", "langgraph-checkpoint-sqlite", "apache-burr", "distributed", "ipykernel")
+GROUPS = ("release", "peers", "calls", "storage", "growth", "stores", "notebook", "cluster")
+PACKAGES = (
+    "duckdb",
+    "openai",
+    "mlflow-skinny",
+    "langgraph",
+    "langgraph-checkpoint-sqlite",
+    "apache-burr",
+    "distributed",
+    "ipykernel",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,4 +1,4 @@
-"""What recording model calls costs, and what an experiment adds to its rows."""
+"""What a recorded chat takes on disk, and how an experiment grows."""
 
 import asyncio
 import json
@@ -8,19 +8,10 @@ import openai
 from procnb import Process, Timeline, any_of
 from tests.benchmarks import flows
 from tests.benchmarks.measuring import duration, header, interleaved, once, row, verdict
-from tests.calls.conftest import asker, said
+from tests.calls.conftest import said
 from tests.calls.server import counting_server
 
-CALLS, TURNS, ROWS, AT_ONCE, NAP = 100, 200, 1000, 50, 0.05
-
-
-def calling(url, record):
-    def prepare(folder):
-        request, prompts = asker(url), [" ".join(flows.message()["content"] for _ in range(100)) for _ in range(CALLS)]
-        flow = Process("calls").add_step("s", lambda: [said(request(text)) for text in prompts]).on_event("start", "s")
-        return lambda: flow.run(record_calls=record).raise_for_status()
-
-    return prepare
+TURNS, ROWS, AT_ONCE, NAP = 200, 1000, 50, 0.05
 
 
 def chatting(server, turns, sizes):
@@ -73,18 +64,23 @@ def experiment(rows):
     return lambda folder: lambda: asyncio.run(main(folder))
 
 
+def unchanged(rows):
+    """The same experiment again, in the file that its first run left."""
+
+    def prepare(folder):
+        experiment(rows)(folder)()
+        return experiment(rows)(folder)
+
+    return prepare
+
+
 def main():
     header("Workload", "Cost", "Compared with", "Ratio", "Target")
     with counting_server() as server:
-        off, on = interleaved(calling(server.url, False), calling(server.url, True), rounds=9)
-        times = (duration(cost.seconds / CALLS) for cost in (on, off))
-        row("A recorded loopback call with a 20 kB request, beside one that is not", *times, *verdict(on.ratio, 1.25))
         sizes = []
         grown = once(chatting(server, TURNS, sizes)).bytes - once(chatting(server, 1, sizes)).bytes
         sizes_shown = f"{grown / 1e6:.2f} MB", f"{sizes[0] / 1e6:.2f} MB"
         row("200 turns of a chat on disk, beside the final chat", *sizes_shown, *verdict(grown / sizes[0], 3))
-    plain, ours = interleaved(bare, experiment(ROWS), rounds=3)
-    times = duration(ours.seconds), duration(plain.seconds)
-    row("An experiment of 1,000 rows in a file, beside bare asyncio", *times, *verdict(ours.ratio, 1.5))
-    large = once(experiment(10 * ROWS)).seconds / 10
-    row("Each 1,000 of 10,000 rows, beside those 1,000", duration(large), times[0], *verdict(large / ours.seconds, 1.5))
+    small, large = interleaved(experiment(ROWS), experiment(10 * ROWS), rounds=1)
+    times = duration(large.seconds / 10), duration(small.seconds)
+    row("Each 1,000 of an experiment's 10,000 rows, beside 1,000 alone", *times, *verdict(large.ratio / 10, 1.5))

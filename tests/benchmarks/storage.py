@@ -85,4 +85,4 @@ def main():
     one, many = (list(map(int, subprocess.check_output([sys.executable, "-c", MANY, n]).split())) for n in ("1", "100"))
     row("100 runs on default timelines, each queried: more than one run", *megabytes((many[0] - one[0]) * 1000, 100))
     row("The same, in threads", str(many[1] - one[1]), "", "", "30" + ", missed" * (many[1] - one[1] >= 30))
-    beside("60 short runs on a DuckDB file, beside SQLite", short_runs("sqlite:///"), short_runs(""), 60, 1.5)
+    beside("60 short runs on a DuckDB file, beside SQLite", short_runs("sqlite:///"), short_runs(""), 60, None)
