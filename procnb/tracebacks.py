@@ -50,6 +50,15 @@ def reason_of(error: BaseException) -> str:
         return f"<unprintable {type(error).__name__}>"
 
 
+def glimpse(value: object) -> str:
+    """The start of a value's repr, for a message. It is masked before it is cut, so no half of a secret is left."""
+    try:
+        text = masked(repr(value))
+    except Exception:
+        return f"<unprintable {type(value).__name__}>"
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
 def causes_of(error: BaseException, ends_at: Callable[[BaseException], bool] = lambda _: False) -> list[BaseException]:
     """The error, and all that it wraps or was raised from, short of those that `ends_at` picks."""
     causes, pending = list[BaseException](), [error]

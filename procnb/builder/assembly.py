@@ -23,6 +23,7 @@ class SubProcess:
     map: bool | str
     max_concurrency: int | None
     errors: str
+    pair: str | None
 
 
 def default_slot(part: AnyStep | SubProcess | None) -> str:
@@ -71,13 +72,17 @@ def _sub_process(part: SubProcess, bound: Iterable[str]) -> tuple[StepSpec, list
         faults.append(f"Sub-process {part.name!r}: max_concurrency limits a map's items. Add map=True.")
     if part.errors == "collect" and not mapped:
         faults.append(f"Sub-process {part.name!r}: errors='collect' is for a map's items. Add map=True.")
+    if part.pair and not mapped:
+        faults.append(f"Sub-process {part.name!r}: only a mapped one pairs its inputs. Give pair= to the join inside.")
     inner = child.steps.values()
     spec = StepSpec(
         part.name,
         tuple(child.routes),
         required,
+        declared=tuple(dict.fromkeys(event for step in inner for event in step.declared or ())),
         emits=tuple(dict.fromkeys(event for step in inner for event in step.emits)),
         emits_more=any(step.emits_more for step in inner),
+        pair=part.pair,
         map=mapped,
         max_concurrency=part.max_concurrency,
         errors=part.errors,

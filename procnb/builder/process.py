@@ -116,17 +116,18 @@ class Process(Runnable):
         map: bool | str = False,
         max_concurrency: int | None = None,
         errors: Literal["raise", "collect"] = "raise",
+        pair: Literal["round", "oldest"] | None = None,
     ) -> Process:
         """Add a sub-process. Its slots are its event names, and its `output` event becomes its ".done"."""
         if not isinstance(child, Runnable):
             raise TypeError(f"A sub-process must be a Process or a ProcessSpec, not {child!r}.")
         if isinstance(child, Process) and child._holds(self):
             raise ValueError(f"Process {self.name!r} cannot hold itself. For a loop, bind an event to an earlier step.")
-        checked_options({"map": map, "max_concurrency": max_concurrency, "errors": errors})
+        checked_options({"map": map, "max_concurrency": max_concurrency, "errors": errors, "pair": pair})
         event, *others = (None,) if output is None else event_names(output)
         if others:
             raise ValueError("output= is one event. Have each of those steps emit the same event, and name that.")
-        part = SubProcess(check_name(name, "A step's name"), child._flow, event, map, max_concurrency, errors)
+        part = SubProcess(check_name(name, "A step's name"), child._flow, event, map, max_concurrency, errors, pair)
         self._define(part, [(*pair, False) for pair in slots_and_events(on)])
         if isinstance(child, Process):
             self._children[name] = child

@@ -16,7 +16,7 @@ from procnb.values import MISSING, freeze
 _F = TypeVar("_F", bound=Callable[..., Any])
 _HOOKS = ("init", "can_activate", "on_resume", "on_terminate")
 _NAME_LISTS = ("required_inputs", "emits", "keep")
-_SETTINGS = ("join_on", "max_concurrency", "errors", "retries", "backoff", "timeout", "inline", "executor")
+_SETTINGS = ("join_on", "pair", "max_concurrency", "errors", "retries", "backoff", "timeout", "inline", "executor")
 _P = ParamSpec("_P")
 _R_co = TypeVar("_R_co", covariant=True)
 
@@ -34,6 +34,7 @@ class StepOptions(TypedDict, total=False):
     emits: Collection[str] | None
     keep: Collection[str] | None
     join_on: Callable[[Any], Any] | None
+    pair: Literal["round", "oldest"] | None
     map: bool | str | None
     max_concurrency: int | None
     errors: Literal["raise", "collect"]
@@ -64,6 +65,8 @@ def checked_options(options: Mapping[str, Any], also: tuple[str, ...] = ()) -> d
         found[name] = freeze(found[name])
     if "join_on" in found:
         check_callable(found["join_on"], "join_on")
+    if found.get("pair", "round") not in ("round", "oldest"):
+        raise ValueError(f"pair must be 'round' or 'oldest', not {found['pair']!r}. To pair by a key, use join_on=.")
     if not isinstance(found.get("map", False), (bool, str)):
         raise TypeError(f"map must be True or a slot's name, not {found['map']!r}.")
     if found.get("errors", "raise") not in ("raise", "collect"):
@@ -159,6 +162,7 @@ class Step(Generic[_P, _R_co]):
             main,
             state=options.get("state", MISSING),
             config=options.get("config", {}),
+            declared=options.get("emits"),
             emits=options.get("emits", tuple(dict.fromkeys(name for names, _ in scans for name in names))),
             emits_more="emits" not in options and any(more for _, more in scans),
             keep=keep,
@@ -187,6 +191,8 @@ def _faults(spec: StepSpec, options: dict[str, Any]) -> Iterator[str]:
             yield f"its {hook} is async, but must answer at once. Make it a plain def."
     if spec.join_on and is_async(spec.join_on):
         yield "its join_on is async, but must answer at once. Make it a plain def."
+    if spec.join_on and spec.pair:
+        yield "join_on= and pair= say different things about which values belong together. Keep one."
     if spec.init and (len(spec.init.required) > 1 or spec.init.takes_ctx):
         yield "its init takes only the config: def init(config)."
     if spec.on_resume and len(spec.on_resume.required) > 1:

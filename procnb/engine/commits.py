@@ -55,10 +55,8 @@ def commit(state: State, job: Job, outcome: Outcome) -> None:
 
 
 def _ways_out(job: Job, outcome: Outcome) -> tuple[str, ...]:
-    """The events of this activation, if its step can be a fork that some join needs to know of."""
+    """The events of this activation. Even one with only `.done` is a pass, since the step's next may emit more."""
     spec = job.node.spec
-    if not (outcome.events or spec.emits or spec.emits_more):
-        return ()
     return tuple(dict.fromkeys([*(event[0] for event in outcome.events), *(() if job.batch else (spec.done,))]))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from procnb.engine.pairing import HOW_TO_PAIR
 from procnb.engine.state import State
 from procnb.engine.work import Ask, Batch, Job, Node, Timer, Value
 from procnb.values import thaw
@@ -72,7 +73,8 @@ def _waiting(state: State, node: Node) -> list[str]:
         return []
     has = f"{node.path!r} has {_names(list(dict.fromkeys(value.slot for value in values)))}"
     if _mixes_rounds(node):
-        return [f"The join {has}, but they come from different rounds, and none has its partner."]
+        advice = "" if node.spec.pair else f" {HOW_TO_PAIR}"
+        return [f"The join {has}, but they come from different rounds, and none has its partner.{advice}"]
     if missing := half_filled(node):
         bound = [binding for binding in node.scope.flow.bindings if binding.step == node.spec.name]
         wants = [f"{slot!r} (from {' or '.join(repr(b.event) for b in bound if b.slot == slot)})" for slot in missing]

@@ -26,6 +26,10 @@ class Origin(NamedTuple):
     forks: Mapping[str, Pass] = {}
     events: tuple[str, ...] = ()  # the id of a value's event; for an activation, those of the values that it took
 
+    @property
+    def has_parted(self) -> bool:
+        return any(len(one.offered) > 1 for one in self.forks.values())
+
     def through(self, fork: str, id: int, way: str, offered: tuple[str, ...]) -> Origin:
         return Origin(self.wave, {**self.forks, fork: Pass(id, (way,), offered)}, self.events)
 
@@ -52,17 +56,29 @@ def joined(origins: list[Origin], rounds: Iterable[Origin]) -> Origin:
     return Origin(max(origin.wave for origin in origins), forks, events)
 
 
-def same_round(a: Origin, b: Origin) -> bool:
-    shared = [(ours, b.forks[fork]) for fork, ours in a.forks.items() if fork in b.forks]
+def event_fork(prefix: str, event: str, source: str | None = None) -> str:
+    """Names the fork at an event's bindings: those open to any step, or all that one `source` reaches."""
+    return f"{prefix}:{event}" if source is None else f"{prefix}{source}/::{event}"
+
+
+def rival_forks(a: Origin, b: Origin, *, strictly: bool = False) -> list[str]:
+    """The forks that put two values in different rounds. With none, they may pair."""
+    shared = [(fork, ours, b.forks[fork]) for fork, ours in a.forks.items() if fork in b.forks]
     # In a loop, a pass from before the two last parted is only a memory of an earlier round.
-    parted = max((ours.id for ours, theirs in shared if ours.id == theirs.id), default=0)
-    return not any(
-        ours.id != theirs.id and min(ours.id, theirs.id) > parted and _are_rivals(ours, theirs)
-        for ours, theirs in shared
-    )
+    parted = max((ours.id for _, ours, theirs in shared if ours.id == theirs.id), default=0)
+    return [
+        fork
+        for fork, ours, theirs in shared
+        if ours.id != theirs.id and min(ours.id, theirs.id) > parted and _are_rivals(ours, theirs, strictly)
+    ]
 
 
-def _are_rivals(a: Pass, b: Pass) -> bool:
-    """Whether one stands where the other's true partner would. A step that sends each input only one way has none."""
+def _are_rivals(a: Pass, b: Pass, strictly: bool) -> bool:
+    """Whether one stands where the other's true partner would.
+
+    A step that sends each input only one way gives no value a true partner, so its passes differ only `strictly`.
+    """
     a_ways, b_ways = set(a.taken), set(b.taken)
-    return a_ways.isdisjoint(b_ways) and not (a_ways.isdisjoint(b.offered) and b_ways.isdisjoint(a.offered))
+    if not a_ways.isdisjoint(b_ways):
+        return False
+    return strictly or not (a_ways.isdisjoint(b.offered) and b_ways.isdisjoint(a.offered))

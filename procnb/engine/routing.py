@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from procnb.engine import slots
 from procnb.engine.commands import Emitted, Ended, Made
 from procnb.engine.messages import failure_of
-from procnb.engine.origins import Origin
+from procnb.engine.origins import Origin, event_fork
 from procnb.engine.spec import Binding
 from procnb.engine.state import Ending, State
 from procnb.engine.work import Batch, Job, Node, Scope, Undelivered, Value, Work
@@ -26,7 +26,11 @@ def emit(state: State, node: Node, event: str, data: Tree, kind: str, origin: Or
     taken, origin = False, Origin(origin.wave, origin.forks, (id,))
     while True:
         scope = node.scope
-        if event in scope.flow.routes:
+        bound = event in scope.flow.routes
+        if (bound or kind == "error") and event != node.spec.done and (node.drawn_as, event) not in state.emitted:
+            state.emitted[node.drawn_as, event] = None
+            state.looping.clear()
+        if bound:
             taken |= route(state, scope, event, data, node.spec.name, origin, kind == "error")
         if scope.owner is None:
             return taken
@@ -93,18 +97,35 @@ def route(
     sent: bool = False,
 ) -> bool:
     """Deliver an event to its bindings in one scope. Returns whether there was one."""
-    bindings = scope.flow.routes.get(event, ())
-    ways: tuple[str, ...] = ()
+    bindings = scope.flow.routes.get(event, [])
     if len(bindings) > 1 and state.root.flow.has_joins:
-        id, fork = state.new_id(), f"{scope.owner.drawn_as}/:{event}" if scope.owner else f":{event}"
-        ways = tuple(f"{binding.step}.{binding.slot}" for binding in bindings)
+        for binding, own in (ways := _fan_out(state, scope, bindings, source, origin)):
+            deliver(state, scope, binding, data, source, own, error, sent)
+        return bool(ways)
     taken = False
-    for index, binding in enumerate(bindings):
+    for binding in bindings:
         if binding.source is None or binding.source == source:
             taken = True
-            own = origin.through(fork, id, ways[index], ways) if ways else origin
-            deliver(state, scope, binding, data, source, own, error, sent)
+            deliver(state, scope, binding, data, source, origin, error, sent)
     return taken
+
+
+def _fan_out(
+    state: State, scope: Scope, bindings: list[Binding], source: str | None, origin: Origin
+) -> list[tuple[Binding, Origin]]:
+    """The bindings that an event reaches, each with the origin of its value.
+
+    To a binding with a `source`, the same name from another step is another event, so each source has its own fork.
+    """
+    reached = [binding for binding in bindings if binding.source in (None, source)]
+    open_to_all = [binding for binding in reached if binding.source is None]
+    forks = {None: open_to_all} | ({source: reached} if len(reached) > len(open_to_all) else {})
+    id, origins = state.new_id(), {binding.way: origin for binding in reached}
+    for by, members in forks.items():
+        fork, ways = event_fork(scope.drawn_prefix, bindings[0].event, by), tuple(one.way for one in members)
+        for way in ways if len(ways) > 1 else ():
+            origins[way] = origins[way].through(fork, id, way, ways)
+    return [(binding, origins[binding.way]) for binding in reached]
 
 
 def deliver(

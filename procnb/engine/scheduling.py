@@ -5,6 +5,7 @@ from __future__ import annotations
 from procnb.engine import endings, maps, routing, slots
 from procnb.engine.commands import Ended, Start
 from procnb.engine.messages import failure_of
+from procnb.engine.pairing import UnclearPairing
 from procnb.engine.state import State, Status
 from procnb.engine.work import Ask, Batch, Job, Node
 from procnb.values import Tree
@@ -83,6 +84,11 @@ def _open_visit(state: State, node: Node) -> None:
         if not blows_fuse(state, node) and routing.fail(state, node, failure, slots.origin_of(raised.values)):
             slots.take(state, [value for value in raised.values if value.id in state.work])
             state.wake(node)
+        return
+    except UnclearPairing as unclear:  # no handler could settle it, and the values must stay for a rerun
+        failure = failure_of(node.path, RuntimeError(str(unclear)), slots.inputs_of(unclear.values))
+        node.failed, state.dirty_nodes[node.path] = True, None
+        state.end("failed", failure)
         return
     if values is None or blows_fuse(state, node):
         return

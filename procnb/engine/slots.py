@@ -1,18 +1,16 @@
-"""Slot queues: putting values in, pairing them, asking the guard, and taking them out."""
+"""Slot queues: putting values in, asking the guard, and taking them out."""
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Hashable, Mapping
-from operator import itemgetter
 
 from procnb.engine.commands import Dropped
-from procnb.engine.origins import Origin, joined, same_round
+from procnb.engine.origins import Origin, joined
+from procnb.engine.pairing import first_after, partners
 from procnb.engine.state import State
 from procnb.engine.work import Node, Value
 from procnb.values import Tree, digest, freeze, thaw
-
-_oldest = itemgetter(0)
 
 
 class GuardError(Exception):
@@ -105,7 +103,10 @@ def inputs_of(values: list[Value]) -> Tree:
 
 
 def choose(state: State, node: Node) -> list[Value] | None:
-    """The values that the step's next activation would take, if it can have one now."""
+    """The values that the step's next activation would take, if it can have one now.
+
+    Raises GuardError or UnclearPairing.
+    """
     spec = node.spec
     if spec.keep and any(slot in spec.keep and slot not in node.kept for slot in spec.required):
         return None
@@ -124,7 +125,7 @@ def origin_of(values: list[Value]) -> Origin:
 
 
 def _offer(state: State, node: Node, group: dict[str, deque[Value]]) -> list[Value] | None:
-    while (queued := _one_round(node, group)) is not None:
+    while (queued := partners(state, node, group)) is not None:
         if not node.kept and node.spec.can_activate is None:
             return queued
         values = [*queued, *node.kept.values()]
@@ -135,42 +136,11 @@ def _offer(state: State, node: Node, group: dict[str, deque[Value]]) -> list[Val
                 value.rejected = not value.taken
                 state.dirty_work[value.id] = value
         # Replace one at a time, in order of arrival, as if each value had come just now.
-        followed = {later.id: value for value in queued if (later := _first_after(group[value.slot], value.id))}
+        followed = {later.id: value for value in queued if (later := first_after(group[value.slot], value.id))}
         if not followed:
             return None
         drop(state, followed[min(followed)], "rejected by the guard, then replaced")
     return None
-
-
-def _first_after(queue: deque[Value], id: int) -> Value | None:
-    return next((value for value in queue if value.id > id), None)
-
-
-def _one_round(node: Node, group: dict[str, deque[Value]]) -> list[Value] | None:
-    """The oldest values, at most one from each slot, that are of one round and fill every required slot."""
-    oldest = list(map(_oldest, group.values()))
-    if len(oldest) < 2 or not node.spec.pairs_by_round or all(_fits(v, oldest[:i]) for i, v in enumerate(oldest)):
-        return oldest
-    while fresh := list(filter(None, (_first_after(queue, node.unmatched) for queue in group.values()))):
-        first = min(fresh, key=lambda value: value.id)
-        others = sorted(group.keys() - {first.slot}, key=lambda slot: (slot not in node.spec.required, slot))
-        if found := _completed([first], [group[slot] for slot in others]):
-            return found
-        node.unmatched = first.id
-    return None
-
-
-def _completed(chosen: list[Value], queues: list[deque[Value]]) -> list[Value] | None:
-    if not queues:
-        return chosen
-    for value in queues[0]:
-        if _fits(value, chosen) and (found := _completed([*chosen, value], queues[1:])):
-            return found
-    return None if queues[0][0].slot in chosen[0].node.spec.required else _completed(chosen, queues[1:])
-
-
-def _fits(value: Value, chosen: list[Value]) -> bool:
-    return all(same_round(value.origin, other.origin) for other in chosen)
 
 
 def _guard_agrees(state: State, node: Node, values: list[Value]) -> bool:

@@ -39,6 +39,11 @@ class Binding:
     transform: Callable[[Any], Any] | None = None
     external: bool = False
 
+    @property
+    def way(self) -> str:
+        """Its name as a way out of a fork."""
+        return f"{self.step}.{self.slot}"
+
 
 @dataclass(frozen=True)
 class StepSpec:
@@ -54,10 +59,12 @@ class StepSpec:
     init: Callback | None = None
     state: Tree = MISSING
     config: Tree = field(default_factory=dict)
-    emits: tuple[str, ...] = ()
+    declared: tuple[str, ...] | None = None  # its `emits=`
+    emits: tuple[str, ...] = ()  # those, or else what its source shows: for drawing and checking, never for running
     emits_more: bool = False  # it may emit names that reading its code does not show
     keep: tuple[str, ...] = ()
     join_on: Callable[[Any], Any] | None = None
+    pair: str | None = None  # "round" or "oldest"
     map: str | None = None
     max_concurrency: int | None = None
     errors: str = "raise"  # or "collect": a map's failed item gives its failure as its result
@@ -83,12 +90,24 @@ class StepSpec:
         return hashlib.sha256(self.can_activate.source.encode()).hexdigest()[:8] if self.can_activate else None
 
     @cached_property
-    def pairs_by_round(self) -> bool:
+    def is_join(self) -> bool:
+        """Whether it takes values from several queues, with no key to pair them by."""
         return (
             self.join_on is None
             and len(set(self.slots).difference(self.keep)) > 1
             and not (self.child and not self.map)
         )
+
+    @property
+    def may_emit_any(self) -> bool:
+        """Whether it takes `ctx`, and no `emits=` says what it does with it."""
+        if self.child:
+            return any(step.may_emit_any for step in self.child.steps.values())
+        return self.declared is None and any(hook and hook.takes_ctx for hook in (self.on_activate, self.on_resume))
+
+    @cached_property
+    def pairs_by_round(self) -> bool:
+        return self.is_join and self.pair != "oldest"
 
     @property
     def main_slot(self) -> str | None:
@@ -144,8 +163,8 @@ class Flow:
 
     @cached_property
     def has_joins(self) -> bool:
-        """Whether some step, at any depth, pairs values by round. If none does, nobody need remember the forks."""
-        return any(step.pairs_by_round for _, step in self.walk())
+        """Whether some step, at any depth, is a join. If none is, nobody need remember the forks."""
+        return any(step.is_join for _, step in self.walk())
 
     @cached_property
     def can_leave_values(self) -> bool:

@@ -81,6 +81,9 @@ class State:
     commands: list[Command] = field(default_factory=list)
     seen: set[tuple[str, str]] = field(default_factory=set)  # (step, event) pairs
     edges: list[list[str]] = field(default_factory=list)  # those that something took and the step's code did not show
+    # Each step and event, `.done` aside, that was bound or an error. A sub-process emits what passes out of it.
+    emitted: dict[tuple[str, str], None] = field(default_factory=dict)
+    looping: dict[str, frozenset[str]] = field(default_factory=dict)  # worked out from `emitted`: see cycles.py
     handled: dict[Node, None] = field(default_factory=dict)  # steps whose error was handled since the run last rested
     warned: set[object] = field(default_factory=set)
     dirty_nodes: dict[str, None] = field(default_factory=dict)
@@ -95,7 +98,7 @@ class State:
 
     def populate(self, scope: Scope, states: dict[str, Tree]) -> None:
         """Make the scope's nodes. A step with no entry in `states` gets its first state, so `init` may raise."""
-        drawn_prefix = f"{scope.owner.drawn_as}/" if scope.owner else ""
+        drawn_prefix = scope.drawn_prefix
         for name, spec in scope.flow.steps.items():
             path = scope.prefix + name
             state = states[path] if path in states else first_state(spec)

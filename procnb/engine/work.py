@@ -27,6 +27,10 @@ class Scope:
     live: int = 0  # in an instance: queued steps and pending work other than waiting values
     activations: int = 0
 
+    @property
+    def drawn_prefix(self) -> str:
+        return f"{self.owner.drawn_as}/" if self.owner else ""
+
     def walk(self) -> Iterator[Node]:
         for node in self.nodes.values():
             yield node

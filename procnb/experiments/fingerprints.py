@@ -54,7 +54,7 @@ def before(flow: Flow, name: str) -> Flow:
     steps = {key: step for key, step in flow.steps.items() if key in kept}
     if name in flow.steps:  # how it takes its inputs decides where the run holds
         held = flow.steps[name]
-        shown = ("can_activate", "init", "state", "config", "keep", "join_on", "map")
+        shown = ("can_activate", "init", "state", "config", "keep", "join_on", "pair", "map")
         steps[name] = StepSpec(name, held.slots, held.required, **{key: getattr(held, key) for key in shown})
     bindings = tuple(binding for binding in flow.bindings if binding.step in steps)
     return dataclasses.replace(flow, name="", steps=steps, bindings=bindings)

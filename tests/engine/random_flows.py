@@ -31,7 +31,9 @@ def tangled(rng, depth=0):
                 map="a" if mapped else None,
                 max_concurrency=limit,
                 keep=[slots[-1]] if rng.random() < 0.25 else None,
-                join_on=(lambda value: _number(value) % 2) if rng.random() < 0.2 else None,
+                **rng.choice(
+                    [{"join_on": lambda value: _number(value) % 2}, {"pair": "round"}, {"pair": "oldest"}, {}, {}]
+                ),
                 can_activate=_guard if rng.random() < 0.25 else None,
                 retries=rng.choice([0, 0, 2]),
             )

@@ -15,7 +15,7 @@ from procnb.engine.context import Write
 from procnb.engine.explain import explain
 from procnb.engine.machine import Machine
 from procnb.engine.messages import Outcome, failure_of, frozen_pause
-from procnb.engine.origins import same_round
+from procnb.engine.origins import rival_forks
 from procnb.engine.snapshot import loading, saving
 from procnb.engine.snapshot.journal import Journal
 from procnb.engine.state import Rules, State
@@ -225,7 +225,8 @@ class Bench:
             spec, values = node.spec, [work for work in node.work.values() if type(work) is Value]
             if not (node.busy or spec.join_on or node.path == state.closed_by):
                 for pair in itertools.product(*([v for v in values if v.slot == slot] for slot in spec.required)):
-                    one_round = not spec.pairs_by_round or same_round(pair[0].origin, pair[-1].origin)
+                    rivals = rival_forks(pair[0].origin, pair[-1].origin, strictly=spec.pair == "round")
+                    one_round = not (spec.pairs_by_round and rivals)
                     assert not (one_round and any(not (value.taken or value.rejected) for value in pair))
 
 

@@ -192,7 +192,8 @@ def random_rounds(rng, done):
         add(flow, f"last_{side}", on, worker(f"last_{side}", side), retries=99, backoff=0, emits=[side])
     add(flow, "reader", "tick.done", lambda ctx: asyncio.sleep(2, len(dict(ctx))))  # it has no retries
     join = {side: side for side in sides}
-    add(flow, "join", join, lambda ctx: ctx.append("met", set(ctx.inputs.values())), required_inputs=list(sides))
+    options = {"required_inputs": list(sides), "pair": "round"}
+    add(flow, "join", join, lambda ctx: ctx.append("met", set(ctx.inputs.values())), **options)
     return flow, [n for n in range(rounds) if not any((side, n) in skipped for side in sides)]
 
 

@@ -26,7 +26,7 @@ class Journal:
         # As of the last checkpoint:
         self._context: dict[str, Tree | Log] = {}
         self._rest: dict[str, Tree] = {}
-        self._edges = 0
+        self._edges = self._emitted = 0
         self._ending: Ending | None = None
         # Since then, by step path or work id: what it was (None if it was not), and the changes from that.
         self._before: dict[str | int, Tree] = {}
@@ -64,6 +64,7 @@ class Journal:
             "$ending": state.ending._asdict(),
             "$stateful": state.root.flow.stateful,
             "$edges": list(state.edges),
+            "$emitted": list(map(list, state.emitted)),
             "$visits": self._visits.copy(),
             "$work": self._work.copy(),
         }
@@ -89,6 +90,9 @@ class Journal:
         if len(state.edges) > self._edges:
             found.append(["append", ["$edges"], state.edges[self._edges :]])
             self._edges = len(state.edges)
+        if len(state.emitted) > self._emitted:
+            found.append(["set", ["$emitted"], list(map(list, state.emitted))])  # an older format has none to extend
+            self._emitted = len(state.emitted)
         for group in self._changes.values():
             found += group
         self._before, self._changes, self._named = {}, {}, {}

@@ -62,6 +62,7 @@ def restored(flow: Flow, rules: Rules, tree: Tree, edits: Edits, epoch: str = ""
     state.edited_inputs = dict(edits.inputs)
     state.edges = list(tree["$edges"])
     state.seen = {(step, event) for step, event in state.edges}
+    state.emitted = dict.fromkeys(map(tuple, tree.get("$emitted", state.edges)))
 
     works = sorted((int(id), saved) for id, saved in tree["$work"].items())
     works = [(id, saved) for id, saved in works if not saved.get("taken") or _still_kept(state, saved)]
