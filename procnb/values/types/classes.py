@@ -63,7 +63,7 @@ def kind_of(cls: type) -> str | None:
     """The tag for instances of `cls`, if it is a class whose instances can be taken apart."""
     if issubclass(cls, enum.Enum):
         return "enum"
-    if dataclasses.is_dataclass(cls) and not issubclass(cls, (BaseException, dict, list, tuple, set, str, int)):
+    if dataclasses.is_dataclass(cls) and instances.native_base(cls) is object:
         return "dataclass"
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return "namedtuple"
@@ -86,16 +86,19 @@ def take_apart(value: Any, kind: str) -> dict[str, Any]:
     if kind == "url":
         return {"value": str(value)}
     if kind == "namedtuple":
-        return dict(zip(value._fields, value, strict=True))
+        return dict(zip(value._fields, value, strict=True)) | _besides(instances.own_state(value))
     if kind == "dataclass":
         declared = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if hasattr(value, f.name)}
-        return declared | {k: v for k, v in getattr(value, "__dict__", {}).items() if k != "__orig_class__"}
+        return declared | instances.own_state(value)
     if kind in ("instance", "subclass", "exception"):
         return instances.take_apart(value, kind)
     fields = dict(value.__dict__)
+    slots = {name: item for name, item in instances.slot_values(value).items() if not name.endswith("__")}
     if kind == "model.v1":
         private = {name: getattr(value, name) for name in value.__private_attributes__ if hasattr(value, name)}
-        return fields | {"$unset": [name for name in fields if name not in value.__fields_set__], "$private": private}
+        unset = [name for name in fields if name not in value.__fields_set__]
+        slots = {name: item for name, item in slots.items() if name not in private}
+        return fields | {"$unset": unset, "$private": private} | _besides(slots)
     if unset := [name for name in fields if name not in value.__pydantic_fields_set__]:
         fields["$unset"] = unset
     if absent := [name for name in type(value).model_fields if name not in fields]:
@@ -104,7 +107,12 @@ def take_apart(value: Any, kind: str) -> dict[str, Any]:
         fields["$extra"] = value.__pydantic_extra__
     if value.__pydantic_private__ is not None:
         fields["$private"] = value.__pydantic_private__
-    return fields
+    return fields | _besides(slots)
+
+
+def _besides(attributes: dict[str, Any]) -> dict[str, Any]:
+    """What a record holds that is no field of it."""
+    return {"$attributes": attributes} if attributes else {}
 
 
 def rebuild(name: str, kind: str, fields: dict[str, Any]) -> Any:
@@ -113,11 +121,19 @@ def rebuild(name: str, kind: str, fields: dict[str, Any]) -> Any:
     try:
         if cls is None or (kind != "class" and kind_of(cls) != kind):
             raise LookupError("its class is not loaded: run the cell or import that defines it")
-        return _BUILDERS[kind](cls, fields)
+        return _built(kind, cls, fields)
     except LookupError:
         if not isinstance(name, ClassName) or name.cls is cls:
             raise
-        return _BUILDERS[kind](name.cls, fields)  # a live value keeps its old class when the new one does not fit it
+        return _built(kind, name.cls, fields)  # a live value keeps its old class when the new one does not fit it
+
+
+def _built(kind: str, cls: type, fields: dict[str, Any]) -> Any:
+    if "$attributes" not in fields:
+        return _BUILDERS[kind](cls, fields)
+    value = _BUILDERS[kind](cls, {name: item for name, item in fields.items() if name != "$attributes"})
+    instances.set_state(value, fields["$attributes"])
+    return value
 
 
 def _enum(cls: Any, fields: dict[str, Any]) -> Any:
@@ -133,16 +149,12 @@ def _url(cls: Any, fields: dict[str, Any]) -> Any:
     return cls(fields["value"])
 
 
-def _lacks(name: str) -> LookupError:
-    return LookupError(f"its class now needs the field {name!r}: give that field a default")
-
-
 def _namedtuple(cls: Any, fields: dict[str, Any]) -> Any:
     values = cls._field_defaults | fields
     if gone := [name for name in fields if name not in cls._fields]:
         raise LookupError(f"its class no longer has the field {gone[0]!r}")
     if missing := [name for name in cls._fields if name not in values]:
-        raise _lacks(missing[0])
+        raise instances.lacks(missing[0])
     return tuple.__new__(cls, [values[name] for name in cls._fields])
 
 
@@ -156,14 +168,8 @@ def _dataclass(cls: Any, fields: dict[str, Any]) -> Any:
         elif field.default_factory is not dataclasses.MISSING:
             object.__setattr__(value, field.name, field.default_factory())
         elif field.init:
-            raise _lacks(field.name)
-    for name, item in fields.items():
-        if isinstance(getattr(cls, name, None), types.MemberDescriptorType):
-            object.__setattr__(value, name, item)
-        elif hasattr(value, "__dict__"):
-            value.__dict__[name] = item
-        else:
-            raise LookupError(f"its class no longer has the field {name!r}")
+            raise instances.lacks(field.name)
+    instances.set_state(value, fields)
     return value
 
 
@@ -180,7 +186,7 @@ def _model(cls: Any, fields: dict[str, Any]) -> Any:
         if name not in values and not field.is_required():
             values[name] = field.get_default(call_default_factory=True, validated_data=values)
         elif name not in values and name not in fields.get("$absent", ()):
-            raise _lacks(name)
+            raise instances.lacks(name)
     value = object.__new__(cls)
     object.__setattr__(value, "__dict__", values)
     object.__setattr__(value, "__pydantic_fields_set__", given)
@@ -200,7 +206,7 @@ def _old_model(cls: Any, fields: dict[str, Any]) -> Any:
     given = values.keys() - fields["$unset"]
     for name, field in cls.__fields__.items():
         if name not in values and field.required:
-            raise _lacks(name)
+            raise instances.lacks(name)
         if name not in values:
             values[name] = field.get_default()
     value = object.__new__(cls)
