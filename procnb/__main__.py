@@ -12,8 +12,8 @@ from procnb.errors import NotFound, ProcnbError, hint
 from procnb.inspect.branches import standing_at
 from procnb.inspect.calls import CallLog
 from procnb.masking import Masker, masked
+from procnb.render.branch_table import in_words
 from procnb.render.markup import columns, cut
-from procnb.render.values import summary
 from procnb.runtime.calls.usage import dollars
 from procnb.timeline.access import reader_of
 from procnb.timeline.timeline import Timeline
@@ -76,7 +76,7 @@ def _rows(timeline: Timeline) -> Iterator[tuple[str, ...]]:
         log = CallLog().catch_up(reader, index := reader.index())
         for line in index.lines.values():
             how, usage = standing_at(reader, line.tip), log.by_branch.get(line.name)
-            words = how.trouble or ("" if how.result is MISSING else summary(Masker().tree(how.result)))
+            words = how.trouble or ("" if how.result is MISSING else in_words(Masker().tree(how.result)))
             spent = (f"{usage.calls:,}", dollars(usage.cost)) if usage else ("0", "")
             yield name, line.name, how.status or "saved", f"{line.count:,}", *spent, cut(masked(words), 70)
 

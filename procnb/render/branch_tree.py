@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from procnb.inspect.branches import Standing
+from procnb.render.branch_table import in_words
 from procnb.render.history import reason, tone
 from procnb.render.markup import GLYPHS, Html, act, badge, counted, cut, h, join
-from procnb.render.values import summary
 from procnb.runtime.calls.usage import Usage, dollars
 from procnb.timeline.index import BranchState, Index
 from procnb.timeline.stores.base import Row, Span
-from procnb.values import MISSING
 
 ROW = 26  # pixels
 _LANE_COLOURS = ("#3f7fd9", "#b0559f", "#1f9a94", "#c9722b", "#7a68d6", "#77932c")
@@ -67,10 +66,10 @@ def _of_branch(line: BranchState, fork: Knot | None, rows: list[Row]) -> list[Kn
 
 
 def standing(how: Standing, usage: Usage | None) -> Html:
-    words = how.trouble or (None if how.result is MISSING or how.result is None else summary(how.result))
+    words = how.trouble or in_words(how.result)
     return join(
         how.status and badge(how.status),
-        words and h("span.words", cut(words, 200), title=cut(words, 1000)),
+        bool(words) and h("span.words", cut(words, 200), title=cut(words, 1000)),
         usage and usage.calls > 0 and h("span.hint.cost", dollars(usage.cost), title=usage),
     )
 

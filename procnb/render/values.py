@@ -17,6 +17,7 @@ from procnb.values.tree import ATOMS
 
 ITEMS, MESSAGES, CHARACTERS, ROWS = 20, 6, 400, 8  # shown at first; each click on "more" multiplies them
 MAX_EDIT = 20_000
+CELL = 50  # characters of a table's cell, until it is opened
 EXPLAINED = ("context", "states", "inputs", "result", "outcome")  # the roots of the addresses that have causes
 
 
@@ -143,10 +144,18 @@ def _table(frame: Any, address: Address, folds: Folds) -> Html:
         return h("span.atom", cut(repr(frame), CHARACTERS))
     frame = frame.to_frame() if frame.ndim == 1 else frame
     part = frame.iloc[: folds.room(address, ROWS), : folds.room(address, ITEMS)]
-    head = h("tr", h("th"), [h("th", cut(str(name), 40)) for name in part.columns])
+
+    def cell(tag: str, content: Any, *place: int) -> Html:
+        text, at = str(content), (*address, "cell", *place)
+        if len(text) <= CELL and "\n" not in text:
+            return h(tag, text)
+        start = text[: CELL - 1].partition("\n")[0] + "…"
+        return h(f"{tag}.long", folds.fold(at, start, None, lambda: value(text, (*at, "text"), folds), False))
+
+    head = h("tr", h("th"), [cell("th", name, -1, j) for j, name in enumerate(part.columns)])
     rows = [
-        h("tr", h("th", cut(str(index), 40)), [h("td", cut(str(cell), 80)) for cell in row])
-        for index, *row in part.itertuples()
+        h("tr", cell("th", index, i, -1), [cell("td", one, i, j) for j, one in enumerate(row)])
+        for i, (index, *row) in enumerate(part.itertuples())
     ]
     size = f"{counted(frame.shape[0], 'row')} × {counted(frame.shape[1], 'column')} "
     table = h("div.scroll", h("table.frame", h("thead", head), h("tbody", rows)), tabindex=0)

@@ -10,6 +10,7 @@ from procnb.errors import InvalidState, NotFound
 from procnb.inspect.causes import History
 from procnb.inspect.live import LiveRun
 from procnb.render import forms
+from procnb.render.branch_table import Order
 from procnb.runtime.run import Run
 from procnb.timeline.access import opened, reader_of
 from procnb.timeline.entry import Entry
@@ -82,6 +83,10 @@ def _pager(name: str) -> Callable[[Focus, int, Any], None]:
         focus.offsets[name] = max(0, int(offset))
 
     return page
+
+
+def sort(focus: Focus, order: tuple[str, bool], _: Any) -> None:
+    focus.order = Order(str(order[0]), bool(order[1]))
 
 
 def unfold(focus: Focus, stretch: tuple[str, int], _: Any) -> None:
@@ -266,7 +271,7 @@ IMMEDIATE |= {
     "choose_event": choose_event,
 }
 STORED: dict[str, Action] = {f"page_{name}": _pager(name) for name in ("history", "branches", "threads")}
-STORED |= {one.__name__: one for one in (entry, look, scrub, nudge, step, unfold, edit, compare, why)}
+STORED |= {one.__name__: one for one in (entry, look, scrub, nudge, step, sort, unfold, edit, compare, why)}
 STORED |= {one.__name__: one for one in (fork, rerun, rerun_failed, fork_edited, goto, switch)}
 STORED |= {"filter": set_filter}
 STORED |= {"open": open_thread, "refresh": lambda *_: None}

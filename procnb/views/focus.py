@@ -19,6 +19,7 @@ from procnb.inspect.live import LiveRun
 from procnb.inspect.records import LoadedEntry
 from procnb.inspect.stored import StoredThread
 from procnb.inspect.turns import Turn
+from procnb.render.branch_table import Order
 from procnb.render.folds import Address, Folds, StillFolds
 from procnb.render.markup import Html
 from procnb.render.timing import Bar
@@ -69,6 +70,7 @@ class Focus:
 
     filters: dict[str, str] = field(default_factory=dict)
     offsets: dict[str, int] = field(default_factory=dict)  # of each paged list; one that is absent finds the selection
+    order: Order = field(default_factory=Order)  # of the table of branches
     unfolded: dict[tuple[str, int], None] = field(default_factory=dict)
     levels: dict[Address, int] = field(default_factory=dict)
     editing: Address | None = None

@@ -116,7 +116,7 @@ class StoredFrame:
 
     def standing(self, reader: Reader, tip: EntryRef | None) -> Standing:
         known = self.focus.standings
-        if len(known) > 1000:
+        if len(known) > 1000 + len(self.focus.branch_names):
             known.clear()
         if tip and tip.id not in known:
             known[tip.id] = standing_at(reader, tip)

@@ -28,6 +28,7 @@ STORED: dict[str, Callable[[StoredFrame], str]] = {
     panel.__name__: panel
     for panel in (
         *(stored_panels.threads, stored_panels.slider, stored_panels.history, stored_panels.branches),
+        stored_panels.outcomes,
         *(stored_panels.timing, inspection.inspector, inspection.why, comparing.compare, experiment_panel.experiment),
     )
 }

@@ -1,4 +1,4 @@
-"""The panels that page through the store: threads, slider, history, branches and timing."""
+"""The panels that page through the store: threads, slider, history, outcomes, branches and timing."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from typing import Any
 from procnb.inspect.calls import CallLog
 from procnb.inspect.live import LiveRun
 from procnb.inspect.stored import step_filter, step_paths
+from procnb.render import branch_table
 from procnb.render import branch_tree as tree
 from procnb.render import history as table
 from procnb.render import timing as lanes
 from procnb.render.markup import Html, act, counted, cut, h, join, link, section, select
+from procnb.runtime.calls.usage import Usage
 from procnb.timeline.access import queue_of
 from procnb.timeline.index import BranchState, Index
 from procnb.timeline.stores.base import Head, Row, Span
@@ -56,12 +58,14 @@ def threads(frame: StoredFrame) -> Html:
 
 
 def _of_thread(frame: StoredFrame, name: str, head: Head) -> list[Html]:
-    """A row for its current branch, and for each of its newest others."""
+    """A row for its current branch, for each of its newest others, and for each that failed."""
     assert frame.focus.timeline
     reader, index = queue_of(frame.focus.timeline).reader(name), Index.read(head)
     log, rows = frame.focus.logs.setdefault(name, CallLog()).catch_up(reader, index), list[Html]()
-    shown = list(dict.fromkeys([index.current, *reversed(index.lines)]))
-    for line in [index.lines[one] for one in shown if one in index.lines][:BRANCHES]:
+    lines = [index.lines[one] for one in dict.fromkeys([index.current, *reversed(index.lines)]) if one in index.lines]
+    older = [line.tip.seq for line in lines[BRANCHES:] if line.tip]
+    failed = {row.id for row in reader.rows(seqs=older) if row.status == "failed"} if older else set()
+    for line in lines[:BRANCHES] + [line for line in lines[BRANCHES:] if line.tip and line.tip.id in failed]:
         how = tree.standing(frame.standing(reader, line.tip), log.by_branch.get(line.name))
         cells = [
             h("td.step", not rows and link(name, "open", name), title=name),
@@ -119,6 +123,22 @@ def history(frame: StoredFrame) -> Html:
     )
     body = table.table(rows, focus.entry and focus.entry.id) if rows else h("div.empty", nothing)
     return section("History", tools, body, tools=table.pager("page_history", offset, len(rows), total, PAGE, "entries"))
+
+
+def outcomes(frame: StoredFrame) -> Html:
+    focus = frame.focus
+    if focus.thread is None or len(frame.index.lines) < 2:
+        return Html()
+    found = [
+        branch_table.Outcome(
+            name,
+            f"{line.fork.branch} #{line.fork.version}" if line.fork else "",
+            frame.standing(frame.thread.reader, line.tip),
+            frame.calls.by_branch.get(name, Usage()),
+        )
+        for name, line in frame.index.lines.items()
+    ]
+    return section("Outcomes", branch_table.table(found, focus.order, focus.viewed_branch, focus.folds()))
 
 
 def branches(frame: StoredFrame) -> Html:

@@ -44,7 +44,7 @@ class View(anywidget.AnyWidget):
     _p_threads, _p_header, _p_notices, _p_canvas, _p_marks = (_panel() for _ in range(5))
     _p_slider, _p_pauses, _p_sender, _p_output, _p_history = (_panel() for _ in range(5))
     _p_branches, _p_inspector, _p_compare, _p_timing, _p_script = (_panel() for _ in range(5))
-    _p_conversation, _p_why, _p_experiment = (_panel() for _ in range(3))
+    _p_conversation, _p_why, _p_experiment, _p_outcomes = (_panel() for _ in range(4))
 
     def __init__(self, subject: object, **kwargs: Any) -> None:
         """`subject` is a Process, a Run, a Thread, a Timeline or an Experiment. Keywords go to ipywidgets."""
@@ -156,9 +156,9 @@ class HistoryTable(View):
 
 
 class BranchExplorer(View):
-    """The entries as a tree, with a lane for each branch."""
+    """The branches as a table that can be sorted, and the entries as a tree with a lane for each."""
 
-    _panels = ("threads", "branches")
+    _panels = ("threads", "outcomes", "branches")
 
 
 class Inspector(View):
@@ -184,5 +184,5 @@ class Dashboard(View):
             "pauses",
             "output",
         ),
-        *("history", "branches", "inspector", "why", "compare", "timing", "script"),
+        *("outcomes", "history", "branches", "inspector", "why", "compare", "timing", "script"),
     )

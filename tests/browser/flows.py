@@ -204,3 +204,30 @@ flow.step(on="illustrate.done", name="approve")(lambda text: Pause("Publish this
 flow.step(on="approve.done", name="publish")(lambda answer: answer)
 run = await flow.start("tides")
 """
+BRANCHES = f"""
+import contextlib, sys
+sys.path.append({ROOT!r})
+import openai, pandas as pd
+from procnb import Process
+from tests.calls.server import counting_server
+
+server = (serving := counting_server()).__enter__()
+client = openai.OpenAI(base_url=server.url, api_key="none")
+flow = Process("pricing")
+
+@flow.step(on="start")
+def quote(ctx):
+    rate = ctx["rate"]
+    for n in range(1 + rate % 3):
+        prompt = [{{"role": "user", "content": f"Quote {{n}} at {{rate}} %"}}]
+        client.chat.completions.create(model="gpt-4o-mini", messages=prompt)
+    notes = [f"Customer {{n}} wrote at length about a late parcel, and asked for {{n}} euros back." for n in range(6)]
+    ctx["table"] = pd.DataFrame({{"n": range(6), "note": notes}}).query("n != @rate").reset_index(drop=True)
+    total = round(1000 / (rate - 7), 2)
+    return {{"currency": "EUR", "total": total, "approved": total > 0, "rate": rate, "reason": f"A rate of {{rate}} %"}}
+
+run = await flow.start(context={{"rate": 0}})
+for rate in range(1, 12):
+    with contextlib.suppress(Exception):
+        await run.fork(at=run.thread.entries()[0], context={{"rate": rate}})
+"""

@@ -2,9 +2,9 @@
 
 from playwright.sync_api import expect
 
-from tests.browser.flows import TWELVE
+from tests.browser.flows import BRANCHES, TWELVE
 from tests.browser.test_agent import SMALLEST_TEXT
-from tests.browser.test_workbench import click
+from tests.browser.test_workbench import click, panel
 
 
 def on_a_laptop(open_notebook, *cells):
@@ -29,3 +29,22 @@ def test_twelve_steps_are_in_sight_at_full_size_and_a_sub_process_unfolds(open_n
     click(view, "Unfold research")
     all_in_sight(view.locator("[data-step]"), 15)
     expect(view.locator('[data-step="research/take_notes"]')).to_have_attribute("data-state", "done")
+
+
+def test_twelve_branches_are_sorted_and_a_comparison_comes_into_view(open_notebook):
+    notebook, view = on_a_laptop(open_notebook, BRANCHES, "run")
+    table = panel(view, "outcomes")
+    click(table, "total")
+    expect(table.locator("tbody tr").first).to_contain_text("-1000.0")
+    table.evaluate("(box) => box.scrollIntoView()")
+    all_in_sight(table.locator("tbody tr"), 12)
+    notebook.shot("twelve-branches", table)
+
+    cell = panel(view, "inspector").locator(".pn-long").first
+    cell.get_by_role("button").click()
+    expect(cell).to_contain_text("asked for 1 euros back.")
+    view.get_by_label("Compare with").evaluate("(menu) => menu.scrollIntoView({block: 'end'})")
+    view.get_by_label("Compare with").select_option(label="fork-6")
+    dropped = panel(view, "compare").locator(".pn-pair", has_text="context.table")
+    all_in_sight(dropped, 1)
+    expect(dropped).to_contain_text("absent")
