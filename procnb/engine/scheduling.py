@@ -88,7 +88,7 @@ def _open_visit(state: State, node: Node) -> None:
     except UnclearPairing as unclear:  # no handler could settle it, and the values must stay for a rerun
         failure = failure_of(node.path, RuntimeError(str(unclear)), slots.inputs_of(unclear.values))
         node.failed, state.dirty_nodes[node.path] = True, None
-        state.end("failed", failure)
+        state.end("failed", failure | {"traceback": ""})  # none of the user's code raised it
         return
     if values is None or blows_fuse(state, node):
         return
