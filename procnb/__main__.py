@@ -14,7 +14,7 @@ from procnb.inspect.calls import CallLog
 from procnb.masking import Masker, masked
 from procnb.render.branch_table import in_words
 from procnb.render.markup import columns, cut
-from procnb.runtime.calls.usage import dollars
+from procnb.runtime.calls.usage import spent
 from procnb.timeline.access import reader_of
 from procnb.timeline.timeline import Timeline
 from procnb.values import MISSING
@@ -77,8 +77,8 @@ def _rows(timeline: Timeline) -> Iterator[tuple[str, ...]]:
         for line in index.lines.values():
             how, usage = standing_at(reader, line.tip), log.by_branch.get(line.name)
             words = how.trouble or ("" if how.result is MISSING else in_words(Masker().tree(how.result)))
-            spent = (f"{usage.calls:,}", dollars(usage.cost)) if usage else ("0", "")
-            yield name, line.name, how.status or "saved", f"{line.count:,}", *spent, cut(masked(words), 70)
+            used = (f"{usage.calls:,}", spent(usage)) if usage else ("0", "")
+            yield name, line.name, how.status or "saved", f"{line.count:,}", *used, cut(masked(words), 70)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ LAYERS = [
     "runtime",
     "timeline",
     "engine",
+    "providers",
     "values",
 ]
 

@@ -47,6 +47,7 @@ class Call:
     model: str | None = None
     request: Tree = None
     response: Tree = None
+    format: str | None = None
     encoding: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None

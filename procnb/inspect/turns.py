@@ -38,9 +38,11 @@ def turn_of(call: Call) -> Turn:
     turn = Turn(call.started_at, call.id or str(call.started_at), call.kind, call.label, [], call, work=call.work)
     if call.kind != "model":
         return turn
-    said = said_in(call.response, call.encoding) if call.status != "failed" else []
+    said = said_in(call.response, call.encoding, call.format) if call.status != "failed" else []
     return turn._replace(
-        messages=said, told=_last_results(asked_in(call.request)), is_unread=not said and call.response is not None
+        messages=said,
+        told=_last_results(asked_in(call.request, call.format)),
+        is_unread=not said and call.response is not None,
     )
 
 

@@ -10,7 +10,7 @@ from procnb.inspect.branches import Standing
 from procnb.render.folds import Folds
 from procnb.render.markup import Html, act, badge, counted, cut, h, join
 from procnb.render.values import summary
-from procnb.runtime.calls.usage import Usage, dollars
+from procnb.runtime.calls.usage import Usage, spent
 from procnb.values import MISSING, Tree, children, same, thaw
 from procnb.values.paths import child_path
 
@@ -155,7 +155,7 @@ def _row(one: Outcome, fields: list[str], numeric: set[str], has_calls: bool, is
         h("td", badge(one.how.status) if one.how.status else h("span.hint", "saved")),
         middle,
         has_calls and h("td", reused, f"{usage.calls:,}", data_number=True),
-        has_calls and h("td", dollars(usage.cost), title=usage, data_number=True),
+        has_calls and h("td", spent(usage), title=usage, data_number=True),
         tabindex=0,
         data_outcome=one.branch,
         data_key=one.branch,

@@ -9,7 +9,7 @@ from procnb.inspect.branches import Standing
 from procnb.render.branch_table import in_words
 from procnb.render.history import reason, tone
 from procnb.render.markup import GLYPHS, Html, act, badge, counted, cut, h, join
-from procnb.runtime.calls.usage import Usage, dollars
+from procnb.runtime.calls.usage import Usage, spent
 from procnb.timeline.index import BranchState, Index
 from procnb.timeline.stores.base import Row, Span
 
@@ -70,7 +70,7 @@ def standing(how: Standing, usage: Usage | None) -> Html:
     return join(
         how.status and badge(how.status),
         bool(words) and h("span.words", cut(words, 200), title=cut(words, 1000)),
-        usage and usage.calls > 0 and h("span.hint.cost", dollars(usage.cost), title=usage),
+        usage and usage.calls > 0 and h("span.hint.cost", spent(usage), title=usage),
     )
 
 

@@ -113,7 +113,7 @@ def marks(turn: Turn, one: Call) -> list[Any]:
 
 
 def _prompt(one: Call, address: Address, folds: Folds) -> Html:
-    messages = asked_in(one.request)
+    messages = asked_in(one.request, one.format)
     first = max(0, len(messages) - folds.room(address, MESSAGES))
     settings = {key: item for key, item in (children(one.request) or {}).items() if key not in PROMPT_KEYS}
     return join(

@@ -101,5 +101,5 @@ def _latest(side: Side) -> _Latest:
                 code[drawn_as(one.step) + ("" if one.answer is MISSING else " (on_resume)")] = one.source
             calls.update((one.label, call) for call in log.among(one.calls) if call.kind == "model")
     whole = zip(calls, in_full(stored.reader, list(calls.values())), strict=True)
-    prompts = {step: comparison.as_text(asked_in(call.request)) for step, call in whole}
+    prompts = {step: comparison.as_text(asked_in(call.request, call.format)) for step, call in whole}
     return _Latest(results, prompts, {step: stored.reader.text(key) for step, key in code.items()})

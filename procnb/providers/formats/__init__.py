@@ -1,0 +1,1 @@
+"""One module for each wire format. Each has a `FORMAT`, and is found by being here."""
