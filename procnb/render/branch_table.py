@@ -49,7 +49,7 @@ def _named(tree: Tree) -> dict[Any, Tree]:
 
 def in_words(result: Tree) -> str:
     fields = fields_of(result)
-    return ", ".join(_brief(item) if item is result else f"{name}: {_brief(item)}" for name, item in fields.items())
+    return ", ".join(summary(item) if item is result else f"{name}: {_brief(item)}" for name, item in fields.items())
 
 
 def _brief(tree: Tree) -> str:
