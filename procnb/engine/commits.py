@@ -33,7 +33,7 @@ def commit(state: State, job: Job, outcome: Outcome) -> None:
     state.move(job, "ready", pause=None)  # no longer running, in case one of its events ends the run
     if not paused:
         node.count += 1
-    taken, ways = False, _ways_out(job, outcome) if state.root.flow.has_joins else ()
+    taken, ways = False, _ways_out(state, job, outcome) if state.root.flow.has_joins else ()
     for event, data, kind, delay in outcome.events:
         origin = _leaving(job, event, ways) if ways else job.origin
         if delay is None:
@@ -54,9 +54,11 @@ def commit(state: State, job: Job, outcome: Outcome) -> None:
             routing.release(state, job)
 
 
-def _ways_out(job: Job, outcome: Outcome) -> tuple[str, ...]:
-    """The events of this activation. Even one with only `.done` is a pass, since the step's next may emit more."""
+def _ways_out(state: State, job: Job, outcome: Outcome) -> tuple[str, ...]:
+    """The events of this activation. Even one with only `.done` is a pass, if the step's next may emit more."""
     spec = job.node.spec
+    if not (outcome.events or spec.takes_ctx or state.root.flow.binds_named_events):  # a tool may emit for its step
+        return ()
     return tuple(dict.fromkeys([*(event[0] for event in outcome.events), *(() if job.batch else (spec.done,))]))
 
 

@@ -103,7 +103,11 @@ class StepSpec:
         """Whether it takes `ctx`, and no `emits=` says what it does with it."""
         if self.child:
             return any(step.may_emit_any for step in self.child.steps.values())
-        return self.declared is None and any(hook and hook.takes_ctx for hook in (self.on_activate, self.on_resume))
+        return self.declared is None and self.takes_ctx
+
+    @cached_property
+    def takes_ctx(self) -> bool:
+        return any(hook and hook.takes_ctx for hook in (self.on_activate, self.on_resume))
 
     @cached_property
     def pairs_by_round(self) -> bool:
@@ -165,6 +169,13 @@ class Flow:
     def has_joins(self) -> bool:
         """Whether some step, at any depth, is a join. If none is, nobody need remember the forks."""
         return any(step.is_join for _, step in self.walk())
+
+    @cached_property
+    def binds_named_events(self) -> bool:
+        """Whether anything, at any depth, waits for an event other than "start", a `.done` or a `.failed`."""
+        events = [*self.routes, *filter(None, (step.output for step in self.steps.values()))]
+        own = any(event != "start" and not event.endswith((".done", ".failed")) for event in events)
+        return own or any(step.child.binds_named_events for step in self.steps.values() if step.child)
 
     @cached_property
     def can_leave_values(self) -> bool:

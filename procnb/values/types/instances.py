@@ -59,8 +59,11 @@ def _is_python(cls: type) -> bool:
     return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE and not native_new
 
 
-def native_base(cls: type) -> Any:
+def _find_native_base(cls: type) -> Any:
     return next(base for base in cls.__mro__ if not _is_python(base) and base.__module__ not in _NEUTRAL_BASES)
+
+
+native_base: Callable[[type], Any] = functools.lru_cache(maxsize=1024)(_find_native_base)
 
 
 def kind_of(cls: type) -> str | None:
