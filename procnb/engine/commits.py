@@ -14,7 +14,8 @@ from procnb.values import MISSING, Tree, child_path
 
 def commit(state: State, job: Job, outcome: Outcome) -> None:
     node, job.live = job.node, False
-    state.close_asks(job)
+    if job.phase == "asking":
+        state.close_asks(job)
     if outcome.writes:
         try:
             _write_context(state, job, outcome)
@@ -49,7 +50,8 @@ def commit(state: State, job: Job, outcome: Outcome) -> None:
     elif job.batch:
         maps.end_item(state, job, outcome.value)
     else:
-        routing.emit_result(state, node, outcome.value, _leaving(job, node.spec.done, ways), taken)
+        origin = _leaving(job, node.spec.done, ways) if ways else job.origin
+        routing.emit_result(state, node, outcome.value, origin, taken)
         if job.id in state.work:
             routing.release(state, job)
 
@@ -63,7 +65,7 @@ def _ways_out(state: State, job: Job, outcome: Outcome) -> tuple[str, ...]:
 
 
 def _leaving(job: Job, event: str, ways: tuple[str, ...]) -> Origin:
-    return job.origin.through(job.node.drawn_as, job.id, event, ways) if ways else job.origin
+    return job.origin.through(job.node.drawn_as, job.id, event, ways)
 
 
 def _write_context(state: State, job: Job, outcome: Outcome) -> None:

@@ -23,6 +23,8 @@ def emit(state: State, node: Node, event: str, data: Tree, kind: str, origin: Or
     state.commands.append(Emitted(id, event, data, node.path, kind))
     if state.closed_by is not None:
         return True
+    if kind != "error" and node.scope.owner is None and event not in node.scope.flow.routes:
+        return False  # as for most `.done` events
     taken, origin = False, Origin(origin.wave, origin.forks, (id,))
     while True:
         scope = node.scope

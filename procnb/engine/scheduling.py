@@ -38,11 +38,11 @@ def schedule(state: State) -> None:
             if isinstance(head, Batch):
                 head.queued = False
         elif _debugger_allows(state, head):
-            if isinstance(head, Batch):
-                _start(state, maps.next_item(state, head))
-            else:
+            if isinstance(head, Job):
                 ready.popleft()
                 _start(state, head)
+            else:
+                _start(state, maps.next_item(state, head))
         else:
             break
     if not state.ended and not state.phases["running"] and not ready:
@@ -50,7 +50,7 @@ def schedule(state: State) -> None:
 
 
 def _debugger_allows(state: State, work: Job | Batch) -> bool:
-    visit = work.batch if isinstance(work, Job) and work.batch else work
+    visit = work.batch if type(work) is Job and work.batch else work
     if not visit.cleared:
         visit.cleared = True
         if work.node.drawn_as in state.breakpoints:
@@ -97,11 +97,13 @@ def _open_visit(state: State, node: Node) -> None:
         inputs |= state.edited_inputs.pop(node.path, {})
     origin = slots.origin_of(values)
     slots.take(state, values)
-    work = node.busy = Batch(node, origin, inputs) if node.spec.map else Job(node, origin, inputs)
-    state.add(work)
-    if isinstance(work, Job):
-        state.ready.appendleft(work)
+    if not node.spec.map:
+        job = node.busy = Job(node, origin, inputs)
+        state.add(job)
+        state.ready.appendleft(job)
         return
+    work = node.busy = Batch(node, origin, inputs)
+    state.add(work)
     while node.inner:
         state.forget(node.inner.pop())
     work.queued = True

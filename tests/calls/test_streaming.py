@@ -48,6 +48,28 @@ async def test_leaving_early_leaves_the_run_alive_and_a_late_reader_is_told():
         [note async for note in run]
 
 
+@pytest.mark.parametrize("reads_first", [False, True])
+@virtual
+async def test_after_a_stretch_that_nobody_read_the_next_is_whole(reads_first):
+    def work(n, ctx):
+        for _ in range(2 * note_log.KEPT):
+            ctx.stream("x")
+        return Pause("?")
+
+    run, heard = single(work).start(1), []
+    run.subscribe(lambda note: heard.append(note.kind))
+    if reads_first:
+        notes = aiter(run)
+        await anext(notes)
+    await run
+    if reads_first:
+        await notes.aclose()
+    await run
+    assert heard.count("stream") == 2 * note_log.KEPT
+    run.resume(1)
+    assert [note.data async for note in run if note.kind == "status"] == ["running", "completed"]
+
+
 @pytest.mark.parametrize("passes_on", [False, True])
 def test_a_models_reply_shows_once_and_notes_name_their_attempt(server, passes_on):
     def helper(chunk, context):

@@ -37,11 +37,14 @@ class Subscribers:
         self._notes: deque[Kept] = deque()
 
     def note(self, kind: str, data: Tree, trace: Trace | None = None, step: str | None = None) -> None:
+        if not (self.listening or self.log.wanted):
+            return
         if trace is None:
             kept: Kept = kind, step, data, clock.now(), None, None, None
         else:
             kept = kind, trace.step, data, clock.now(), trace.id, trace.attempt, trace.item
-        self.log.add(kept)
+        if self.log.wanted:
+            self.log.add(kept)
         if self.listening:
             self._notes.append(kept)
 
@@ -72,7 +75,8 @@ class Subscribers:
                 if awaitable := self.call("A subscriber", subscriber, opened(kept)):
                     self._pump.spawn(awaitable)
         self.listening = bool(self.callbacks)
-        self.log.trim()
+        if self.log.wanted:
+            self.log.trim()
         self.watchers.notify()
 
     def call(self, who: str, function: Callable[..., object], *args: Any, **kwargs: Any) -> Any:
