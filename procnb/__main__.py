@@ -11,11 +11,11 @@ from collections.abc import Iterator, Sequence
 from procnb.errors import NotFound, ProcnbError, hint
 from procnb.inspect.branches import standing_at
 from procnb.inspect.calls import CallLog
-from procnb.masking import Masker, masked
 from procnb.render.branch_table import in_words
 from procnb.render.markup import columns, cut
 from procnb.runtime.calls.usage import spent
 from procnb.timeline.access import reader_of
+from procnb.timeline.held_secrets import masker_of
 from procnb.timeline.timeline import Timeline
 from procnb.values import MISSING
 
@@ -74,11 +74,12 @@ def _rows(timeline: Timeline) -> Iterator[tuple[str, ...]]:
     for name in timeline.threads():
         reader = reader_of(timeline.thread(name))
         log = CallLog().catch_up(reader, index := reader.index())
+        masker = masker_of(reader)
         for line in index.lines.values():
             how, usage = standing_at(reader, line.tip), log.by_branch.get(line.name)
-            words = how.trouble or ("" if how.result is MISSING else in_words(Masker().tree(how.result)))
+            words = how.trouble or ("" if how.result is MISSING else in_words(masker.tree(how.result)))
             used = (f"{usage.calls:,}", spent(usage)) if usage else ("0", "")
-            yield name, line.name, how.status or "saved", f"{line.count:,}", *used, cut(masked(words), 70)
+            yield name, line.name, how.status or "saved", f"{line.count:,}", *used, cut(masker.text(words), 70)
 
 
 if __name__ == "__main__":

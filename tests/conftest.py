@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import procnb
-from procnb.masking.known import known
+from procnb.masking import known
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

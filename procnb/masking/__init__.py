@@ -1,6 +1,20 @@
 """Keeping API keys and passwords out of what is recorded or handed on."""
 
-from procnb.masking.credentials import Credentials, is_credential
+from procnb.masking.credentials import Credentials, is_credential, without_credentials
+from procnb.masking.known_secrets import known
 from procnb.masking.masker import Masker, masked
+from procnb.masking.secret import Secret
+from procnb.masking.secret_marks import Mark, marked_in, marks_in
 
-__all__ = ["Credentials", "Masker", "is_credential", "masked"]
+__all__ = [
+    "Credentials",
+    "Mark",
+    "Masker",
+    "Secret",
+    "is_credential",
+    "known",
+    "marked_in",
+    "marks_in",
+    "masked",
+    "without_credentials",
+]

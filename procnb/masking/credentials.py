@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
-from procnb.masking.known import known
+from procnb.masking.known_secrets import known
 from procnb.masking.masker import Masker
 from procnb.masking.secret import SHORTEST, Secret
 
@@ -67,6 +67,7 @@ class Credentials:
     ) -> None:
         self._secrets: dict[str, Secret] = {}
         self._stand_ins: dict[str, str] = {}
+        self._quotes: list[Secret] = []
         for name, value in headers:
             if is_credential(name) or (_may_be_credential(name) and _OPAQUE.fullmatch(value)):
                 self._note(name.lower(), value)
@@ -74,7 +75,9 @@ class Credentials:
             _in_url(url, self._take, is_stored=False)
         self.request: Any = _in_body(body, self._take)
         if body is not None:
-            self.request = _without(self.request, self._quoted(body, content or _encoded(body)))
+            self._quotes = self._quoted(body, content or _encoded(body))
+            self._secrets |= {key.value: key for key in self._quotes}
+            self.request = _without(self.request, self._quotes)
 
     def reply(self, body: Any, *, failed: bool = False) -> Any:
         """The parsed reply, or a stream's list of events, as it may be stored. It is the same object if it has none.
@@ -89,9 +92,18 @@ class Credentials:
         if not (keys := self._keys()):
             return body
         if type(body) is list:
-            body = Masker(keys, shapes=False).stream(body)
+            spread = Masker(keys, shapes=False).stream(body)
+            body = body if spread is body else _exact_masker(keys).stream(body)
         text = _encoded(body)
         return _without(body, [key for key in keys if key.is_in(text)])
+
+    def restored(self, body: Any) -> Any:
+        """A stored reply that is to be reused, with the keys that it repeated from this request put back."""
+        if not (self._quotes or self._stand_ins) or "[masked " not in (text := _encoded(body)):
+            return body
+        for key in self._keys():
+            text = text.replace(_encoded(f"[masked {_exact_name(key)}]")[1:-1], _encoded(key.value)[1:-1])
+        return json.loads(text)
 
     def _quoted(self, body: Any, content: bytes | str) -> list[Secret]:
         """The keys that the request may still hold, in a prompt for example. Counting is quicker than walking."""
@@ -130,6 +142,11 @@ class Credentials:
                 known.lately_sent.append(secret)
 
 
+def without_credentials(text: str) -> str:
+    """The text without the keys of this process's latest calls."""
+    return Masker(tuple(known.lately_sent), shapes=False).text(text)
+
+
 @lru_cache(maxsize=64)
 def _secrets_in(name: str, value: str) -> list[Secret]:
     scheme, _, rest = value.strip().partition(" ")
@@ -158,7 +175,16 @@ def _encoded(tree: Any) -> str:
 
 
 def _without(tree: Any, secrets: list[Secret]) -> Any:
-    return Masker(secrets, shapes=False).tree(tree) if secrets else tree
+    return _exact_masker(secrets).tree(tree) if secrets else tree
+
+
+def _exact_masker(secrets: list[Secret]) -> Masker:
+    """Two prompts that quote different keys must not become one."""
+    return Masker([Secret(one.value, _exact_name(one)) for one in secrets], shapes=False)
+
+
+def _exact_name(secret: Secret) -> str:
+    return f"{secret.name} {_slow_digest(secret.value)}"
 
 
 def _plain(name: Any) -> str:

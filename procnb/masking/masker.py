@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from procnb.masking.known import known
+from procnb.masking.known_secrets import known
 from procnb.masking.secret import SHORTEST, Secret, bytes_of, readings
 
 # Each begins with its first letter, and only then looks behind it, which makes a search several times quicker.

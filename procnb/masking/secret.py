@@ -34,6 +34,10 @@ class Secret:
         shifted = (form[shift:] for form in forms for shift in range(3))
         return [base64.b64encode(form[: len(form) // 3 * 3]).decode() for form in shifted]
 
+    def may_be_in(self, stored: str) -> bool:
+        """A quick test of stored JSON, which misses none."""
+        return self.is_in(stored) or any(map(stored.__contains__, self.anchors_in_base64))
+
     def is_in(self, text: str) -> bool:
         return self.anchor in text and (self.anchor == self.value or self.pattern.search(text) is not None)
 

@@ -62,7 +62,7 @@ class BranchWriter:
         self._diverted = False  # it lost its branch to another writer, and has run no step since
         self.keep_last: int | None = None
         self.row: Row | None = None  # the last one stored
-        self._chain: NewChain | None = None
+        self.chain: NewChain | None = None
         self._hashes: dict[str, str] = {}
         self._new_texts: dict[str, str] = {}
         self._ids, self._pid = random.Random(), os.getpid()
@@ -70,7 +70,7 @@ class BranchWriter:
     @property
     def fresh(self) -> bool:
         """Whether it has yet to write."""
-        return self._chain is None
+        return self.chain is None
 
     def attach(self, text: str) -> str:
         """Store a text once, with the next entry, and return its hash."""
@@ -84,9 +84,9 @@ class BranchWriter:
         self, changes: list[Change], whole: Callable[[], Tree], at: float, label: Label, record: Tree
     ) -> PendingEntry:
         """The values in `record` have been through `packer.pack` already."""
-        packer, chain, made = self.packer, self._chain, self.packer.made
+        packer, chain, made = self.packer, self.chain, self.packer.made
         if chain is None or chain.room <= 0:
-            chain = self._chain = NewChain(*packer.pack_whole(whole()))
+            chain = self.chain = NewChain(*packer.pack_whole(whole()))
         else:
             for change in changes:
                 if len(change) > 2 and type(change[2]) in (str, list, dict):

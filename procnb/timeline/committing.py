@@ -8,6 +8,8 @@ from functools import partial
 from typing import NamedTuple
 
 from procnb.errors import NotFound
+from procnb.masking import Secret, known, marks_in
+from procnb.timeline import held_secrets
 from procnb.timeline.branch_writer import BranchWriter, PendingEntry, place
 from procnb.timeline.index import Index
 from procnb.timeline.packing import Packer, Part, texts_of
@@ -36,6 +38,7 @@ class _Seen:
     head: Head | None = None
     removals: str | None = None
     parts: set[str] = field(default_factory=set)  # stored, unless `removals` has changed since
+    secrets: tuple[Secret, ...] = ()  # those that its last entries were searched for
 
 
 class Committer:
@@ -44,6 +47,7 @@ class Committer:
     def __init__(self, store: Store, pins: Mapping[str, Ref], encode: Callable[[Tree], str]) -> None:
         self._store, self._pins, self._encode = store, pins, encode
         self._seen: dict[str, _Seen] = {}
+        self._secrets: tuple[Secret, ...] = ()  # as known when the last batch began
         self._doubted: set[str] = set()  # threads whose last commit raised, and so may or may not be stored
 
     def index(self, thread: str) -> Index:
@@ -72,6 +76,7 @@ class Committer:
     def write(self, batch: list[Pending], hurry: bool) -> Iterator[tuple[Pending, Row | None]]:
         """Yields each one that needs no more writing, with its row if it is an entry that was not refused."""
         by_thread: dict[str, list[Pending]] = {}
+        self._secrets = known.for_data()
         for pending in batch:
             by_thread.setdefault(pending.writer.thread, []).append(pending)
         for thread in self._doubted & by_thread.keys():
@@ -96,6 +101,7 @@ class Committer:
             else:
                 self.change(thread, partial(self._edit, thread, by_thread[thread], placed[thread]), hurry)
             self._doubted.discard(thread)
+            self._of(thread).secrets = self._secrets
             yield from _told(by_thread[thread], placed[thread])
 
     def _edit(self, thread: str, waiting: list[Pending], placed: dict[str, Row | None], index: Index) -> Edit | None:
@@ -111,7 +117,12 @@ class Committer:
         parts += packer.parts_in(*(rows[e.id].data for e in entries if e.id in rows and _was_repacked(e, rows[e.id])))
         texts = texts_of(parts, seen.parts if seen.removals == index.removals else ())
         texts |= {key: text for entry in entries for key, text in entry.texts.items()}
-        return Edit(list(rows.values()), (), texts, calls) if rows or calls else None
+        held_secrets.mark(index, edit := Edit(list(rows.values()), (), texts, calls), self._secrets)
+        if seen.head and seen.secrets is not self._secrets:  # a key may be stored before a call shows it to be one
+            chains = {one.writer.chain for one in waiting if one.writer.chain}
+            earlier = [text for chain in chains for text in (*chain.texts, *texts_of(chain.parts).values())]
+            index.secrets |= marks_in(earlier, set(self._secrets).difference(seen.secrets))
+        return edit if rows or calls else None
 
     def _stored(self, commit: Commit, index: Index) -> None:
         seen = self._of(commit.thread)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from procnb.errors import TimelineError
 from procnb.masking import Masker
+from procnb.timeline import held_secrets
 from procnb.timeline.index import Index
 from procnb.timeline.packing import HASH_LENGTH, REFERENCE, Unpacker, hash_of
 from procnb.timeline.reader import Reader, Removed
@@ -27,10 +28,10 @@ def export(reader: Reader, path: Path) -> None:
 
 
 def write_masked(reader: Reader, path: Path) -> Masker:
-    masker = Masker()
-    lines = list(_Export(reader, masker).lines())
+    made = _Export(reader)
+    lines = list(made.lines())
     write_whole(path, (line + "\n" for line in lines))
-    return masker
+    return made.masker
 
 
 def report_masked(masker: Masker, path: Path) -> None:
@@ -69,14 +70,16 @@ def _whole(reader: Reader) -> tuple[Index, list[Row], list[CallRow], dict[str, s
 class _Export:
     """A large value that has been masked is another value, so it gets a new hash, and so does all that refers to it."""
 
-    def __init__(self, reader: Reader, masker: Masker) -> None:
-        self._reader, self._masker = reader, masker
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
         self._index, self._rows, self._calls, self._stored = reader.steadily(partial(_whole, reader))
+        stored = held_secrets.texts_in(self._rows, self._calls, self._stored.values())
+        self.masker = masker = held_secrets.masker_for(self._index, stored)
         self._texts = {key: masker.text(text) for key, text in self._stored.items() if len(key) != HASH_LENGTH}
         self._renamed: dict[str, str] = {}
 
     def lines(self) -> Iterator[str]:
-        index, mask = self._index, self._masker.tree
+        index, mask = self._index, self.masker.tree
         rest = [self._line(row._asdict()) for row in self._rows]
         rest += [self._masked({"call": c.seq, "id": c.id, "key": c.key, "record": self._call(c)}) for c in self._calls]
         header = {
@@ -87,7 +90,7 @@ class _Export:
             "branches": [{"name": one.name, "fork_point": one.fork and one.fork.id} for one in index.lines.values()],
             "lines": 1 + len(self._texts) + len(rest),
         }
-        yield _encode(mask(header) | {"masked": self._masker.count})
+        yield _encode(mask(header) | {"masked": self.masker.count})
         yield from (_encode({"hash": key, "text": text}) for key, text in sorted(self._texts.items()))
         yield from rest
 
@@ -95,7 +98,7 @@ class _Export:
         record = loads(row.record, self._reader.pins)
         if record.get("encoding") in ("sse", "ndjson"):
             events = Unpacker(self._stored, self._reader.pins).loads(_encode(record["response"]))
-            if type(events) is list and (hidden := self._masker.stream(events)) != events:
+            if type(events) is list and (hidden := self.masker.stream(events)) != events:
                 record["response"] = hidden
         return record
 
@@ -104,7 +107,7 @@ class _Export:
         return self._masked(fields | trees)
 
     def _masked(self, tree: Tree) -> str:
-        text = _encode(self._masker.tree(tree))
+        text = _encode(self.masker.tree(tree))
         return REFERENCE.sub(lambda found: found[0].replace(key := found[1] or found[2], self._new_hash(key)), text)
 
     def _new_hash(self, key: str) -> str:

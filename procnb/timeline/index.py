@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from procnb.errors import NotFound, TimelineError, hint
+from procnb.masking import Mark
 from procnb.timeline.stores.base import Head, Row, Span
 
 
@@ -51,6 +52,7 @@ class Index:
     lines: dict[str, BranchState] = field(default_factory=dict)
     calls: int = 0  # how many are stored
     removals: str | None = None  # a token that is new when the thread is made, and whenever rows are removed
+    secrets: set[Mark] = field(default_factory=set)  # of those that its data holds
 
     @classmethod
     def read(cls, head: Head | None) -> Index:
@@ -63,7 +65,9 @@ class Index:
                 for b in saved["branches"]
             ]
             cursors = saved["seq"], saved["current"], _ref(saved["position"])
-            return cls(head.rev, *cursors, {b.name: b for b in each}, saved.get("calls", 0), saved.get("removals"))
+            marks = set(map(Mark._make, saved.get("secrets", ())))
+            lines = {b.name: b for b in each}
+            return cls(head.rev, *cursors, lines, saved.get("calls", 0), saved.get("removals"), marks)
         except (ValueError, LookupError, TypeError) as error:
             raise TimelineError(f"A thread's index is damaged ({error!r}). Use a backup or an export.") from None
 
@@ -71,6 +75,8 @@ class Index:
         branches = [vars(line) for line in self.lines.values()]
         saved = {"seq": self.seq, "current": self.current, "position": self.position, "branches": branches}
         saved |= {"calls": self.calls, "removals": self.removals}
+        if self.secrets:
+            saved["secrets"] = sorted(self.secrets)
         return Head(secrets.token_hex(8), json.dumps(saved, ensure_ascii=False, separators=(",", ":")))
 
     def line(self, name: str) -> BranchState:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import secrets
 from collections.abc import Collection, Iterable
 
+from procnb.timeline import held_secrets
 from procnb.timeline.index import EntryRef, Index, ref_of
 from procnb.timeline.packing import HASH_LENGTH, Packer, texts_of
 from procnb.timeline.reader import Reader
@@ -65,7 +66,9 @@ def remove(reader: Reader, index: Index, doomed: Collection[Row], packer: Packer
     added, removed = list(rewritten.values()), [*(row.seq for row in doomed), *rewritten]
     # Only the rows that became keyframes were packed here. The others refer to parts that are stored.
     texts = texts_of(packer.parts_in(*(row.data for row in added if row.seq in repacked)))
-    return Edit(added, removed, texts, (), _unused_parts(reader, added, set(removed), texts))
+    edit = Edit(added, removed, texts, (), _unused_parts(reader, added, set(removed), texts))
+    held_secrets.unmark(index, reader, edit)
+    return edit
 
 
 def _unused_parts(reader: Reader, added: list[Row], removed: set[int], new: dict[str, str]) -> list[str]:

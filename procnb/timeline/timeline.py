@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from procnb.display import Displayable
 from procnb.errors import InvalidState, check_name, check_number, hint
-from procnb.timeline import copies, importing
+from procnb.masking import known
+from procnb.timeline import copies, held_secrets, importing
 from procnb.timeline.index import Index
 from procnb.timeline.stores.base import Edit
 from procnb.timeline.thread import Thread
@@ -112,7 +113,9 @@ class Timeline(Displayable):
                     f"This timeline has a thread {name!r}. Import {path} under another name, with thread=."
                 )
             vars(index).update(vars(found.index), rev=index.rev, removals=index.removals)
-            return Edit(list(found.rows.values()), (), found.texts, found.calls)
+            made = Edit(list(found.rows.values()), (), found.texts, found.calls)
+            held_secrets.mark(index, made, known.for_data())
+            return made
 
         self._queue.change(name, edit)
         return self.thread(name)

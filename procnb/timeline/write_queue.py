@@ -15,6 +15,7 @@ from functools import partial
 from typing import Any
 
 from procnb.errors import TimelineError
+from procnb.masking import known
 from procnb.timeline import pruning, stores
 from procnb.timeline.branch_writer import BranchWriter, PendingEntry
 from procnb.timeline.committing import Committer, PendingCall
@@ -95,6 +96,7 @@ class WriteQueue:
         return BranchWriter(thread, self.encode, line.name, line.tip and line.tip.id)
 
     def submit(self, pending: PendingEntry | PendingCall) -> None:
+        known.look()  # a variable may be gone by the time that this is written
         with self._queue_lock:
             if is_first := not self._pending:
                 self._oldest = time.monotonic()

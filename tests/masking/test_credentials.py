@@ -98,3 +98,12 @@ def test_a_short_credential_is_taken_from_the_echo_too():
     credentials = Credentials(URL, [], mcp(authorization="abc"))
     assert credentials.reply(mcp(authorization="abc")) == mcp(authorization="[masked authorization]")
     assert credentials.reply(mcp(authorization="<redacted>")) == mcp(authorization="<redacted>")
+
+
+@pytest.mark.parametrize("reply", [{"text": f"It is {ONE}."}, [{"text": f"It is {ONE[:9]}"}, {"text": f"{ONE[9:]}."}]])
+def test_prompts_that_quote_different_keys_differ_and_a_reused_reply_gets_its_key_back(reply):
+    one, two = (Credentials(URL, [("x-api-key", key)], {"messages": [f"Repeat {key}"]}) for key in (ONE, TWO))
+    stored = one.reply(reply)
+    assert (one.request != two.request, "Zq7x" in str([one.request, stored])) == (True, False)
+    assert f"It is {ONE}." in str(one.restored(stored))
+    assert two.restored(stored) == stored

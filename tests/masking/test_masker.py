@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from procnb.masking import Masker, masked
-from procnb.masking import known as module
+from procnb.masking import known_secrets as module
 from procnb.masking.secret import Secret
 from procnb.values import freeze, thaw
 

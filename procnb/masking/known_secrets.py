@@ -1,4 +1,4 @@
-"""The secrets that this process has met: in its environment, now or earlier, in its calls, and in stored threads."""
+"""The secrets that this process has met: in its environment, now or earlier, and in its calls."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from procnb.masking.secret import SHORTEST, Secret
 
-REMEMBERED = 1000  # besides those that are in the environment now; the oldest goes first, until it is used again
+REMEMBERED = 200  # besides those that are in the environment now; the oldest goes first, until it is used again
 _NAMES_A_KEY = re.compile(r"(_KEY|_TOKEN|_PASS|APIKEY)$|_BEARER_TOKEN_", re.IGNORECASE)
 _NAMES_A_PASSWORD = re.compile(r"(_SECRET|_PWD|PASSWORD)$", re.IGNORECASE)
 _PASSWORD_INSIDE = re.compile(
@@ -29,7 +29,7 @@ class Known:
         self._in_environment: list[Secret] = []
         self._remembered: dict[str, Secret] = {}
         self._version = object()
-        self._all: tuple[object, tuple[Secret, ...]] = None, ()
+        self._all: tuple[object, tuple[Secret, ...], tuple[Secret, ...]] = None, (), ()
 
     def look(self) -> None:
         """Take note of the environment. Comparing it with a copy costs a hundredth of reading it."""
@@ -51,13 +51,21 @@ class Known:
             self._version = object()
 
     def secrets(self) -> tuple[Secret, ...]:
-        """The longest first. It is the same tuple for as long as nothing has changed."""
+        """The longest first."""
+        return self._listed()[1]
+
+    def for_data(self) -> tuple[Secret, ...]:
+        """Without the words, which data may hold by chance. It is the same tuple for as long as nothing has changed."""
+        return self._listed()[2]
+
+    def _listed(self) -> tuple[object, tuple[Secret, ...], tuple[Secret, ...]]:
         self.look()
         version, cached = self._version, self._all
         if cached[0] is not version:
             by_value = self._remembered | {secret.value: secret for secret in self._in_environment}
-            cached = self._all = version, tuple(sorted(by_value.values(), key=lambda secret: -len(secret.value)))
-        return cached[1]
+            every = tuple(sorted(by_value.values(), key=lambda secret: -len(secret.value)))
+            cached = self._all = version, every, tuple(secret for secret in every if not secret.is_word)
+        return cached
 
     def _forget_some(self) -> None:
         for value in list(self._remembered)[:-REMEMBERED]:
