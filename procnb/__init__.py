@@ -22,7 +22,7 @@ from procnb.errors import (
     TimelineError,
 )
 from procnb.runtime.calls.ask import ask
-from procnb.runtime.calls.tools import tool
+from procnb.runtime.calls.tools.decorator import tool
 from procnb.runtime.calls.usage import Usage
 from procnb.runtime.notes.note import Note
 from procnb.runtime.run import Run, runs
@@ -36,6 +36,7 @@ from procnb.values.types.registry import register_type
 if _typing.TYPE_CHECKING:
     from procnb import otel, testing
     from procnb.experiments.experiment import Experiment
+    from procnb.inspect.branch_calls import Call
 else:
 
     def __getattr__(name):
@@ -44,6 +45,8 @@ else:
             return _importlib.import_module(f"procnb.{name}")
         if name == "Experiment":
             return _importlib.import_module("procnb.experiments.experiment").Experiment
+        if name == "Call":
+            return _importlib.import_module("procnb.inspect.branch_calls").Call
         raise AttributeError(f"module 'procnb' has no attribute {name!r}")
 
     def __dir__():
@@ -53,6 +56,7 @@ else:
 __all__ = [
     "Branch",
     "BuildError",
+    "Call",
     "ContextConflict",
     "Ctx",
     "Entry",

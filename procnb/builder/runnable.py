@@ -6,7 +6,7 @@ import asyncio
 import functools
 import warnings
 import weakref
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, ParamSpec, TypedDict, TypeVar, Unpack
 
@@ -18,11 +18,13 @@ from procnb.engine.snapshot.shape import shape_of
 from procnb.engine.spec import Flow
 from procnb.engine.validation import unreachable
 from procnb.errors import BuildError, FlowWarning, hint
+from procnb.runtime.calls.reuse import ReuseOption
 from procnb.runtime.options import Checkpoint, Options, edits_of
 from procnb.runtime.run import Run, runs
 from procnb.runtime.start.launch import launch
 from procnb.runtime.start.restores import restore_point
-from procnb.runtime.start.starts import start_point
+from procnb.runtime.start.rewinds import CallHandle, edit_of, rewind_point
+from procnb.runtime.start.starts import start_point, thread_for
 from procnb.timeline.entry import Entry
 from procnb.timeline.thread import Thread
 from procnb.timeline.timeline import Timeline
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from procnb.experiments.experiment import Experiment
+    from procnb.inspect.branch_calls import Call
 
 _turns: weakref.WeakValueDictionary[Thread, asyncio.Lock] = weakref.WeakValueDictionary()
 _P = ParamSpec("_P")
@@ -55,7 +58,7 @@ class RestoreOptions(TypedDict, total=False):
     max_concurrency: int | None
     strict: bool
     record_calls: bool
-    reuse: bool | None
+    reuse: ReuseOption
     max_cost: float | None
 
 
@@ -118,7 +121,7 @@ class Runnable(Displayable):
         max_concurrency: int | None = None,
         strict: bool = False,
         record_calls: bool = True,
-        reuse: bool | None = None,
+        reuse: ReuseOption = None,
         max_cost: float | None = None,
     ) -> Run:
         """Send the initial events, and "start" with `data`. Returns the `Run` at once; `await run` waits for it.
@@ -196,18 +199,30 @@ class Runnable(Displayable):
 
     def restore(
         self,
-        source: Thread | Entry | Snapshot,
+        source: Thread | Entry | Snapshot | Call,
         *,
+        result: Any = MISSING,
+        reply: str | Sequence[Any] | None = None,
+        request: Mapping[str, Any] | None = None,
         branch: str | None = None,
         **options: Unpack[RestoreOptions],
     ) -> Run:
-        """Go on from a thread's position, an entry or a snapshot, with those context keys and states edited."""
-        _refuse(options, "restore", ["branch", *RestoreOptions.__annotations__])
+        """Go on from a thread's position, an entry or a snapshot, with those context keys and states edited.
+
+        From a call, it is `run.fork(at=call)`, and takes the same edits.
+        """
+        _refuse(options, "restore", ["branch", "result", "reply", "request", *RestoreOptions.__annotations__])
         rest: dict[str, Any] = dict(options)
         edits = edits_of(rest.pop("context", None), rest.pop("states", None))
         timeline, thread, breakpoints = (rest.pop(name, None) for name in ("timeline", "thread", "breakpoints"))
         flow, checked = self._built(options.get("strict", False)), Options(**rest)
-        point = restore_point(flow, source, branch, edits, timeline, thread)
+        edit = edit_of(source, edits, result, reply, request)
+        if not isinstance(source, CallHandle):
+            point = restore_point(flow, source, branch, edits, timeline, thread)
+        elif thread_for(flow, timeline, thread, source.thread) == source.thread:
+            point = rewind_point(source, edit, branch or "fork")
+        else:
+            raise ValueError("A fork at a call stays in that call's thread. Leave out timeline= and thread=.")
         return Run(launch(point, flow, checked, _names(breakpoints)), self._current_code())
 
 

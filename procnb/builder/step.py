@@ -9,13 +9,13 @@ from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar
 
 from procnb.builder.callbacks import callback, check_callable, emitted_by, is_async, shape_faults
 from procnb.engine.context import Reducers
-from procnb.engine.spec import Callback, StepSpec
+from procnb.engine.spec import Callback, Guards, StepSpec
 from procnb.errors import check_name, check_number, hint
 from procnb.values import MISSING, freeze
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _HOOKS = ("init", "can_activate", "on_resume", "on_terminate")
-_NAME_LISTS = ("required_inputs", "emits", "keep")
+_NAME_LISTS = ("required_inputs", "emits", "keep", "approve")
 _SETTINGS = ("join_on", "pair", "max_concurrency", "errors", "retries", "backoff", "timeout", "inline", "executor")
 _P = ParamSpec("_P")
 _R_co = TypeVar("_R_co", covariant=True)
@@ -43,6 +43,8 @@ class StepOptions(TypedDict, total=False):
     timeout: float | None
     inline: bool
     executor: concurrent.futures.Executor | None
+    once: Collection[str] | Mapping[str, Callable[..., Any] | None] | None
+    approve: Collection[str] | None
 
 
 _OPTIONS = tuple(StepOptions.__annotations__)
@@ -59,6 +61,8 @@ def checked_options(options: Mapping[str, Any], also: tuple[str, ...] = ()) -> d
         if not isinstance(names, (list, tuple, set, frozenset)):
             raise TypeError(f"{name} must be a list of names, not {names!r}.")
         found[name] = tuple(dict.fromkeys(check_name(item, f"Each name in {name}") for item in names))
+    if "once" in found:
+        found["once"] = _once_by_name(found["once"])
     for name in found.keys() & _HOOKS:
         found[name] = callback(plain(found[name]), name)
     for name in found.keys() & {"state", "config"}:
@@ -81,6 +85,16 @@ def checked_options(options: Mapping[str, Any], also: tuple[str, ...] = ()) -> d
             "For a Dask client, pass client.get_executor()."
         )
     return found
+
+
+def _once_by_name(given: Any) -> dict[str, Callable[..., Any] | None]:
+    if not isinstance(given, (str, list, tuple, set, frozenset, Mapping)):
+        raise TypeError(f"once must be a list of tool names, or a dict from name to key function, not {given!r}.")
+    keys = given if isinstance(given, Mapping) else dict.fromkeys([given] if isinstance(given, str) else given)
+    for name, key in keys.items():
+        if key is not None:
+            check_callable(key, f"The key of {name!r} in once")
+    return {check_name(name, "Each name in once"): key for name, key in keys.items()}
 
 
 def plain(function: Any) -> Any:
@@ -167,6 +181,7 @@ class Step(Generic[_P, _R_co]):
             emits_more="emits" not in options and any(more for _, more in scans),
             keep=keep,
             map=mapped,
+            guards=Guards(options.get("once", {}), options.get("approve", ())),
             **{name: options[name] for name in (*_HOOKS, *_SETTINGS) if name in options},
         )
         return spec, [f"Step {self.name!r}: {fault}" for fault in _faults(spec, options)]

@@ -20,11 +20,11 @@ def commit(state: State, job: Job, outcome: Outcome) -> None:
         try:
             _write_context(state, job, outcome)
         except BaseException as error:
-            fail_attempt(state, job, failure_of(node.path, error, job.inputs))
+            if fail_attempt(state, job, failure_of(node.path, error, job.inputs)) and outcome.tallies:
+                count_calls(state, outcome.tallies)
             return
     if outcome.tallies:
-        state.tallies |= outcome.tallies
-        state.new_tallies |= outcome.tallies
+        count_calls(state, outcome.tallies)
     if outcome.state is not MISSING:
         node.state = outcome.state
     node.failed = False
@@ -68,6 +68,11 @@ def _leaving(job: Job, event: str, ways: tuple[str, ...]) -> Origin:
     return job.origin.through(job.node.drawn_as, job.id, event, ways)
 
 
+def count_calls(state: State, tallies: dict[str, int]) -> None:
+    state.tallies |= tallies
+    state.new_tallies |= tallies
+
+
 def _write_context(state: State, job: Job, outcome: Outcome) -> None:
     context, path = state.context, job.node.path
     overwritten = context.overwrites(outcome.writes, path, job.since) if job.since != context.tick else {}
@@ -109,24 +114,26 @@ def _terminate(state: State, job: Job, value: Tree) -> None:
     routing.discard(state, left, "its sub-process terminated")
 
 
-def fail_attempt(state: State, job: Job, failure: Tree, *, own_fault: bool = False) -> None:
-    """`own_fault` says that the step's own code raised, perhaps at a bad answer, so a retry makes its calls afresh."""
+def fail_attempt(state: State, job: Job, failure: Tree, *, own_fault: bool = False) -> bool:
+    """Returns whether the activation is over and the flow goes on without it.
+
+    `own_fault` says that the step's own code raised, perhaps at a bad answer, so a retry makes its calls afresh.
+    """
     spec, job.live, kept = job.node.spec, False, job.carryover
     state.close_asks(job)
     retrying = job.attempt <= spec.retries
-    afresh = retrying and own_fault
     # After its last attempt a step is mended by hand, and so may its tools be. Its model calls still stand.
     job.carryover = kept._replace(
-        model_round=kept.model_round + afresh, tool_round=kept.tool_round + (afresh or not retrying)
+        model_round=kept.model_round + (retrying and own_fault), tool_round=kept.tool_round + own_fault
     )
     state.commands.append(Ended(job.node, job, "retrying" if retrying else "failed", None, failure))
     if retrying:
         state.move(job, "backoff", due=state.now + spec.backoff * 2 ** min(job.attempt - 1, 60))
         job.attempt += 1
-    elif job.batch and spec.errors == "collect":
-        state.move(job, "ready")
+        return False
+    state.move(job, "ready")
+    if job.batch and spec.errors == "collect":
         maps.end_item(state, job, failure)
-    else:
-        state.move(job, "ready")
-        job.attempt = 1
-        routing.fail(state, job.node, failure, job.origin, job.batch or job)
+        return True
+    job.attempt = 1
+    return routing.fail(state, job.node, failure, job.origin, job.batch or job)

@@ -46,9 +46,13 @@ class Machine:
         commits.commit(self.state, job, outcome)
         return self.proceed()
 
-    def fail(self, job: Job, failure: Tree, now: float, *, own_fault: bool = False) -> list[Command]:
+    def fail(
+        self, job: Job, failure: Tree, now: float, *, own_fault: bool = False, tallies: dict[str, int] | None = None
+    ) -> list[Command]:
+        """If the flow goes on after the failure, the attempt's `tallies` count along the branch."""
         self.state.now = now
-        commits.fail_attempt(self.state, job, failure, own_fault=own_fault)
+        if commits.fail_attempt(self.state, job, failure, own_fault=own_fault) and tallies:
+            commits.count_calls(self.state, tallies)
         return self.proceed()
 
     def ask(self, job: Job, key: str, pause: Tree, now: float) -> list[Command]:

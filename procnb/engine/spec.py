@@ -46,6 +46,14 @@ class Binding:
 
 
 @dataclass(frozen=True)
+class Guards:
+    """A step's `once=` and `approve=`."""
+
+    once: Mapping[str, Callable[..., Any] | None] = field(default_factory=dict)  # each tool's key function
+    approve: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class StepSpec:
     """A step, or a sub-process if it has a `child`."""
 
@@ -73,6 +81,7 @@ class StepSpec:
     timeout: float | None = None
     inline: bool = False
     executor: Any = None
+    guards: Guards = field(default=Guards())
     child: Flow | None = None
     output: str | None = None
 

@@ -113,6 +113,15 @@ class Job(Work):
     carryover: Carryover = field(default=Carryover())
     live: bool = False  # while it is asking: its code is still there, waiting for the answer
 
+    @property
+    def name(self) -> str:
+        """The id of its next attempt, without the epoch."""
+        return activation_name(self.node.next_visit, self.index, 0 if self.pause is None else self.resumes)
+
+
+def activation_name(visit: str, index: int | None, resumes: int) -> str:
+    return visit + ("" if index is None else f"[{index}]") + (f"+{resumes}" if resumes else "")
+
 
 @dataclass(eq=False, slots=True)
 class Batch(Work):

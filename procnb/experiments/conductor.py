@@ -15,8 +15,8 @@ from procnb.experiments.experiment_log import Cell, Log, Outcome
 from procnb.experiments.judging import judged
 from procnb.experiments.rows import Branches, price_of, until
 from procnb.masking import masked
-from procnb.runtime.calls.storing import without_blocking
-from procnb.runtime.calls.usage import Budget
+from procnb.runtime.calls.budget import Budget
+from procnb.runtime.calls.waits import without_blocking
 from procnb.runtime.run import Run, driver_of
 from procnb.values import MISSING, Copies, Tree, thaw
 

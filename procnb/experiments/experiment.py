@@ -17,8 +17,8 @@ from procnb.experiments.conductor import Conductor
 from procnb.experiments.experiment_log import Cell, Log, model_calls
 from procnb.experiments.rows import Branches
 from procnb.runtime import loops
-from procnb.runtime.calls.storing import without_blocking
 from procnb.runtime.calls.usage import Usage, with_call
+from procnb.runtime.calls.waits import without_blocking
 from procnb.runtime.run import Run
 from procnb.timeline.timeline import Timeline
 

@@ -11,8 +11,8 @@ import secrets
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from procnb.runtime.calls.ledger import Record
-from procnb.runtime.calls.storing import CallWriter
+from procnb.runtime.calls.kept import Record
+from procnb.runtime.calls.store import ThreadStore
 from procnb.timeline import access
 from procnb.timeline.branch_writer import BranchWriter
 from procnb.timeline.index import Index
@@ -80,7 +80,7 @@ class Log:
         self._outcomes: dict[str, Outcome] = {}
         self._scores: dict[str, Score] = {}
         self._queue = access.queue_of(timeline)
-        self.writer = CallWriter(self._queue, BranchWriter(self.thread.name, self._queue.encode, "judges"))
+        self.writer = ThreadStore(self.thread, BranchWriter(self.thread.name, self._queue.encode, "judges"))
         reader = access.reader_of(self.thread)
         rows = reader.store.calls(self.thread.name)
         for row, record in zip(rows, reader.records(rows), strict=True):
@@ -143,7 +143,7 @@ class Log:
 
     def _add(self, key: str, record: Record) -> None:
         record["id"] = secrets.token_hex(8)
-        self.writer.write(key, record)
+        self.writer.put(key, record)
         self._take(key, record)
         self.changed()
 

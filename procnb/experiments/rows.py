@@ -11,6 +11,9 @@ from typing import Any
 from procnb.engine.snapshot.loading import Edits
 from procnb.experiments.design import Design, Variant
 from procnb.experiments.experiment_log import Cell, Log, Manifest, Outcome
+from procnb.runtime.calls.call import Call
+from procnb.runtime.calls.kept import epoch_of
+from procnb.runtime.calls.reuse import Policy, Reuse, first_fitting
 from procnb.runtime.calls.usage import Usage, with_call
 from procnb.runtime.driver import Driver
 from procnb.runtime.options import Options
@@ -90,7 +93,7 @@ class Branches:
         ]
 
     def _launch(self, point: StartPoint, variant: Variant, resources: Any, earlier: set[str], holds: list[str]) -> Run:
-        options = dataclasses.replace(self._options, resources=resources, reuse_epochs=frozenset(earlier))
+        options = dataclasses.replace(self._options, resources=resources, policy=_FromEarlierRows(earlier))
         return Run(launch(point, variant.flow, options, holds), variant.code)
 
     def _afresh(self, case: int, variant: Variant, name: str, edits: Edits, epoch: str) -> StartPoint:
@@ -143,3 +146,15 @@ async def until(driver: Driver, ready: Callable[[], bool]) -> None:
         await woken
     finally:
         driver.eager_wakers.discard(wake)
+
+
+class _FromEarlierRows(Policy):
+    def __init__(self, epochs: Any) -> None:
+        self._epochs = frozenset(epochs)
+        super().__init__(True if self._epochs else None)
+
+    def any_work(self, call: Call) -> Reuse | None:
+        if call.kind != "model" or call.round or not self._epochs:
+            return None
+        found = call.ledger.host.store.find(call.key, anywhere=True)
+        return first_fitting(call, found, lambda record: epoch_of(record["activation_id"]) in self._epochs)

@@ -15,8 +15,8 @@ from procnb.experiments.experiment import Experiment, is_running
 from procnb.experiments.experiment_log import Log, model_calls
 from procnb.experiments.rows import Branches
 from procnb.runtime import loops
+from procnb.runtime.calls.budget import Budget
 from procnb.runtime.calls.models import hooks
-from procnb.runtime.calls.usage import Budget
 from procnb.runtime.options import Options, check_cost
 from procnb.timeline.thread import Thread
 from procnb.timeline.timeline import Timeline

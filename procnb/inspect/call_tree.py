@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from procnb.inspect.records import Call
 from procnb.inspect.turns import Turn
-from procnb.runtime.calls.ledger import key_of
+from procnb.runtime.calls.kept import key_of
 
 
 def skipped_inside(calls: Sequence[Call], every: Mapping[str, Call]) -> list[tuple[Call, Call]]:

@@ -14,7 +14,7 @@ from procnb.engine.messages import Outcome
 from procnb.engine.state import State
 from procnb.engine.work import Job
 from procnb.runtime import tracing
-from procnb.runtime.calls.book import RunBook
+from procnb.runtime.calls.host import Host
 from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.notes.subscribers import Subscribers
 from procnb.runtime.pump import Pump
@@ -43,7 +43,7 @@ class AbandonedAttempts(list[Attempt]):
 class Attempts:
     """Its methods are called under the driver's lock."""
 
-    book: RunBook  # the driver sets these
+    host: Host  # the driver sets these
     finished: Callable[[Attempt, Outcome | Tree], None]
     cancelled: Callable[[Attempt], Coroutine[Any, Any, None]]
 
@@ -62,7 +62,7 @@ class Attempts:
         attempt = self.active[job.id] = Attempt(
             job, context.view(), context.reducers, self._resources, self._state.epoch
         )
-        attempt.trace.tell, attempt.trace.depth, attempt.trace.book = self._text_written, self._depth, self.book
+        attempt.trace.tell, attempt.trace.depth, attempt.trace.host = self._text_written, self._depth, self.host
         self.unstarted.append(attempt)
 
     def when_stored(self, go_on: Callable[[], None]) -> None:
@@ -134,7 +134,7 @@ class Attempts:
             lets_calls_end=status == "cancelled" and not is_stopped and not (error and not error["step"])
         )
         if status in ("done", "paused", "failed"):
-            self.book.forget(trace.id)
+            self.host.forget(trace.id)
 
     def _cancel(self, attempt: Attempt) -> None:
         if attempt.trace.ledger and attempt.trace.ledger.is_ending:

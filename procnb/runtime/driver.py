@@ -20,14 +20,12 @@ from procnb.engine.snapshot.public import Snapshot
 from procnb.engine.state import Status
 from procnb.runtime import tracing
 from procnb.runtime.attempts import Attempts
-from procnb.runtime.calls.book import RunBook, Steering
-from procnb.runtime.calls.models import hooks
 from procnb.runtime.lifecycle import Lifecycle
 from procnb.runtime.notes.subscribers import Subscribers
 from procnb.runtime.options import Options
 from procnb.runtime.pump import Pump
-from procnb.runtime.questions import Questions
 from procnb.runtime.recorder import Recorder
+from procnb.runtime.run_host import RunHost
 from procnb.runtime.step.attempt import Attempt
 from procnb.runtime.timers import Timers
 from procnb.values import Ref, Tree
@@ -49,11 +47,7 @@ class Driver:
         self.lifecycle = Lifecycle(self.state, recorder, self.pump, self.subscribers, self.lock)
         self.attempts = Attempts(self.state, options.resources, self.pump, self.subscribers)
         self.attempts.finished, self.attempts.cancelled = self._finished, self._cancelled
-        self._questions = questions = Questions(self)
-        steering = Steering(questions.ask, questions.withdraw, questions.fail, self._warn_soon)
-        self.calls = self.attempts.book = RunBook(self.state, recorder, self.subscribers, options, steering)
-        if options.record_calls:
-            hooks.install()
+        self.calls = self.attempts.host = RunHost(self)
         self._timers = Timers(self._timer_fired, self.fail, options.timeout)
 
     def now(self) -> tuple[Tree, str | None]:
@@ -148,13 +142,13 @@ class Driver:
         if isinstance(command, SetTimer):
             self.pump.chores.append(partial(self._timers.set, command.id, command.due))
         elif isinstance(command, Answered):
-            self._questions.answered(command)
+            self.calls.answered(command)
         elif isinstance(command, Dropped):
             self.recorder.dropped(command)
         elif isinstance(command, Made) and Ref.made:
             self.warn_of_refs(f"Step {command.node.drawn_as!r}", {command.path: command.data})
         elif isinstance(command, Warn):
-            self._warn_soon(command.warning)
+            self.warn_soon(command.warning)
 
     def _drain(self) -> None:
         pump, subscribers, attempts = self.pump, self.subscribers, self.attempts
@@ -212,9 +206,11 @@ class Driver:
             if self.attempts.active.get(job.id) is not attempt:
                 pass
             elif trace.ledger and trace.ledger.unanswered:
-                self._questions.suspend(attempt)
+                self.calls.suspend(attempt)
             elif attempt.interruption:
-                self._questions.fail(trace, self.calls.refusal() or attempt.interruption)
+                self.calls.fail(trace, attempt.interruption)
+            elif (past := self.calls.past) and type(result) is Outcome and (missed := past.missed(trace)):
+                self.calls.fail(trace, missed)
             else:
                 if type(result) is Outcome and Ref.made != attempt.refs:
                     who, parts = f"Step {trace.drawn_as!r}", result.parts()
@@ -224,7 +220,8 @@ class Driver:
                 if type(result) is Outcome:
                     self.apply(self.machine.commit(job, result, clock.now()), "step_done", trace.step)
                 else:
-                    commands = self.machine.fail(job, result, clock.now(), own_fault=attempt.own_fault)
+                    tallies = trace.ledger.tallies() if trace.ledger else None
+                    commands = self.machine.fail(job, result, clock.now(), own_fault=trace.own_fault, tallies=tallies)
                     self.apply(commands, None if self.state.ended == "failed" else "step_done", trace.step)
         self._drain()
 
@@ -234,7 +231,7 @@ class Driver:
                 return
             attempt.returned_at = clock.now()
             if attempt.job.live:  # not cancelled by us, so its loop is shutting down
-                self._questions.suspend(attempt)
+                self.calls.suspend(attempt)
             else:
                 self.end("stopped")
         self.kick()
@@ -251,7 +248,7 @@ class Driver:
             self.apply(self.machine.timer(id), None if phase == "backoff" else "input", work.node.path)
         self._drain()
 
-    def _warn_soon(self, warning: Warning) -> None:
+    def warn_soon(self, warning: Warning) -> None:
         self.pump.chores.append(partial(self._warn, warning))
 
     def _warn(self, warning: Warning) -> None:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, get_args
 
 from procnb.engine.snapshot.loading import Edits
 from procnb.engine.snapshot.public import Snapshot
 from procnb.errors import check_name, check_number, hint
-from procnb.runtime.calls.usage import Budget
-from procnb.values import freeze
+from procnb.runtime.calls.budget import Budget
+from procnb.runtime.calls.reuse import Policy, ReuseOption
+from procnb.runtime.calls.store import ThreadStore
+from procnb.values import Tree, freeze
 
 Checkpoint = Literal["step", "quiescent", "settled", "off"]
 _POLICIES = get_args(Checkpoint)
@@ -33,11 +35,12 @@ class Options:
     max_concurrency: int | None = None
     strict: bool = False
     record_calls: bool = True
-    reuse: bool | None = None
+    reuse: ReuseOption = None
     max_cost: float | None = None
-    # An experiment sets these: the branches whose model calls a run may reuse, a budget that its runs share, and
-    # whether a failure is logged.
-    reuse_epochs: frozenset[str] = frozenset()
+    # Experiments, replays and blame set these. A fork keeps only `request`, the changes to every chat request.
+    request: Mapping[str, Tree] = field(default_factory=dict)
+    policy: Policy | None = None
+    store: Callable[..., ThreadStore] = ThreadStore
     budget: Budget | None = None
     logs_failure: bool = True
 
@@ -53,17 +56,17 @@ class Options:
         check_number(self.max_concurrency, "max_concurrency", least=1, whole=True, optional=True)
         if self.resources is None:
             self.resources = {}
-        if self.reuse not in (None, True, False):
-            raise TypeError(f"reuse must be True, False or None, not {self.reuse!r}.")
+        if self.reuse not in (None, True, False, "all"):
+            raise TypeError(f"reuse must be True, False, 'all' or None, not {self.reuse!r}.")
         check_cost(self.max_cost)
 
     def new_budget(self) -> Budget | None:
         return self.budget or (None if self.max_cost is None else Budget(self.max_cost))
 
-    def for_a_fork(self, reuse: bool | None, max_cost: float | None) -> Options:
+    def for_a_fork(self, reuse: ReuseOption, max_cost: float | None) -> Options:
         limit = self.max_cost if max_cost is None else max_cost
         return dataclasses.replace(
-            self, reuse=reuse, max_cost=limit, reuse_epochs=frozenset(), budget=None, logs_failure=True
+            self, reuse=reuse, max_cost=limit, policy=None, store=ThreadStore, budget=None, logs_failure=True
         )
 
 

@@ -3,27 +3,21 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
 from typing import Any
 
 from procnb.engine.commands import Command, SetTimer
 from procnb.engine.messages import Outcome
-from procnb.runtime.calls.book import RunBook
-from procnb.runtime.calls.ledger import Call, Record
 from procnb.runtime.driver import Driver
 from procnb.runtime.step.attempt import Attempt
 from procnb.values import Tree
 
 
 class Puppet(Driver):
-    """`find` answers every model and tool call."""
-
-    def __init__(self, *args: Any, find: Callable[[Call], Record]) -> None:
+    def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.returned: dict[Attempt, Outcome | Tree] = {}
         self.changed = asyncio.Event()
         self.eager_wakers.add(self.changed.set)
-        self.calls = self.attempts.book = _RecordedBook(self.calls, find)
 
     @property
     def is_busy(self) -> bool:
@@ -48,15 +42,3 @@ class Puppet(Driver):
     def _carry_out(self, command: Command) -> None:
         if not isinstance(command, SetTimer):
             super()._carry_out(command)
-
-
-class _RecordedBook(RunBook):
-    def __init__(self, book: RunBook, find: Callable[[Call], Record]) -> None:
-        vars(self).update(vars(book))
-        self._find = find
-
-    def find(self, call: Call) -> Record:
-        return self._find(call)
-
-    def recalls(self, call: Call) -> Record:
-        return self._find(call)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import weakref
-from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -21,6 +21,7 @@ from procnb.engine.state import Status
 from procnb.engine.work import Ask, Job
 from procnb.errors import InboxFull, InvalidState, NotFound, RunFailed, TimelineError, hint
 from procnb.runtime import waiting
+from procnb.runtime.calls.reuse import ReuseOption
 from procnb.runtime.calls.usage import Usage
 from procnb.runtime.driver import Driver, live
 from procnb.runtime.notes.note import Note
@@ -29,14 +30,17 @@ from procnb.runtime.start.breakpoints import breakpoint_steps
 from procnb.runtime.start.forks import fork_point, moment, rerun_point
 from procnb.runtime.start.launch import launch
 from procnb.runtime.start.point import StartPoint
+from procnb.runtime.start.rewinds import CallHandle, edit_of, rewind_point
 from procnb.timeline import tables
 from procnb.timeline.entry import Entry
 from procnb.timeline.thread import Thread, entry_id
-from procnb.values import Ref, child_path, thaw
+from procnb.values import MISSING, Ref, child_path, thaw
 
 if TYPE_CHECKING:
     import graphviz
     import pandas as pd
+
+    from procnb.inspect.branch_calls import Call, Calls
 
 INBOX_LIMIT = 10_000
 _made: weakref.WeakValueDictionary[int, Run] = weakref.WeakValueDictionary()
@@ -145,6 +149,15 @@ class Run(Displayable):
     def usage(self) -> Usage:
         """The model calls that it has made or reused since it began, with their tokens and cost."""
         return self._driver.calls.usage
+
+    @property
+    def calls(self) -> Calls:
+        """The branch's model and tool calls, in the order in which they began."""
+        from procnb.inspect.branch_calls import calls_up_to
+
+        if self._driver.options.checkpoint == "off":
+            raise InvalidState("A run with checkpoint='off' keeps no calls. Start it with checkpoint='step'.")
+        return calls_up_to(self.thread, self.branch, self._driver.recorder.writer.last_id)
 
     def explain(self) -> str:
         """Who waits for what, in words."""
@@ -371,14 +384,26 @@ class Run(Displayable):
         self,
         branch: str | None = None,
         *,
-        at: Entry | str | None = None,
+        at: Entry | Call | str | None = None,
+        result: Any = MISSING,
+        reply: str | Sequence[Any] | None = None,
+        request: Mapping[str, Any] | None = None,
         context: Mapping[str, Any] | None = None,
         states: Mapping[Any, Any] | None = None,
-        reuse: bool | None = None,
+        reuse: ReuseOption = None,
         max_cost: float | None = None,
     ) -> Run:
-        """A new run on a new branch, with the flow's current code: from now, or from entry `at`. This one goes on."""
+        """A new run on a new branch, with the flow's current code: from now, or from `at`. This one goes on.
+
+        `at` is an entry, or one of `run.calls`. That call is made again, gives `result` or `reply`, or is sent with the
+        changes in `request`.
+        """
         flow, edits = self._current_code(), edits_of(context, states)
+        edit = edit_of(at, edits, result, reply, request)
+        if isinstance(at, CallHandle):
+            if at.thread != self.thread:
+                raise ValueError(f"That call is of the thread {at.thread.name!r}. Use flow.restore(call) for it.")
+            return self._launch(rewind_point(at, edit, branch or "fork"), flow, reuse, max_cost)
         tree, parent = moment(self._driver, None if at is None else entry_id(at))
         return self._launch(fork_point(self.thread, tree, parent, branch or "fork", edits), flow, reuse, max_cost)
 
@@ -389,7 +414,7 @@ class Run(Displayable):
         branch: str | None = None,
         inputs: Mapping[str, Any] | None = None,
         at: Entry | str | None = None,
-        reuse: bool | None = None,
+        reuse: ReuseOption = None,
         max_cost: float | None = None,
     ) -> Run:
         """A fork from just before the step's last activation, or its last up to entry `at`.
@@ -400,7 +425,7 @@ class Run(Displayable):
         until = None if at is None else entry_id(at)
         return self._launch(rerun_point(self._driver, flow, name, until, inputs or {}, branch), flow, reuse, max_cost)
 
-    def _launch(self, point: StartPoint, flow: Flow, reuse: bool | None, max_cost: float | None) -> Run:
+    def _launch(self, point: StartPoint, flow: Flow, reuse: ReuseOption, max_cost: float | None) -> Run:
         options, loop = self._driver.options.for_a_fork(reuse, max_cost), self._driver.pump.loop
         return Run(launch(point, flow, options, loop=None if loop.is_closed() else loop), self._current_code)
 

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from procnb.engine.context import Write
+from procnb.engine.spec import Guards
 from procnb.engine.work import Carryover
 from procnb.masking import masked
 from procnb.values import MISSING, Tree, freeze
 
+PATIENCE = 60.0  # seconds that a run which fails waits for the calls that are already paid for
 MAX_OUTPUT = 200_000  # characters of prints kept for one attempt
 
 
@@ -41,10 +43,14 @@ class Trace:
     depth: int = 0  # how many runs its own was started inside
     ctx: Any = None
     loop: object = None  # its run's
-    book: Any = None  # see calls/ledger.py for these three
+    entry: str | None = None  # for an attempt in a worker: its branch's last when it was sent
+    own_fault: bool = False  # its own code raised, and not because a call had failed
+    guards: Guards = field(default=Guards())
+    host: Any = None  # see calls/host.py and calls/ledger.py
     ledger: Any = None
     carryover: Carryover = field(default=Carryover())
     span: Any = None
+    streams: bool = False  # it has called ctx.stream
     echo: str = ""  # the end of a model's streamed reply, which the step has not passed to ctx.stream
     # Told of new text, on any thread. It returns whether a view shows the text.
     tell: Callable[[Trace, str, str], bool] | None = None
@@ -64,17 +70,19 @@ class Trace:
         return self.tell is not None and self.tell(self, kind, text)
 
     def stream_reply(self, text: str) -> None:
-        """Show a model's reply as it arrives, unless the step streams for itself."""
-        if text and "ctx.stream" not in self.source:
+        """Show a model's reply as it arrives, until the step begins to stream for itself."""
+        if text and not self.streams:
             self.echo += text
             self.write("stream", text)
 
     def stream_own(self, text: str) -> None:
-        """Text that a helper passes on from the model has been shown already."""
+        """Text that the step passes on from the model may have been shown already."""
+        self.streams = True
         if self.echo.startswith(text):
             self.echo = self.echo[len(text) :]
         else:
-            self.write("stream", text)
+            rest, self.echo = text.removeprefix(self.echo), ""
+            self.write("stream", rest)
 
     def record(self) -> dict[str, Tree]:
         """As docs/format.md describes an activation, but for its source."""
@@ -102,6 +110,7 @@ class Trace:
             record["result"] = self.result
         if self.failure:
             record["error"] = {name: self.failure[name] for name in ("type", "reason", "traceback")}
+            record["own_fault"] = self.own_fault
         if self.output:
             record["output"] = masked(_text(self.output))
         if self.stream:

@@ -12,7 +12,7 @@ from procnb.engine.snapshot.reading import RunState
 from procnb.errors import InvalidState
 from procnb.inspect.live import LiveRun
 from procnb.inspect.records import Activation, Answer, Emission, record_from
-from procnb.runtime.calls.ledger import Record
+from procnb.runtime.calls.kept import Record
 from procnb.runtime.run import Run
 from procnb.timeline.access import reader_of
 from procnb.timeline.stores.base import Row

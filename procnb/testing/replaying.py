@@ -7,8 +7,7 @@ import concurrent.futures
 import contextvars
 import dataclasses
 import os
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from procnb.builder.process import built, current_code
@@ -19,8 +18,10 @@ from procnb.engine.spec import Flow
 from procnb.engine.work import Ask, Job, Timer
 from procnb.inspect.records import Activation, Answer, Emission
 from procnb.inspect.stored import StoredThread
-from procnb.runtime.calls.ledger import Call, Interruption, Record, key_of
-from procnb.runtime.calls.once import IN_DOUBT
+from procnb.runtime.calls.call import Call
+from procnb.runtime.calls.kept import Interruption, Record, key_of
+from procnb.runtime.calls.reuse import Policy, Reuse
+from procnb.runtime.calls.tools.once import is_about_a_repeat
 from procnb.runtime.options import Options
 from procnb.runtime.puppet import Puppet
 from procnb.runtime.run import Run, driver_of
@@ -68,11 +69,20 @@ def _in_this_process(flow: Flow) -> Flow:
     return dataclasses.replace(flow, steps=steps)
 
 
+class _Recorded(Policy):
+    def __init__(self, find: Callable[[Call], Record]) -> None:
+        super().__init__()
+        self._find = find
+
+    def decide(self, call: Call) -> Reuse:
+        return Reuse(self._find(call))
+
+
 class _Player:
     def __init__(self, flow: Runnable, recording: Recording, ignore: list[str], resources: Any) -> None:
         self.difference: str | None = None
         self._recording, self._ignore, self._code = recording, ignore, current_code(flow)
-        self._flow, self._options = _in_this_process(built(flow)), Options(resources)
+        self._flow, self._options = _in_this_process(built(flow)), Options(resources, policy=_Recorded(self._find))
         self._inputs = list(recording.inputs)
         self._used: set[str] = set()
         self._within_tools = {key_of(*inner[:2]) for _, call in recording.calls for inner in call.get("inner", ())}
@@ -99,7 +109,7 @@ class _Player:
         return path in self._recording.first.info.given_states and path in dict(self._flow.walk())
 
     def _launch(self, point: StartPoint) -> None:
-        driver: Any = launch(point, self._flow, self._options, make_driver=partial(Puppet, find=self._find))
+        driver: Any = launch(point, self._flow, self._options, make_driver=Puppet)
         self._driver: Puppet = driver
         self._run = Run(driver, self._code)
 
@@ -126,13 +136,13 @@ class _Player:
         if attempt is None or (then and then.status == "cancelled" and self._recording.last.status != "completed"):
             return False
         timed_out = then and then.error and then.error.type == "TimeoutError" and "timeout=" in str(then.error.reason)
-        attempt.own_fault &= not timed_out
+        attempt.trace.own_fault &= not timed_out
         driver.commit(attempt, attempt.timed_out() if timed_out else None)
         return True
 
     def _is_answered(self, given: Input) -> bool:
         """A tool that is replayed asks nothing, since its recorded result stands for its questions too."""
-        return isinstance(given, Answer) and (given.key in self._within_tools or str(given.reason).endswith(IN_DOUBT))
+        return isinstance(given, Answer) and (given.key in self._within_tools or is_about_a_repeat(str(given.reason)))
 
     def _place(self, attempt: Attempt) -> float:
         """An attempt that the recording lacks, as of a new step, commits at once."""
@@ -195,7 +205,6 @@ class _Player:
                     else "was not recorded."
                 )
                 self.difference = self.difference or f"In step {trace.step!r}, a {what} {how}"
-            call.drop()
             raise Interruption("A replay makes no real call.")
         self._used.add(call.key)
         # A retry may have asked again, so the same attempt comes first. A client's own retry ends in its last reply.

@@ -25,6 +25,7 @@ from procnb.values import MISSING, Ref, Tree, changes, freeze, loads, readable, 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from procnb.inspect.branch_calls import Calls
     from procnb.timeline.timeline import Timeline
 
 
@@ -93,6 +94,14 @@ class Thread(Displayable):
     def history(self, branch: str | None = None, limit: int | None = None) -> pd.DataFrame:
         """`entries` as a DataFrame, without their data."""
         return tables.history(self._rows(self._reader(), branch, limit))
+
+    def calls(self, branch: str | None = None) -> Calls:
+        """The model and tool calls of a branch, by default the current one, in the order in which they began."""
+        from procnb.inspect.branch_calls import calls_up_to
+
+        index = self._reader().index()
+        tip = index.line(branch or index.current).tip
+        return calls_up_to(self, branch or index.current, tip and tip.id)
 
     def go_back(self, n: int = 1) -> Entry | None:
         """Move the position `n` entries towards the root, and return the entry there."""

@@ -77,10 +77,15 @@ class Ref:
         return described
 
 
+def is_meant_to_be_shared(kind: type) -> bool:
+    """A class with `__del__` owns something that each copy would release."""
+    return str(kind.__module__).partition(".")[0] in _LIVE_PACKAGES or hasattr(kind, "__del__")
+
+
 def _copy_of(value: object) -> object:
-    """A deep copy, or else the object itself. One with `__del__` owns something that each copy would release."""
+    """A deep copy, or else the object itself."""
     kind = type(value)
-    if kind in _STATELESS or str(kind.__module__).partition(".")[0] in _LIVE_PACKAGES or hasattr(kind, "__del__"):
+    if kind in _STATELESS or is_meant_to_be_shared(kind):
         return value
     if kind is types.MethodType:  # it would take a copy of its object along, and then change only that
         return value

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from procnb.runtime.step import threads
+from procnb.runtime import threads
 from procnb.runtime.threads import Threads
 
 

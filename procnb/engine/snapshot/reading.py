@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from procnb.engine.snapshot.loading import drawn_as
 from procnb.engine.snapshot.public import asking_jobs, pause_id, unconsumed
 from procnb.engine.snapshot.saving import carryover_of, carryover_tree
 from procnb.engine.state import Status
-from procnb.engine.work import Carryover
+from procnb.engine.work import Carryover, activation_name
 from procnb.values import Tree, digest, thaw
 
 
@@ -25,10 +26,12 @@ class RunInfo(NamedTuple):
     forked: bool = False  # `fork` or `rerun` made its branch
     mends: str | None = None  # the branch whose failure it is a rerun of
     given_states: Sequence[str] = ()  # the steps whose first state `states=` gave
+    rewind: Tree = None  # for a fork at a call: which call, and its edit
+    rewrites: Sequence[Tree] = ()  # the changes that such forks have made to later requests
 
 
 def with_run_info(tree: Tree, info: RunInfo) -> Tree:
-    return tree | {"$run": info._asdict() | {"given_states": list(info.given_states)}}
+    return tree | {"$run": info._asdict() | {"given_states": list(info.given_states), "rewrites": list(info.rewrites)}}
 
 
 def beginning(events: Mapping[str, Tree], context: Mapping[str, Tree], states: Mapping[str, Tree]) -> str:
@@ -132,10 +135,10 @@ class RunState:
                 }
         return self.tree | {"$work": work}
 
-    def taken_up(self, step: str | None = None, *, only_asking: bool = False, failed: bool = False) -> RunState:
+    def taken_up(self, step: str | None = None, *, only_asking: bool = False, own_fault: bool = False) -> RunState:
         """The same state, with its pending work allowed to use the calls that it made on this branch.
 
-        That is all work, or one step's, or that which has asked something. Tools run again if the work `failed`.
+        That is all work, or one step's, or that which has asked something. Tools run again after an `own_fault`.
         """
 
         def changed(work: Tree) -> Carryover:
@@ -143,7 +146,7 @@ class RunState:
             if step not in (None, work["step"]) or (only_asking and work.get("phase") != "asking" and not kept.answers):
                 return kept
             epochs = tuple(dict.fromkeys((*kept.epochs, self.info.epoch)))
-            return kept._replace(epochs=epochs, tool_round=kept.tool_round + failed)
+            return kept._replace(epochs=epochs, tool_round=kept.tool_round + own_fault)
 
         return self._with_carryover(changed)
 
@@ -153,6 +156,24 @@ class RunState:
         work = {id: one for id, one in fresh["$work"].items() if (one["step"], one["kind"]) != (step, "ask")}
         waiting = {id: one for id, one in work.items() if (one["step"], one.get("phase")) == (step, "asking")}
         return RunState(fresh | {"$work": work | {id: one | {"phase": "ready"} for id, one in waiting.items()}})
+
+    def before_call(self, activation: str, heard: Collection[str]) -> RunState | None:
+        """The same state, with that activation about to run again, knowing only those answers. None if it has none."""
+        work = self.tree["$work"]
+        id = next((id for id, one in work.items() if one["kind"] == "job" and self._is(one, activation)), None)
+        if id is None:
+            return None
+        kept = carryover_of(work[id])
+        kept = kept._replace(epochs=(), answers={key: kept.answers[key] for key in heard if key in kept.answers})
+        job = {key: item for key, item in work[id].items() if key != "due"}
+        left = {key: one for key, one in work.items() if not (one["kind"] == "ask" and str(one["job"]) == id)}
+        return RunState(self.tree | {"$work": left | {id: job | {"phase": "ready", "carryover": carryover_tree(kept)}}})
+
+    def _is(self, job: Tree, activation: str) -> bool:
+        """An activation's name also numbers the visits of the maps around it, which its step's path leaves out."""
+        visit = f"{job['step']}.{self.tree['$visits'][job['step']][0] + 1}"
+        name = activation_name(visit, job.get("index"), job["resumes"] if job.get("pause") else 0)
+        return job["phase"] != "paused" and name == re.sub(r"\.\d+(?=\[\d+\]/)", "", activation)
 
     def _with_carryover(self, changed: Callable[[Tree], Carryover]) -> RunState:
         work = {id: one for id, one in self.tree["$work"].items() if one["kind"] in ("job", "batch")}

@@ -7,12 +7,16 @@ from collections.abc import Generator
 from concurrent.futures import Future
 from typing import Any
 
+from procnb.engine.expects import AboutTool
 from procnb.engine.messages import Pause, frozen_pause
 from procnb.errors import InvalidState
-from procnb.runtime.calls.ledger import Interruption, key_of, ledger_of
+from procnb.runtime.calls.kept import Interruption, key_of
+from procnb.runtime.calls.ledger import ledger_of
 from procnb.runtime.threads import finished, step_threads
 from procnb.runtime.trace import current
 from procnb.values import Tree, digest, thaw_for_step
+
+_OWN = {about.value for about in AboutTool}
 
 
 def ask(
@@ -35,6 +39,12 @@ class Asking:
             raise InvalidState("procnb.ask works only inside a step of a run, or in something that the step calls.")
         base = digest([pause["reason"], pause["data"], pause["expects"]])
         self._ledger, self._pause, self._key = ledger, pause, key_of(base, ledger.take(base, counted=False))
+        self._is_own = pause["expects"]["kind"] in _OWN
+
+    def of_procnb(self) -> Asking:
+        """The question is not the step's, so its answer does not make other work of what follows."""
+        self._is_own = True
+        return self
 
     def __bool__(self) -> bool:
         raise TypeError(
@@ -52,7 +62,7 @@ class Asking:
                 raise self._interruption()
             with step_threads(self._ledger.trace.depth).one_more():
                 self._ledger.answers[self._key] = answer.result()
-        return thaw_for_step(self._ledger.answers[self._key], "the answer")
+        return self._answer()
 
     async def _awaited(self) -> Any:
         if self._key not in self._ledger.answers:
@@ -60,13 +70,20 @@ class Asking:
             try:
                 await finished(answer)
             except asyncio.CancelledError:
-                self._ledger.book.withdraw(self._ledger, self._key)
+                self._ledger.host.withdraw(self._ledger, self._key)
                 raise
             self._ledger.answers[self._key] = answer.result()
-        return thaw_for_step(self._ledger.answers[self._key], "the answer")
+        return self._answer()
+
+    def _answer(self) -> Any:
+        answer = self._ledger.answers[self._key]
+        self._ledger.hear(self._key, digest(answer), is_own=self._is_own)
+        return thaw_for_step(answer, "the answer")
 
     def _put(self) -> Future[Tree]:
-        if (answer := self._ledger.book.ask(self._ledger, self._key, self._pause)) is None:
+        for tool in self._ledger.tools_under_way():
+            tool.is_asking()
+        if (answer := self._ledger.host.ask(self._ledger, self._key, self._pause)) is None:
             raise self._interruption()
         return answer
 

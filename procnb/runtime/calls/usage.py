@@ -1,4 +1,4 @@
-"""What a run's model calls have cost, and how much more they may."""
+"""What a run's model calls have cost."""
 
 from __future__ import annotations
 
@@ -68,12 +68,3 @@ def with_call(usage: Usage, call: Mapping[str, Any]) -> Usage:
     read, wrote, cost, saved = (None if lacks else total for total, lacks in sums)
     calls, reused = usage.calls + (not call.get("late")), usage.reused + bool(call.get("reused"))
     return Usage(calls, reused, read, wrote, cost, saved, sums[2][1], sums[2][0], sums)
-
-
-@dataclass
-class Budget:
-    """An experiment's runs share one."""
-
-    limit: float
-    spent: float = 0.0
-    remedy: str = "call run.rerun(max_cost=...)"

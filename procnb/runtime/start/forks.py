@@ -35,6 +35,8 @@ def fork_point(
     """
     was = RunState(tree).taken_up(only_asking=True)
     info = was.info._replace(epoch=epoch or new_epoch(), forked=True, mends=mends)
+    if edits.inputs:  # new inputs make new work, which owes nothing to a call of the old
+        info = info._replace(rewind=None)
     new = NewBranch(check_name(branch, "A branch's name"), parent, is_current=False, is_unused=epoch is not None)
     return StartPoint(thread, new, info, was.tree, edits=edits, keeps_hold=False)
 
@@ -98,7 +100,10 @@ def _rewind(
             inputs = RunState(reader.tree(latest)).inputs_of(step)
             edited = {} if same(inputs, RunState(tree).inputs_of(step)) else inputs
         before = RunState(tree).taken_up(only_asking=True)
-        tree = (before.taken_up(step, failed=True) if last.outcome == "failed" else before.from_scratch(step)).tree
+        if last.outcome == "failed":
+            tree = before.taken_up(step, own_fault=_was_own_fault(reader, last)).tree
+        else:
+            tree = before.from_scratch(step).tree
     assert step
     return step, RunState(tree).with_fresh_attempts(step), last_id, edited
 
@@ -110,6 +115,12 @@ def _edited_inputs(flow: Flow, step: str, inputs: Mapping[str, Any], earlier: Tr
             raise ValueError(f"Step {step!r} has no slot {slot!r}. {hint(slot, spec.slots, 'slots')}")
     edits = earlier | {slot: freeze(value) for slot, value in inputs.items()}
     return Edits(inputs={step: edits} if edits else {})
+
+
+def _was_own_fault(reader: Reader, failed: Row) -> bool:
+    [row] = reader.rows(seqs=[failed.seq], heavy=True)
+    attempts = reader.record(row).get("activations", ())
+    return any(one.get("own_fault", True) for one in attempts if (one["step"], one["status"]) == (row.step, "failed"))
 
 
 def _is_failed_attempt(driver: Driver, entry_id: str | None) -> bool:

@@ -32,7 +32,9 @@ def restore_point(
         if not is_run(tree):
             raise RestoreError(f"Entry {at} of thread {home.name!r} holds saved data, not a run. Choose a run's.")
     else:
-        raise TypeError(f"restore takes a Thread, an Entry or a Snapshot, not {source!r}. Try timeline.thread(name).")
+        raise TypeError(
+            f"restore takes a Thread, an Entry, a Snapshot or a Call, not {source!r}. Try timeline.thread(name)."
+        )
     thread = thread_for(flow, timeline, name, home)
     if thread != home:
         return _branch_off(thread, tree, None, branch or "main", edits)
@@ -49,7 +51,7 @@ def _branch_off(
     """Work that was cut off keeps its calls. Work that went on after this snapshot is done again, as in a fork."""
     was = RunState(tree)
     tree = was.taken_up(only_asking=not is_cut_off and was.status not in ("failed", "stopped")).tree
-    info = RunInfo(new_epoch(), began=was.info.began)
+    info = RunInfo(new_epoch(), began=was.info.began, rewind=was.info.rewind, rewrites=was.info.rewrites)
     return StartPoint(thread, NewBranch(check_name(branch, "A branch's name"), at), info, tree, edits=edits)
 
 

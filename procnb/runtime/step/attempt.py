@@ -16,12 +16,11 @@ from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.spec import Callback
 from procnb.engine.work import Job
 from procnb.errors import InvalidState
-from procnb.runtime.calls.ledger import PATIENCE
 from procnb.runtime.step import remote
 from procnb.runtime.step.ctx import Ctx, Seed, outcome_of
 from procnb.runtime.step.invoking import call, call_to_the_end, is_own_fault, too_slow
 from procnb.runtime.threads import Threads, finished, step_threads
-from procnb.runtime.trace import Trace, current
+from procnb.runtime.trace import PATIENCE, Trace, current
 from procnb.tracebacks import reason_of
 from procnb.values import MISSING, Ref, Tree
 
@@ -41,6 +40,7 @@ class Attempt:
         id = f"{epoch}:{visit}" if job.index is None else f"{epoch}:{visit}[{job.index}]"
         self.trace = trace = Trace(node.path, node.drawn_as, id, visit, job.attempt, job.inputs, clock.now())
         trace.took, trace.item, trace.carryover = job.origin.events, job.index, job.carryover
+        trace.guards = spec.guards
         if job.pause is not None:
             self.callback, self.seed.pause = spec.on_resume, (job.id, job.resumes - 1, node.path, job.pause)
             trace.id, trace.answer = f"{id}+{job.resumes}", job.answer
@@ -51,7 +51,6 @@ class Attempt:
         self.returned_at: float | None = None  # from then on, the task is no longer its own
         self.future: Future[Any] | None = None  # work that cancelling the task does not end
         self.timer: asyncio.TimerHandle | None = None
-        self.own_fault = False  # its own code raised, and not because a call had failed
         self.interruption: BaseException | None = None  # what ended it from inside a call, in a worker
         self._asking_since: float | None = None
         self._waited = 0.0  # seconds that it has spent asking
@@ -78,7 +77,7 @@ class Attempt:
             else:
                 request = remote.Request(self.job, callback, self.seed, self.resources, trace)
                 reply = await self._in_worker(spec.executor, request)
-                self.own_fault, self.interruption = reply.own_fault, reply.interruption
+                self.trace.own_fault, self.interruption = reply.own_fault, reply.interruption
                 return remote.receive(reply, trace)
             if type(returned) is CoroutineType or inspect.isawaitable(returned):
                 returned, ended = await returned, None
@@ -135,7 +134,7 @@ class Attempt:
         return _outcome(future)
 
     def _failure(self, error: BaseException) -> Tree:
-        self.own_fault = is_own_fault(self.trace, error)
+        self.trace.own_fault = is_own_fault(self.trace, error)
         return failure_of(self.trace.step, error, self.trace.inputs)
 
     def set_asking(self, asking: bool) -> None:
@@ -179,13 +178,18 @@ class Attempt:
 
     async def calls_ended(self) -> None:
         """Wait for the model calls that were under way when it was given up."""
-        ledger, deadline = self.trace.ledger, clock.now() + PATIENCE
-        while ledger and ledger.awaited and self.lingers and clock.now() < deadline:
-            await asyncio.sleep(0.01)
+        ledger = self.trace.ledger
+        if ledger and ledger.is_ending and self.lingers:
+            ends = [asyncio.ensure_future(one) for one in (finished(ledger.calls_ended), self.gone())]
+            try:
+                await asyncio.wait(ends, timeout=PATIENCE, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for end in ends:
+                    end.cancel()
 
     async def cancel_after_calls(self) -> None:
         await self.calls_ended()
-        self.trace.ledger.awaited.clear()
+        self.trace.ledger.wait_no_longer()
         self.cancel()
 
     async def gone(self) -> None:

@@ -59,7 +59,8 @@ class ContextView(MutableMapping[str, Any]):
         """Copies of the last `n` items of a context list, without copying the rest. An absent key has none."""
         check_number(n, "ctx.tail's n", whole=True)
         if key in self._live:
-            held, own = [], [] if self._live[key] is MISSING else self._live[key]
+            held: Tree = []
+            own = [] if self._live[key] is MISSING else self._live[key]
             if not isinstance(own, list):
                 raise _has_no_tail(key, own)
         else:

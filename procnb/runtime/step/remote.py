@@ -17,10 +17,6 @@ from procnb import clock
 from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.spec import Callback
 from procnb.engine.work import Job
-from procnb.runtime.calls.away import WorkerBook
-from procnb.runtime.calls.book import BudgetSpent
-from procnb.runtime.calls.ledger import ledger_of
-from procnb.runtime.calls.models import hooks
 from procnb.runtime.step.ctx import Ctx, Seed, outcome_of
 from procnb.runtime.step.invoking import call_to_the_end, is_own_fault, too_slow
 from procnb.runtime.step.output import capture_prints
@@ -57,8 +53,8 @@ class Request:
         else:
             self.resources = shared(resources, "The object given as resources=")
         self.about = trace.step, trace.drawn_as, trace.id, trace.visit, trace.attempt
-        self.item, self.source = trace.item, trace.source
-        self.book = Parcel(WorkerBook(trace.book, trace), "A recorded call").check()
+        self.item, self.guards = trace.item, Parcel(trace.guards, "A key function of once=").check()
+        self.calls = Parcel(trace.host.baggage(trace), "A recorded call").check()
         self.carryover = Parcel(trace.carryover, "An earlier answer").check()
         self.timeout, self.may_retry = spec.timeout, job.attempt <= spec.retries
         self.python = _PYTHON
@@ -92,7 +88,7 @@ class _Reply:
     seconds: float
     output: str
     stream: str
-    calls: bytes  # each record after its key, and the questions that it could not wait for
+    calls: bytes  # what its calls and questions came to
     reads: list[str]
     own_fault: bool
     interruption: BaseException | None
@@ -101,31 +97,27 @@ class _Reply:
 def run_step(request: Request) -> _Reply:
     """In the worker. The timeout is kept here, since only the worker knows when the step left the queue."""
     trace = Trace(*request.about, {}, clock.now(), tell=lambda *_: True)
-    trace.item, trace.source, trace.carryover = request.item, request.source, request.carryover.open()
-    book = trace.book = request.book.open().arrive()
-    own_fault, interruption = False, None
+    trace.item, trace.guards, trace.carryover = request.item, request.guards.open(), request.carryover.open()
+    host = trace.host = request.calls.open().arrive()
+    own_fault = False
     capture_prints()
-    hooks.install()
     try:
         result = contextvars.copy_context().run(_attempt, request, trace)
     except BaseException as error:
         result, own_fault = failure_of(trace.step, error), is_own_fault(trace, error)
-        interruption = BudgetSpent() if isinstance(error, BudgetSpent) else None
     seconds = clock.now() - trace.started_at
     try:
         packed = pack_reply(result)
     except Exception as error:
         message = f"What the step returned, emitted or wrote cannot travel back from the worker ({reason_of(error)})."
         packed = pack_reply(failure_of(trace.step, TypeError(f"{message} Return plain data, or a file's path.")))
-    if trace.ledger:
-        trace.ledger.close()
-    made: list[Any] = [book.made, trace.ledger.unanswered if trace.ledger else {}]
+    made = host.depart(trace)
     try:
         calls = pack_reply(made)
     except Exception:
         calls = pack_reply(loads(encoder()(made)))  # as a file would keep them
     texts = "".join(trace.output), "".join(trace.stream)
-    return _Reply(packed, seconds, *texts, calls, list(trace.reads), own_fault, interruption)
+    return _Reply(packed, seconds, *texts, calls, list(trace.reads), own_fault, host.failure)
 
 
 def _attempt(request: Request, trace: Trace) -> Outcome:
@@ -162,12 +154,7 @@ def receive(reply: _Reply, trace: Trace) -> Outcome | Tree:
         current.reset(token)
     if reply.stream:
         trace.write("stream", reply.stream)
-    made, unanswered = pickle.loads(reply.calls)
-    for key, record in made:
-        trace.calls.append(record["id"])
-        trace.book.keep(key, record)
-    if unanswered and (ledger := ledger_of(trace)):
-        ledger.unanswered |= unanswered
+    trace.host.receive(trace, pickle.loads(reply.calls))
     result = pickle.loads(reply.result)
     trace.reads = reply.reads
     if isinstance(result, Outcome):

@@ -8,16 +8,17 @@ import functools
 import importlib.util
 import re
 import sys
-import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
-from procnb.runtime.calls.ledger import PATIENCE, Interruption, Ledger, ledger_of
+from procnb.runtime.calls.kept import Interruption
+from procnb.runtime.calls.ledger import Ledger, ledger_of
 from procnb.runtime.calls.models import wire
 from procnb.runtime.calls.models.model_call import ModelCall
-from procnb.runtime.calls.storing import stored, stored_async, without_blocking
+from procnb.runtime.calls.pipeline import in_flight, stored
+from procnb.runtime.calls.waits import Until, awaiting, blocking
 from procnb.runtime.trace import current
 
 _CREDENTIAL = re.compile("authorization|key|token|secret", re.IGNORECASE)
@@ -25,7 +26,7 @@ _CREDENTIAL = re.compile("authorization|key|token|secret", re.IGNORECASE)
 
 def _recording_ledger() -> Ledger | None:
     trace = current.get()
-    return ledger_of(trace) if trace and trace.book and trace.book.records_models else None
+    return ledger_of(trace) if trace and trace.host and trace.host.records_models else None
 
 
 def _model_call(request: Any) -> ModelCall | None:
@@ -57,25 +58,6 @@ def _watched(model: ModelCall) -> Iterator[None]:
         raise
 
 
-@contextmanager
-def _in_flight(model: ModelCall) -> Iterator[None]:
-    shared = model.call.ledger.book.shared
-    with shared.lock:
-        shared.in_flight += 1
-    try:
-        with _watched(model):
-            yield
-    finally:
-        with shared.lock:
-            shared.in_flight -= 1
-
-
-def _must_wait(model: ModelCall, since: float) -> bool:
-    """Failing the run at once would cancel the calls that are under way, and they would be paid for again."""
-    book = model.call.ledger.book
-    return book.is_spent() and book.shared.in_flight > 0 and time.monotonic() - since < PATIENCE
-
-
 def _hook_sync(library: Any) -> None:
     original = library.Client.send
 
@@ -83,20 +65,16 @@ def _hook_sync(library: Any) -> None:
     def send(client: Any, request: Any, **options: Any) -> Any:
         if (model := _model_call(request)) is None:
             return original(client, request, **options)
-        book, since = model.call.ledger.book, time.monotonic()
-        if recorded := model.recorded_response():
+        if recorded := blocking(model.stand_in()):
             return _response(library, request, recorded)
-        while _must_wait(model, since) and asyncio._get_running_loop() is None:
-            time.sleep(0.01)
-        model.admit()
-        with _in_flight(model):
+        with in_flight(model.call), _watched(model):
             response = original(client, request, **options)
             model.begin(response.status_code, response.headers.get("content-type", ""))
             if not response.is_closed and response.status_code < 400:
                 return _tee(response, model)
             model.feed(response.read())
             model.close()
-        stored(book)
+        blocking(stored(model.call))
         return response
 
     library.Client.send = send
@@ -110,10 +88,10 @@ def _tee(response: Any, model: ModelCall) -> Any:
         with _watched(model):
             for chunk in chunks(*args, **kwargs):
                 if model.feed(chunk):
-                    stored(model.call.ledger.book)
+                    blocking(stored(model.call))
                 yield chunk
         model.close()
-        stored(model.call.ledger.book)
+        blocking(stored(model.call))
 
     response.iter_bytes = iter_bytes
     return response
@@ -121,10 +99,9 @@ def _tee(response: Any, model: ModelCall) -> Any:
 
 async def _after_async(model: ModelCall) -> None:
     ledger = model.call.ledger
-    await stored_async(ledger.book)
+    await awaiting(stored(model.call))
     if ledger.is_ending:  # its step was kept alive only for the calls, and must do nothing with their replies
-        while ledger.awaited:
-            await asyncio.sleep(0.01)
+        await Until(ledger.calls_ended)
         raise asyncio.CancelledError
 
 
@@ -135,14 +112,9 @@ def _hook_async(library: Any) -> None:
     async def send(client: Any, request: Any, **options: Any) -> Any:
         if (model := _model_call(request)) is None:
             return await original(client, request, **options)
-        book, since = model.call.ledger.book, time.monotonic()
-        lookup = model.recorded_response
-        if recorded := await without_blocking(lookup) if book.reads_store(model.call) else lookup():
+        if recorded := await awaiting(model.stand_in()):
             return _response(library, request, recorded)
-        while _must_wait(model, since):
-            await asyncio.sleep(0.01)
-        model.admit()
-        with _in_flight(model):
+        with in_flight(model.call), _watched(model):
             response = await original(client, request, **options)
             model.begin(response.status_code, response.headers.get("content-type", ""))
             if not response.is_closed and response.status_code < 400:

@@ -8,8 +8,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from procnb.masking import Masker
-from procnb.runtime.calls.ledger import Call, Ledger, Record
+from procnb.runtime.calls.call import Call
+from procnb.runtime.calls.kept import Record
+from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.calls.models import prices, wire
+from procnb.runtime.calls.pipeline import as_reused, decided
+from procnb.runtime.calls.reuse import Replace
+from procnb.runtime.calls.waits import Waiting
 from procnb.runtime.trace import frozen_or_repr
 from procnb.values import Tree, thaw
 
@@ -24,27 +29,22 @@ class ModelCall:
         body = json.loads(self._hidden(json.dumps(request.body))) if self._hidden(text) != text else request.body
         facts = {"provider": prices.provider_of(request), "model": request.model, "format": request.format}
         facts |= {"url": request.url, "request": frozen_or_repr(body)}
-        self.call = Call(ledger, "model", base, ledger.take(base), facts)
+        self.call = Call(ledger, "model", base, facts)
         self.reply = wire.Reply("json")
         self._status = 0
 
-    def recorded_response(self) -> tuple[int, str, bytes] | None:
-        """The status, content type and body of an earlier call that stands in for this one."""
-        if (found := self._ledger.book.find(self.call)) is None:
+    def stand_in(self) -> Waiting[tuple[int, str, bytes] | None]:
+        """The status, content type and body that the call gets without being sent. None if it is to be sent."""
+        if (decision := (yield from decided(self.call))) is None:
             return None
+        assert not isinstance(decision, Replace)
+        found = decision.record
         body = thaw(found["response"])
         if found["encoding"] != "json":
             self._ledger.trace.stream_reply("".join(map(wire.delta_of, body)))
-        saved = found.get("saved") if found.get("reused") else found.get("cost")
-        facts = {name: found[name] for name in _COPIED if name in found} | {"reused": True, "cost": 0.0, "saved": saved}
+        facts = {name: found[name] for name in _COPIED if name in found} | as_reused(found)
         self.call.end(found["status"], facts)
         return found["http_status"], *wire.as_sent(found["encoding"], body, found.get("events", []))
-
-    def admit(self) -> None:
-        """Raises if the budget is spent."""
-        if self._ledger.book.is_spent():
-            self.call.drop()
-            self._ledger.book.admit(self.call)
 
     def begin(self, status: int, content_type: str) -> None:
         self._status, self.reply = status, wire.Reply(wire.encoding_of(content_type) if status < 400 else "json")
@@ -80,7 +80,7 @@ class ModelCall:
             self.call.end("failed" if failed else "cut", self._facts(hide=True))
             return
         summary = wire.summary_of(self.reply)
-        bill = prices.bill(self._request, summary, self._ledger.book.shared.prices)
+        bill = prices.bill(self._request, summary, self._ledger.host.store.prices)
         facts = self._facts(hide=False) | bill._asdict()
         self.call.end("done", facts | ({"incomplete": True} if type(facts["response"]) is str else {}))
 

@@ -1,4 +1,4 @@
-"""What a step's calls ask of its run, from any thread: to put a question, take one back, or fail the run."""
+"""A run as the host of its steps' calls: it puts their questions, tells its subscribers, and fails for them."""
 
 from __future__ import annotations
 
@@ -11,26 +11,89 @@ from procnb.engine.commands import Answered, Command
 from procnb.engine.machine import Machine
 from procnb.engine.messages import failure_of
 from procnb.engine.state import Status
+from procnb.engine.work import Batch, Job
 from procnb.runtime.attempts import Attempts
-from procnb.runtime.calls.ledger import Interruption, Ledger
+from procnb.runtime.calls import inheriting, worker
+from procnb.runtime.calls.call import Call
+from procnb.runtime.calls.host import Host
+from procnb.runtime.calls.kept import Interruption
+from procnb.runtime.calls.ledger import Ledger
+from procnb.runtime.calls.models import hooks
+from procnb.runtime.calls.past import Past
+from procnb.runtime.calls.reuse import Policy
+from procnb.runtime.calls.store import ThreadStore
+from procnb.runtime.notes.subscribers import Subscribers
+from procnb.runtime.options import Options
+from procnb.runtime.recorder import Recorder
 from procnb.runtime.step.attempt import Attempt
-from procnb.runtime.trace import Trace
+from procnb.runtime.trace import Trace, current
 from procnb.values import Tree
+
+_NOTED = (
+    "kind",
+    "tool",
+    "provider",
+    "model",
+    "status",
+    "reused",
+    "duration_ms",
+    "input_tokens",
+    "output_tokens",
+    "cost",
+)
 
 
 class Driving(Protocol):
     lock: Any
     machine: Machine
     attempts: Attempts
+    recorder: Recorder
+    subscribers: Subscribers
+    options: Options
 
     def apply(self, commands: list[Command], reason: str | None, step: str | None = None) -> None: ...
     def end(self, status: Status, failure: Tree = None) -> None: ...
     def kick(self) -> None: ...
+    def warn_soon(self, warning: Warning) -> None: ...
 
 
-class Questions:
+class RunHost(Host):
+    store: ThreadStore
+
     def __init__(self, driver: Driving) -> None:
-        self._driver = driver
+        options, recorder, state = driver.options, driver.recorder, driver.machine.state
+        store = options.store(recorder.thread, recorder.writer, keeps=recorder.on)
+        super().__init__(options.policy or Policy(options.reuse), store, options.new_budget())
+        self._driver, self.tallies = driver, state.tallies
+        self.records_models, self.request = options.record_calls, options.request
+        self.outer = outer if (outer := current.get()) and outer.host else None
+        pending = [work for work in state.work.values() if isinstance(work, (Job, Batch))]
+        self.taken_up = {work.node.next_visit: work.carryover.epochs for work in pending}
+        names = [work.name for work in pending if isinstance(work, Job)]
+        rewind = rewind if (rewind := recorder.info.rewind) and rewind["work"] in names else None
+        if rewind or recorder.info.rewrites:
+            self.past = Past(store, rewind, recorder.info.rewrites, names)
+        inheriting.install()
+        if options.record_calls:
+            hooks.install()
+
+    def last_entry(self) -> str | None:
+        return self._driver.recorder.writer.last_id
+
+    def note(self, kind: str, call: Call) -> None:
+        facts = {name: call.record[name] for name in _NOTED if name in call.record}
+        self._driver.subscribers.note_of(kind, call.ledger.trace, facts | {"key": call.key})
+
+    def warn(self, warning: Warning) -> None:
+        self._driver.warn_soon(warning)
+        self._driver.kick()
+
+    def baggage(self, trace: Trace) -> worker.Baggage:
+        trace.entry = self.last_entry()
+        return worker.Baggage(self, self.store, trace)
+
+    def receive(self, trace: Trace, sent: list[Tree]) -> None:
+        worker.receive(self, trace, sent)
 
     def ask(self, ledger: Ledger, key: str, pause: Tree) -> Future[Tree]:
         driver = self._driver

@@ -1,4 +1,4 @@
-"""A tool call's arguments, and when the step's `ctx` is one of them."""
+"""A decorated function's arguments, and when the step's `ctx` is one of them."""
 
 from __future__ import annotations
 
@@ -9,9 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from procnb.errors import InvalidState
-from procnb.runtime.step.ctx import Ctx
-from procnb.runtime.trace import frozen_or_repr
-from procnb.values import Tree
+from procnb.values import MISSING
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -27,7 +25,7 @@ def bind(
 ) -> inspect.BoundArguments:
     """The call as Python would bind it, with `ctx` added if the function has that parameter and it is not given."""
     wanted = signature.parameters.get("ctx")
-    if wanted is not None and "ctx" not in kwargs and not any(isinstance(arg, Ctx) for arg in args):
+    if wanted is not None and "ctx" not in kwargs and not any(arg is ctx is not None for arg in args):
         place = list(signature.parameters).index("ctx")
         by_position = wanted.kind is not wanted.KEYWORD_ONLY and place < len(args)
         annotation = "" if wanted.annotation is wanted.empty else str(wanted.annotation)
@@ -48,10 +46,22 @@ def bind(
         raise TypeError(f"{name_of(function)}(): {error}") from None
 
 
-def recorded(bound: inspect.BoundArguments) -> Tree:
-    """Without `self`, and without a `ctx` that is some library's handle on its own run."""
+def given(bound: inspect.BoundArguments, ctx: Any) -> dict[str, Any]:
+    """Without `self`, the step's ctx, and a `ctx` that is some library's handle on its own run."""
     return {
-        name: frozen_or_repr(value)
+        name: value
         for name, value in bound.arguments.items()
-        if name != "self" and (name != "ctx" or type(value).__module__ == "builtins")
+        if name != "self" and value is not (ctx or MISSING) and (name != "ctx" or type(value).__module__ == "builtins")
     }
+
+
+def defaults(bound: inspect.BoundArguments) -> dict[str, Any]:
+    parameters = bound.signature.parameters.items()
+    return {
+        name: one.default for name, one in parameters if name not in bound.arguments and one.default is not one.empty
+    }
+
+
+def users_part(handle: Any) -> Any:
+    """The user's own object in a library's handle on its run."""
+    return next((getattr(handle, name) for name in ("deps", "context") if hasattr(handle, name)), None)

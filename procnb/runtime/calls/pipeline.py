@@ -1,0 +1,92 @@
+"""The way of every call: a policy decides, a budget admits, and a store keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+
+from procnb import clock
+from procnb.runtime.calls.call import Call, new_id
+from procnb.runtime.calls.kept import Record
+from procnb.runtime.calls.reuse import Decision, Reuse
+from procnb.runtime.calls.waits import Slow, Until, Waiting, doing, release
+from procnb.runtime.trace import PATIENCE
+
+
+def decided(call: Call) -> Waiting[Decision]:
+    """None if the call is to be made. If this raises, the call never began."""
+    host = call.ledger.host
+    try:
+        if host.request and call.takes_changes:
+            call.record["changes"] = dict(host.request)
+        decision = yield from (host.past.decide(call, asked_of_policy) if host.past else asked_of_policy(call))
+        if decision is None and call.kind == "model" and host.refusal():
+            yield from _refuse(call)
+    except BaseException:
+        call.drop()
+        raise
+    if isinstance(decision, Reuse) and "id" in decision.record:
+        call.ledger.used.add(decision.record["id"])
+    return decision
+
+
+def asked_of_policy(call: Call) -> Waiting[Decision]:
+    policy = call.ledger.host.policy
+    return call.refusal or (yield from doing(lambda: policy.decide(call), is_slow=policy.is_slow(call)))
+
+
+def _refuse(call: Call) -> Waiting[None]:
+    """Failing at once would cancel the calls that are under way, and they would be paid for again."""
+    host, deadline = call.ledger.host, clock.now() + PATIENCE
+    for response in list(host.in_flight):
+        yield Until(response, deadline - clock.now())
+    if error := host.refusal():
+        host.refuse(call.ledger.trace, error)
+        raise error
+
+
+@contextmanager
+def in_flight(call: Call) -> Iterator[None]:
+    """From sending a request until its response begins."""
+    response, waiting = Future[None](), call.ledger.host.in_flight
+    waiting.add(response)
+    try:
+        yield
+    finally:
+        waiting.discard(response)
+        release(response)
+
+
+def stored(call: Call) -> Waiting[None]:
+    """A call is on disk before its step hears of it."""
+    store = call.ledger.host.store
+    if store.needs_flush():
+        yield Slow(store.flush)
+
+
+def as_reused(found: Record) -> Record:
+    """What a call's record gains when `found` stands in for it."""
+    facts: Record = {name: found[name] for name in ("edited", "changes", "rewound", "rewrites") if name in found}
+    facts |= {"reused": True, "reused_from": found.get("reused_from") or found.get("id")}
+    if found.get("kind") == "model":
+        facts |= {"cost": 0.0, "saved": found.get("saved") if found.get("reused") else found.get("cost")}
+    return facts
+
+
+def file_again(tool: Call, reuse: Reuse) -> None:
+    """The calls that were inside a skipped tool belong to this attempt too, as reused."""
+    ledger, inner = tool.ledger, [(key, record) for key, record in reuse.inner if record["status"] == "done"]
+    ids = {record["id"]: new_id() for _, record in inner}
+    moments = sorted((record[edge], edge, record["id"]) for _, record in inner for edge in ("order", "ended"))
+    place, ticks = ledger.place(), {(id, edge): ledger.tick() for _, edge, id in moments}
+    for key, old in inner:
+        round = ledger.carryover.model_round if old["kind"] == "model" else tool.round
+        record = {name: value for name, value in old.items() if name not in ("branch", "begun", "late", "estimate")}
+        record |= place | as_reused(old) | {edge: ticks[old["id"], edge] for edge in ("order", "ended")}
+        record |= {"id": ids[old["id"]], "parent": ids.get(old.get("parent"), tool.id)}
+        record |= {"scope": f"{tool.scope.rpartition('~')[0]}~{round}", "started_at": clock.now(), "duration_ms": 0.0}
+        if "children" in old:
+            record["children"] = [ids[id] for id in old["children"] if id in ids]
+        ledger.list_call(record["id"], (*tool.parents, tool))
+        ledger.host.keep(key, record)

@@ -1,0 +1,139 @@
+"""The policy: whether a call is made, reused or replaced."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from procnb.runtime.calls.call import Call
+from procnb.runtime.calls.kept import Kept, Record, epoch_of, is_usable, key_of
+from procnb.runtime.calls.store import Store
+from procnb.runtime.trace import Trace
+
+ReuseOption: TypeAlias = bool | Literal["all"] | None
+
+
+@dataclass(frozen=True)
+class Reuse:
+    """An earlier call stands in for this one. `inner` holds the calls that were inside it, each after its key."""
+
+    record: Record
+    inner: Sequence[tuple[str, Record]] = ()
+
+
+@dataclass(frozen=True)
+class Replace:
+    """The call is not made, and gives `value`. For a stub, that is a function to call with the tool's arguments."""
+
+    how: Literal["result", "reply", "refusal", "stub"]
+    value: Any
+
+
+Decision: TypeAlias = Reuse | Replace | None  # None: make it
+
+
+class Policy:
+    """The rules of docs/calls.md. A replay, an experiment and blame each have their own, derived from this."""
+
+    may_ask = True  # whether a once-only tool that is in doubt asks, or fails
+
+    def __init__(self, reuse: ReuseOption = None) -> None:
+        self.reuse = reuse
+
+    def decide(self, call: Call) -> Decision:
+        """A once-only tool that is to be made must still pass its own rule."""
+        if call.record.get("once"):
+            return None
+        return self.same_work(call) or self.any_work(call)
+
+    def is_slow(self, call: Call) -> bool:
+        """Whether `decide` may read a database."""
+        host = call.ledger.host
+        may_load = call.kind == "tool" and call.key in host.recent.get(call.ledger.trace.id, ())
+        return host.store.is_slow and (_goes_on(call) or bool(self.reuse) or may_load)
+
+    def once_store(self, call: Call) -> Store:
+        """Where the firings of a once-only tool are kept."""
+        return call.ledger.host.store
+
+    def once_key(self, call: Call) -> str | None:
+        """A name for the effect of a once-only call that has no key of its own. One name fires once in its store."""
+        return None
+
+    def for_worker(self, trace: Trace) -> Policy:
+        """The policy of an attempt in another process, to which it is pickled."""
+        return self
+
+    def same_work(self, call: Call) -> Reuse | None:
+        """What an earlier attempt of this work got, if nothing has voided it since."""
+        ledger = call.ledger
+        epochs = (epoch_of(ledger.trace.id), *ledger.carryover.epochs)
+
+        def is_own(record: Record) -> bool:
+            return record["scope"] == call.scope and epoch_of(record["activation_id"]) in epochs
+
+        if self.reuse is False:
+            return None
+        recent = ledger.host.recent.get(ledger.trace.id, {}).get(call.key)
+        if recent and (found := first_fitting(call, [Kept(call.key, recent)], is_own)):
+            return found
+        return _stored(call, is_own, anywhere=False) if _goes_on(call) else None
+
+    def any_work(self, call: Call) -> Reuse | None:
+        """A match from anywhere in the timeline. A step that raised at what it got is not given the same again."""
+        wanted = self.reuse == "all" or (self.reuse and call.kind == "model")
+        if not wanted or call.round or call.only_same_work or call.is_afresh:
+            return None
+        return _stored(call, is_portable, anywhere=True)
+
+
+def is_portable(record: Record) -> bool:
+    """An edit belongs to its fork, and a once-only tool to its thread."""
+    return record.get("edited") in (None, "request") and not record.get("inner_once") and not record.get("holds_edit")
+
+
+def first_fitting(call: Call, found: Sequence[Kept], allows: Callable[[Record], bool]) -> Reuse | None:
+    """Of records with the call's key, the last that may stand in for it."""
+    for one in reversed(found):
+        if is_usable(one.outline) and allows(one.outline) and call.fits(one.outline):
+            return reuse_of(call.ledger.host.store, one)
+    return None
+
+
+def reuse_of(store: Store, kept: Kept) -> Reuse:
+    [record] = store.load([kept], requests=False)
+    return Reuse(record, inner_of(store, record, kept.thread))
+
+
+def inner_of(store: Store, record: Record, thread: str = "") -> list[tuple[str, Record]]:
+    inner = store.by_id(record["children"], thread) if record.get("children") else []
+    return [(one.key, whole) for one, whole in zip(inner, store.load(inner), strict=True)]
+
+
+def former_key(call: Call) -> str | None:
+    """The key that format 2 gave the call. That format's occurrences come before those that are counted since."""
+    if call.former_base is None or (base := call.former_base()) == call.base:
+        return None
+    return key_of(base, call.ledger.host.tallies.get(base, 0) + call.occurrence)
+
+
+def keys_of(call: Call) -> Iterator[str]:
+    yield call.key
+    if former := former_key(call):
+        yield former
+
+
+def _stored(call: Call, allows: Callable[[Record], bool], *, anywhere: bool) -> Reuse | None:
+    for key in keys_of(call):
+        found = call.ledger.host.store.find(key, anywhere=anywhere)
+        if reuse := first_fitting(
+            call, [one for one in found if key == call.key or "order" not in one.outline], allows
+        ):
+            return reuse
+    return None
+
+
+def _goes_on(call: Call) -> bool:
+    """Whether an earlier run may have begun this work."""
+    return call.ledger.host.continues or bool(call.ledger.carryover.epochs)

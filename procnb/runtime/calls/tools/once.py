@@ -1,0 +1,239 @@
+"""Tools that must not happen twice: whether a call is skipped, asked about or made."""
+
+from __future__ import annotations
+
+import datetime as dt
+import inspect
+import weakref
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from procnb.engine.expects import AboutTool
+from procnb.errors import InvalidState
+from procnb.runtime.calls.ask import ask
+from procnb.runtime.calls.call import new_id
+from procnb.runtime.calls.kept import Kept, Record, work_of
+from procnb.runtime.calls.reuse import Reuse, reuse_of
+from procnb.runtime.calls.tools.firings import (
+    Firing,
+    by_value,
+    firings_of,
+    has_same_arguments,
+    is_this_branchs,
+    whole_arguments,
+    work_likeness,
+    work_now,
+)
+from procnb.runtime.calls.tools.tool_call import ToolCall
+from procnb.runtime.calls.waits import Until, Waiting, doing
+from procnb.values import digest, freeze, thaw
+
+_CHOICE = "Skip it if that was this same call, or run it now."
+_WHICH = "Which of the earlier calls is this one?"
+_making: weakref.WeakValueDictionary[str, ToolCall] = weakref.WeakValueDictionary()  # in this kernel, by firing
+
+
+class _Rival(NamedTuple):
+    """A firing that may be this same call."""
+
+    firing: Firing
+    is_certain: bool
+    has_same_arguments: bool
+
+
+def decided(call: ToolCall) -> Waiting[Reuse | None]:
+    """None once the call may be made, and its beginning is stored."""
+    try:
+        return (yield from _Once(call).decided())
+    except BaseException:
+        call.drop()
+        raise
+
+
+class _Once:
+    def __init__(self, call: ToolCall) -> None:
+        self._call, self._policy = call, call.ledger.host.policy
+        self._store = self._policy.once_store(call)
+        self._passed: set[str] = set()  # the firings that a person has said are not this call
+        assert call.use.once
+        self._key = key = call.use.once.key
+        self._effect = _named(key, {**call.use.arguments, **call.use.defaults}) if key else self._policy.once_key(call)
+        self._effect_facts = {} if self._effect is None else {"effect": self._effect}
+
+    def decided(self) -> Waiting[Reuse | None]:
+        call = self._call
+        if call.ledger.trace.ctx is None:
+            raise InvalidState(f"{call.name} has once=True, so only a step that is still running can call it.")
+        call.record |= {"work": work_now(call), **self._effect_facts}
+        while True:
+            rivals = self._rivals((yield from self._firings()))
+            if not rivals:
+                if (yield from self._began()):
+                    return None
+                continue
+            busy = [one for rival in rivals if (one := _making.get(rival.firing.id)) and not rival.firing.end]
+            busy = [one for one in busy if not one.at_rest.done() and one not in call.parents]
+            if busy and (yield Until(busy[0].at_rest)):
+                continue
+            firing = (
+                rivals[0].firing if rivals[0].is_certain and rivals[0].firing.end else (yield from self._ask(rivals))
+            )
+            if firing and self._claim(firing):
+                return (yield from doing(lambda: self._reuse(firing), is_slow=self._store.is_slow))  # noqa: B023
+
+    def _firings(self) -> Waiting[list[Firing]]:
+        def read() -> list[Firing]:
+            found = firings_of(self._call, self._store.firings())
+            for one in found:
+                if "work" not in one.first or (self._key and "effect" not in one.first):
+                    one.mark = Kept(one.mark.key, self._store.load([one.mark])[0])
+            return found
+
+        return doing(read, is_slow=self._store.is_slow)
+
+    def _rivals(self, firings: list[Firing]) -> list[_Rival]:
+        """The one that is certainly this call, or else all that may be."""
+        call, own = self._call, work_of(self._call.ledger.trace.id)
+        found = [rival for one in firings if one.id not in self._passed and (rival := self._as_rival(one))]
+        certain = [rival for rival in found if rival.is_certain]
+        if not certain:
+            return found
+
+        def distance(rival: _Rival) -> tuple[bool, ...]:
+            first = rival.firing.first
+            return not rival.firing.end, work_of(first["activation_id"]) != own, first["source"] != call.use.source
+
+        return [min(certain, key=distance)]
+
+    def _as_rival(self, firing: Firing) -> _Rival | None:
+        call = self._call
+        if self._effect is not None:
+            effect = firing.first.get("effect") or self._effect_of(firing.first)
+            return _Rival(firing, effect is not None, True) if effect in (None, self._effect) else None
+        is_same = has_same_arguments(call, firing.first)
+        if is_this_branchs(call, firing):
+            # A call that raised, and that the step now makes again, may have happened all the same.
+            maker = _making.get(firing.id)
+            is_over = firing.id in call.ledger.fired and (maker is None or maker.record.get("status") == "failed")
+            return _Rival(firing, True, True) if is_same and is_over and not firing.end else None
+        ends = [one.outline for one in (firing.end, *firing.also) if one and "work" in one.outline]
+        views = [one for one in ends if one.get("firing")] + [
+            next((one for one in ends if one.get("begun")), firing.first)
+        ]
+        if any(has_same_arguments(call, one) and work_likeness(call, one) == "same" for one in views):
+            return _Rival(firing, True, True)
+        return _Rival(firing, False, is_same) if is_same or work_likeness(call, views[-1]) != "other" else None
+
+    def _effect_of(self, record: Record) -> str | None:
+        """For a firing from before the tool had a key."""
+        try:
+            return _named(self._key, thaw(whole_arguments(record))) if self._key else ""
+        except Exception:
+            return None
+
+    def _claim(self, firing: Firing) -> bool:
+        """Two calls of one attempt may want the same firing at once, and only one may have it."""
+        ledger = self._call.ledger
+        with ledger.host.lock:
+            if self._effect is None and firing.end and firing.id in ledger.fired:
+                return False
+            ledger.fired.add(firing.id)
+            ledger.host.matched[firing.id] = ledger.trace.id
+        return True
+
+    def _reuse(self, firing: Firing) -> Reuse:
+        if firing.end is None:
+            return Reuse({"status": "done", "result": None, "firing": firing.id})
+        record, inner = (found := reuse_of(self._store, firing.end)).record, found.inner
+        # What it saw and was told is no fact about this call.
+        kept = {name: value for name, value in record.items() if name not in ("asked", "begun")}
+        return Reuse(
+            kept
+            | {"firing": firing.id}
+            | ({"asked": record["asked"]} if self._call.has_the_answers(record) and "asked" in record else {}),
+            inner,
+        )
+
+    def _ask(self, rivals: list[_Rival]) -> Waiting[Firing | None]:
+        """The firing that the person says this call is."""
+        call, first = self._call, rivals[0]
+        if not self._policy.may_ask:
+            raise InvalidState(
+                f"{_reason(call.name, first)} Nobody can be asked here. Check, and give it a stub or a new key."
+            )
+        marks = yield from doing(
+            lambda: self._store.load([one.firing.mark for one in rivals]), is_slow=self._store.is_slow
+        )
+        calls = [{"earlier": thaw(whole_arguments(mark)), "began": _time(mark)} for mark in marks]
+        data = {"tool": call.name, "now": thaw(whole_arguments(call.record)), **calls[0], "others": calls[1:]}
+        if not (yield ask(f"{_reason(call.name, first)} {_CHOICE}", data, AboutTool.REPEAT)):
+            self._passed |= {rival.firing.id for rival in rivals}
+            if first.is_certain:
+                self._mark("did not happen", begun=first.firing.id)
+            return None
+        if len(rivals) == 1:
+            return first.firing
+        labels = [f"{place}. {one['earlier']}"[:200] for place, one in enumerate(calls, 1)]
+        chosen = yield ask(f"{call.name} is skipped. {_WHICH}", data, labels).of_procnb()
+        return rivals[labels.index(chosen)].firing
+
+    def _began(self) -> Waiting[bool]:
+        """If two runs store their marks at once, the one whose mark comes first goes on."""
+        call = self._call
+        _making[id := new_id()] = call
+        call.ledger.fired.add(id)
+        self._mark("begun", id=id)
+        try:
+            firings = yield from self._firings()
+            is_first = not self._rivals(firings[: [one.id for one in firings].index(id)])
+        except BaseException:
+            self._withdraw(id)
+            raise
+        if is_first:
+            call.record["begun"] = id
+            call.ledger.match(id)
+        else:
+            self._withdraw(id)
+        return is_first
+
+    def _withdraw(self, id: str) -> None:
+        self._mark("did not happen", begun=id)
+        self._call.ledger.fired.discard(id)
+        self._call.wake_waiters()
+
+    def _mark(self, status: str, **facts: str) -> None:
+        self._store.put(self._call.key, self._call.record | {"kind": "mark", "id": new_id(), "status": status} | facts)
+
+
+def is_about_a_repeat(reason: str) -> bool:
+    """Whether a question is one of these. The last ending is that of format 2."""
+    return reason.endswith((_CHOICE, _WHICH, "If not, it runs now."))
+
+
+def _reason(name: str, rival: _Rival) -> str:
+    if not rival.firing.end:
+        return f"A call of {name} began, but it raised or was cut off, so it may have happened."
+    if rival.has_same_arguments:
+        return f"{name} has already been called with these arguments, for what may be other work."
+    return f"{name} has already been called for this work, with other arguments."
+
+
+def _time(record: Record) -> str:
+    """It makes each doubt a question of its own."""
+    return dt.datetime.fromtimestamp(record["started_at"], dt.UTC).isoformat()
+
+
+def _named(key: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
+    """The key function gets the arguments that it names."""
+    parameters = inspect.signature(key).parameters.values()
+    names = [one.name for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
+    if any(one.kind is one.VAR_KEYWORD for one in parameters):
+        name = key(**arguments)
+    elif names and all(one in arguments for one in names):
+        name = key(**{one: arguments[one] for one in names})
+    else:
+        raise TypeError(
+            f"The key function takes {', '.join(names) or 'nothing'}, but the tool's arguments are "
+            f"{', '.join(arguments) or 'none'}. Name its parameters after those that identify the effect."
+        )
+    return digest(by_value(freeze(name)))[:16]

@@ -1,0 +1,81 @@
+"""The start point of a fork at a call."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from procnb.engine.snapshot.loading import Edits
+from procnb.engine.snapshot.reading import RunState
+from procnb.errors import InvalidState, NotFound, check_name
+from procnb.runtime.calls.kept import Record, work_of
+from procnb.runtime.start.point import NewBranch, StartPoint, new_epoch
+from procnb.timeline import access
+from procnb.timeline.reader import Reader
+from procnb.timeline.thread import Thread
+from procnb.values import MISSING, Tree, freeze
+
+
+class CallHandle:
+    """What the runtime needs of a `procnb.Call`."""
+
+    thread: Thread
+    id: str
+
+
+def edit_of(at: object, edits: Edits, result: Any, reply: Any, request: Any) -> tuple[str, Any] | None:
+    """The one edit of a call that was asked for, as how and with what."""
+    given = [("result", result)] if result is not MISSING else []
+    given += [(how, value) for how, value in (("reply", reply), ("request", request)) if value is not None]
+    if given and not isinstance(at, CallHandle):
+        raise TypeError(f"{given[0][0]}= edits a call. Say which, as in run.fork(at=run.calls[3], {given[0][0]}=...).")
+    if len(given) > 1:
+        raise TypeError(f"Give one of {given[0][0]}= and {given[1][0]}=. For both, fork the fork.")
+    if edits and isinstance(at, CallHandle):
+        raise TypeError("context= and states= would change the past of a call. Fork at an entry, or use run.rerun().")
+    return given[0] if given else None
+
+
+def rewind_point(call: CallHandle, edit: tuple[str, Any] | None, branch: str) -> StartPoint:
+    """The run as it was when the call began, with the call's step about to run again."""
+    reader = access.reader_of(call.thread)
+    [row] = reader.store.calls(reader.thread, ids=[call.id])
+    record = json.loads(row.record)
+    how, value = (edit[0], _checked(record, *edit)) if edit else (None, None)
+    entry, work = (
+        record["entry"] if "entry" in record else _entry_before(reader, record),
+        work_of(record["activation_id"]),
+    )
+    try:
+        state = RunState(reader.tree(reader.row(entry))).before_call(work, record.get("heard", ())) if entry else None
+    except NotFound:
+        state = None
+    if state is None:
+        raise InvalidState(
+            "The timeline does not hold the run as it was at this call. Its entry was pruned, or the run was not "
+            "started with checkpoint='step'."
+        )
+    rewrites = list(state.info.rewrites[: record.get("rewrites", 0)])
+    if how == "request":
+        rewrites.append({"step": record["step"], "model": record["model"], "changes": value})
+    rewind = {"call": call.id, "work": work, "how": how, "value": value}
+    info = state.info._replace(epoch=new_epoch(), forked=True, mends=None, rewind=rewind, rewrites=rewrites)
+    new = NewBranch(check_name(branch, "A branch's name"), entry, is_current=False)
+    return StartPoint(call.thread, new, info, state.tree, keeps_hold=False)
+
+
+def _checked(record: Record, how: str, value: Any) -> Tree:
+    if (how == "result") != (record["kind"] == "tool"):
+        fitting = "result=" if record["kind"] == "tool" else "reply= or request="
+        raise TypeError(f"This is a {record['kind']} call, so edit it with {fitting}, not {how}=.")
+    if how == "request" and not (isinstance(value, Mapping) and value):
+        raise TypeError(f"request takes a dict of changes, such as {{'temperature': 0}}, not {value!r}.")
+    return freeze(dict(value) if how == "request" else value)
+
+
+def _entry_before(reader: Reader, record: Record) -> str | None:
+    """Format 2 did not note it with the call."""
+    line = reader.index().line(record["branch"])
+    rows = reader.lineage(line.tip.id) if line.tip else []
+    return next((row.id for row in reversed(rows) if row.reason and row.created_at <= record["started_at"]), None)
