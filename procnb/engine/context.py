@@ -14,10 +14,11 @@ Reducers = Mapping[str, Callable[[Any, Any], Any]]
 class Log:
     """A frozen list that grows in constant time: its versions share one list and differ in length."""
 
-    __slots__ = ("items", "size")
+    __slots__ = ("items", "size", "tree")
 
     def __init__(self, items: list[Tree]) -> None:
         self.items, self.size = items, len(items)
+        self.tree: list[Tree] | None = None  # this version as a list, once it has been asked for
 
     def extended(self, more: list[Tree]) -> Log:
         items = self.items if len(self.items) == self.size else self.items[: self.size]
@@ -26,7 +27,11 @@ class Log:
 
 
 def tree_of(held: Tree | Log) -> Tree:
-    return held.items[: held.size] if type(held) is Log else held
+    if type(held) is not Log:
+        return held
+    if held.tree is None:
+        held.tree = held.items[: held.size]
+    return held.tree
 
 
 def not_a_list(key: str, value: object) -> TypeError:

@@ -16,6 +16,8 @@ _known: dict[int, tuple[list[Tree], list[Tree]]] = {}
 def flat_values(items: list[Tree]) -> list[Tree] | None:
     """Every item's values, or None if some item is no flat dict. Of a list that has grown, only the end is read."""
     before, values = _known.get(id(items[0]), ([], []))
+    if items is before:
+        return values
     if before and (items[: len(before)] != before or items[len(before) - 1] is not before[-1]):
         before, values = [], []
     if not (rest := items[len(before) :]):
@@ -30,7 +32,7 @@ def flat_values(items: list[Tree]) -> list[Tree] | None:
     if len(items) > 50:
         if len(_known) >= 16:
             _known.clear()
-        _known[id(items[0])] = items[:], values
+        _known[id(items[0])] = items, values
     return values
 
 
