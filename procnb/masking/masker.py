@@ -20,7 +20,11 @@ _KEYS = r"""
 _STARTS_A_WORD = r"(?:(?<![A-Za-z0-9].)|(?<=\\[nrt].)|(?<=%[0-9A-F]{2}.))"
 # What the stand-in calls it, and a pattern whose first group is kept and whose second is the secret.
 _AFTER_A_SIGN = [
-    ("password", r"(://[^\s/:@\"'\\]*:)(?!\[masked|\*+@|\$?[{<]|%s@|\d+[,;)])([^\s/?#\"]+)(?=@[\w\[])"),
+    (
+        "password",  # the scheme is asked for since a picture's pixels may spell all the rest
+        r"(://(?<=[a-z][a-z0-9]://)[^\x00-\x20/:@\"'\\]*:)(?!\[masked|\*+@|\$?[{<]|%s@|\d+[,;)])"
+        r"([^\x00-\x20/?#\"]+)(?=@[\w\[])",
+    ),
     ("key", r"(Bearer(?: |%20))((?=[\w.~+/-]*[A-Z0-9])[\w.~+/-]{12,}=*)"),
     (
         "key",

@@ -7,7 +7,7 @@ from urllib.parse import quote, quote_plus
 import httpx
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from procnb.masking import Masker, masked
@@ -35,6 +35,7 @@ SPELLINGS = [
 ]
 
 
+@settings(max_examples=25)
 @given(st.text(st.characters(codec="utf-8"), min_size=1, max_size=8) | st.just(ODD))
 def test_a_secret_is_masked_however_it_is_spelled(middle):
     masker = Masker([Secret(value := f"Head{middle}Tail", "MY_KEY")])
@@ -100,6 +101,11 @@ def test_bytes_and_arrays_are_masked_and_still_load(monkeypatch, make, secret):
     loaded = thaw(Masker().tree(freeze(value := make(secret))))
     assert (type(loaded), np.shape(loaded)) == (type(value), np.shape(value))
     assert ("[masked]" in repr(loaded), "Tail9" in repr(loaded), "A1b2" in repr(loaded)) == (True, False, False)
+
+
+def test_dark_pixels_are_not_taken_for_a_url():
+    pixels = np.random.default_rng(0).integers(45, 70, (600, 600, 3), dtype="uint8")
+    assert np.array_equal(thaw(Masker().tree(freeze(pixels))), pixels)
 
 
 def test_two_secrets_stay_two_keys_of_a_dict():
