@@ -29,6 +29,7 @@ class AboutTool(enum.Enum):
 
 def describe(expects: Any) -> Tree:
     """Raises TypeError or ValueError for a form of `expects` that is not supported."""
+    # An `ask` is known by a digest of this, so a change to it would lose the answers that timelines hold.
     if expects is None:
         return {"kind": "any"}
     if isinstance(expects, AboutTool):
@@ -57,14 +58,15 @@ def _of_class(cls: Any, inside: tuple[type, ...]) -> Tree:
     if kind_of(cls) not in ("dataclass", "model"):
         return None
     fields = []
-    for name, annotation, required, default, description in _fields(cls):
+    for name, annotation, required, default, description in fields_of(cls):
         field = {"name": name, "required": required, **of_annotation(annotation, (*inside, cls))}
         field |= {"description": description} if description else {}
         fields.append(field if default is MISSING else field | {"default": freeze(default)})
     return {"kind": "form", "class": class_name, "fields": fields}
 
 
-def _fields(cls: Any) -> Iterator[tuple[str, Any, bool, Any, str | None]]:
+def fields_of(cls: Any) -> Iterator[tuple[str, Any, bool, Any, str | None]]:
+    """Each field's name, annotation, whether it is required, default (MISSING for a factory) and description."""
     if kind_of(cls) == "model":
         for name, f in cls.model_fields.items():
             default = MISSING if f.is_required() or f.default_factory else f.default
@@ -156,11 +158,15 @@ def _fit_form(form: Tree, answer: Any, what: str) -> Any:
         raise ValueError(f"{title} has no field {unknown[0]!r}. {hint(unknown[0], fields, 'fields')}")
     if missing := [name for name, field in fields.items() if field["required"] and name not in answer]:
         raise ValueError(f"{what} needs the field {missing[0]!r}.")
-    values = {}
+    values, faults = dict(answer), dict[validating.Place, str]()
     for name, item in answer.items():
-        with validating.inside(name):
+        with validating.noting(faults, name):
             values[name] = _fit(fields[name], item, f"The field {name!r}")
-    return validating.instance(cls, values)
+    with validating.noting(faults):
+        made = validating.instance(cls, values)
+    if faults:
+        raise validating.Misfit(faults)
+    return made
 
 
 def _misfit(what: str, wanted: str, answer: Any) -> ValueError:

@@ -10,10 +10,11 @@ from operator import eq
 from typing import Any
 
 from procnb.inspect.chat_messages import Message, Part
+from procnb.render.fields import editable_text
 from procnb.render.folds import Folds
 from procnb.render.markup import Html, cut, h, join
 from procnb.render.table_changes import differing_cells
-from procnb.render.values import editable_text, summary, value
+from procnb.render.values import summary, value
 from procnb.values import MISSING, Tree
 
 ROWS = 15

@@ -18,7 +18,7 @@ class Folds:
     levels: Mapping[Address, int] = field(default_factory=dict)
     can_edit: bool = False
     editing: Address | None = None
-    error: str | None = None
+    opening: int = 0  # counts the editors, so that a new one never shows what was typed in an old one
     explains: bool = False  # a click on a value asks why it is what it is
 
     def room(self, address: Address, first: int) -> int:

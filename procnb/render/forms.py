@@ -1,179 +1,168 @@
-"""A pause's `expects` or a slot's annotation as a form, and the value that a filled form stands for."""
+"""A form's controls as HTML. Once they are on the page they are the user's, and no redraw reaches into them."""
 
 from __future__ import annotations
 
 import json
-import math
-from collections.abc import Mapping
+from collections import Counter
 from typing import Any
 
-from procnb.render.markup import Html, h, join, problem
-from procnb.render.values import editable_text, summary
+from procnb.render.fields import Field, editable_text, text_of
+from procnb.render.markup import Html, act, button, cut, h, join
 from procnb.values import MISSING, Tree, same, thaw
-from procnb.values.validating import Misfit, Place
 
-Errors = Mapping[Place, str]
-
-
-def fields(form: Tree, errors: Errors, label: str = "Answer", verb: str = "Resume") -> Html:
-    """The inputs and buttons."""
-    known = {place for place, _ in _fields(form, ())}
-    by_field: dict[Place, str] = {}
-    for place, text in errors.items():  # the fault may lie deeper, as in one item of a list
-        near = next(place[:size] for size in range(len(place), -1, -1) if place[:size] in known)
-        by_field.setdefault(near, f"At {'.'.join(place[len(near) :])}: {text}" if near != place else text)
-    submit = h("button.button.primary", verb)
-    if form["kind"] == "bool":
-        yes = h("button.button.primary", "Yes", name="answer", value="true")
-        return join(
-            h("div.row", yes, h("button.button", "No", name="answer", value="false")), problem(by_field.get(()))
-        )
-    if form["kind"] == "form":
-        return join(_group(form, "answer", (), by_field), problem(by_field.get(())), h("div.row", submit))
-    if form["kind"] == "choice" and len(form["choices"]) <= 8:
-        choices = [
-            h("label.choice", h("input", type="radio", name="answer", value=i), _choice(choice))
-            for i, choice in enumerate(form["choices"])
-        ]
-        group = h("div.row", choices, role="radiogroup", aria_label=label)
-        return join(group, problem(by_field.get(())), h("div.row", submit))
-    return join(h("div.row.end", _field(label, form, "answer", (), {}), submit), problem(by_field.get(())))
+FEW, SHORT = 8, 40  # choices that stand as radio buttons, and the characters of one that a menu can show
+NEW_ROW = "#"  # in the names of a list's template; the page puts a number in its place
+_PICKERS = {"date": "date", "datetime": "datetime-local", "time": "time"}
+_NUMBERS = {"int": "a whole number", "float": "a number", "decimal": "a number"}
 
 
-def _fields(form: Tree, place: Place) -> list[tuple[Place, Tree]]:
-    inner = [one for field in form.get("fields", ()) for one in _fields(field, (*place, field["name"]))]
-    return [(place, form), *inner]
+def draft(key: str, *children: Any, **attributes: Any) -> Html:
+    """The page keeps what is entered here for as long as `key` stays the same, even while it is out of view."""
+    return h("div.draft", children, data_draft=key, **attributes)
 
 
-def _group(form: Tree, name: str, place: Place, errors: Errors) -> Html:
-    each = enumerate(form["fields"])
-    return h("div.fields", [_field(one["name"], one, f"{name}.{i}", (*place, one["name"]), errors) for i, one in each])
+def submit(verb: str, kind: str = "primary", **attributes: Any) -> Html:
+    return h(f"button.button.{kind}", verb, **attributes)
 
 
-def _field(label: str, form: Tree, name: str, place: Place, errors: Errors) -> Html:
-    def option(suffix: str, text: str, meaning: str) -> Html:
-        return h("label.option", h("input", type="checkbox", name=f"{name}:{suffix}", aria_label=meaning), text)
+def whole(field: Field, label: str, *buttons: Any) -> Html:
+    """All the controls of a form, and its buttons."""
+    if field.kind in ("group", "rows") or _has_radios(field, "answer") or "\n" in text_of(field):
+        return join(control(field, label, "answer"), h("div.row", buttons))
+    return h("div.row.end", control(field, label, "answer"), buttons)
 
-    caption = h(
-        "span.caption",
-        label,
-        form.get("required") is False and h("span.hint", " optional"),
-        _is_free(form) and option("json", "JSON", "Read as JSON"),
-        form.get("nullable") and option("none", "None", "Set to None"),
+
+def editor(field: Field, key: str, action: str, argument: Any, verb: str, cancel: tuple[str, Any]) -> Html:
+    """It takes the keyboard when it opens. `cancel` is an action with its argument."""
+    body = whole(field, "New value", submit(verb), button("Cancel", *cancel, data_cancel=True))
+    named = draft(f"{action}/{key}", body, data_focus=True)
+    return h("form.editor", named, data_key=key, data_once=True, novalidate=True, **act(action, argument))
+
+
+def control(field: Field, label: str, name: str, *tools: Any) -> Html:
+    """One field, with its caption. Its parts are named after it."""
+
+    def tick(suffix: str, text: str, meaning: str, checked: bool = False) -> Html:
+        box = h("input", type="checkbox", name=f"{name}:{suffix}", aria_label=meaning, checked=checked)
+        return h("label.option", box, text, data_option=suffix)
+
+    is_box = field.kind in ("text", "int", "float")
+    is_whole = field.kind in ("group", "rows")
+    is_unknown = not field.required and field.initial is MISSING  # a factory makes its default
+    is_none = field.initial is None or (field.initial is MISSING and field.required and name != "answer")
+    ticks = [
+        field.takes_json and (is_box or is_whole) and tick("json", "JSON", "Read as JSON"),
+        is_whole and is_unknown and tick("default", "Default", "Use the default", True),
+        field.nullable and tick("none", "None", "Set to None", is_none),
+    ]
+    is_row, is_bare = bool(tools), name == "answer" and field.kind == "group" and not any(ticks)
+    optional = not field.required and h("span.hint", " optional")
+    caption = not is_bare and (not is_row or any(ticks)) and h("span.caption", not is_row and label, optional, ticks)
+    as_json = is_whole and field.takes_json and h("div.as-json", _text(f"{name}:text", "JSON", _json(field.initial)))
+    body = h("div.control", _input(field, label, name))
+    shape = "bare" if is_bare else "group" if field.kind == "group" else "wide" if _is_wide(field, name) else ""
+    return h(
+        f"div.field.{shape}",
+        caption,
+        h("div.line", body, tools) if is_row else body,
+        as_json,
+        field.description and h("span.hint", field.description),
+        role=is_whole and "group",
+        aria_label=is_whole and not is_bare and label,
+        data_field=field.key,
     )
-    notes = form.get("description") and h("span.hint", form["description"]), problem(errors.get(place))
-    if form["kind"] == "form":
-        return h("fieldset.group", h("legend", caption), _group(form, name, place, errors), notes, data_field=label)
-    return h("div.field", caption, _input(label, form, name, place in errors), notes, data_field=label)
 
 
-def _input(label: str, form: Tree, name: str, is_wrong: bool) -> Html:
-    kind, default = form["kind"], form.get("default", MISSING)
-    common: dict[str, Any] = {"name": name, "aria_label": label, "aria_invalid": is_wrong and "true"}
-    if kind in ("bool", "choice"):
-        options = [
-            h(
-                "option",
-                _choice(choice),
-                value=json.dumps(choice) if kind == "bool" else i,
-                selected=same(choice, default),
-            )
-            for i, choice in enumerate([True, False] if kind == "bool" else form["choices"])
-        ]
-        return h("select.input", h("option", "", value=""), options, **common)
-    if kind in ("int", "float"):
-        hint, shown = (
-            "a whole number" if kind == "int" else "a number",
-            default if type(default) in (int, float) else None,
-        )
-        return h("input.input", value=shown, placeholder=hint, inputmode="decimal", autocomplete="off", **common)
-    hint = (
-        f"{form['type']}, as JSON"
-        if form.get("written") == "json"
-        else _EXAMPLES.get(form.get("type"), form.get("type"))
-    )
-    if default is not MISSING and not isinstance(default, str):
-        hint = f"{hint or 'text'}; by default {editable_text(default) or summary(default)}"
-    text = default if isinstance(default, str) else ""
+def _is_wide(field: Field, name: str) -> bool:
+    text = text_of(field) if field.kind in ("text", "json") else ""
+    return field.kind == "rows" or _has_radios(field, name) or len(text) > SHORT or "\n" in text
+
+
+def _input(field: Field, label: str, name: str) -> Html:
+    common: dict[str, Any] = {"name": name, "aria_label": label}
+    if field.kind == "kept":
+        return h("span.hint", "Stays as it is")
+    if field.kind == "group":
+        return h("div.fields", [control(one, str(one.key), f"{name}.{i}") for i, one in enumerate(field.parts)])
+    if field.kind == "rows":
+        return _rows(field, label, name)
+    if field.kind == "choice":
+        return _choices(field, label, name)
+    text, default = text_of(field), ""
+    if not (field.initial is MISSING or field.initial is None or field.is_edit or field.required):
+        default = "" if isinstance(field.initial, str) else f"by default {cut(text or _literal(field.initial), 60)}"
+    if field.kind in _PICKERS:
+        zone = text and getattr(thaw(field.initial), "tzinfo", None)
+        picker = h("input.input", type=_PICKERS[field.kind], value=text, step=text.count(":") > 1 and 1, **common)
+        return join(picker, zone and h("span.hint", str(zone)))
+    hint = "; ".join(filter(None, (_NUMBERS.get(field.kind, field.hint), default)))
+    if field.kind in _NUMBERS:
+        return h("input.input", value=text, placeholder=hint, inputmode="decimal", autocomplete="off", **common)
+    return _text(name, label, text, hint)
+
+
+def _text(name: str, label: str, text: str, hint: str = "") -> Html:
+    has_lines = "\n" in text
+    keys = "Ctrl+Enter submits" if has_lines else "Enter submits, and Shift+Enter starts a new line"
+    rows = min(12, len(text) // 70 + text.count("\n") + 1)
     # HTML drops a newline that comes straight after <textarea>.
-    return h("textarea.input", "\n" + text, rows=1, placeholder=hint, **common)
+    named: dict[str, Any] = {"name": name, "aria_label": label, "placeholder": hint or None, "title": keys}
+    return h("textarea.input", "\n" + text, rows=rows, data_lines=has_lines, **named)
 
 
-_EXAMPLES = {"date": "a date, as in 2030-12-31", "datetime": "a time, as in 2030-12-31 18:30", "time": "as in 18:30"}
+def _json(tree: Tree) -> str:
+    return json.dumps(json.loads(editable_text(tree) or "null"), ensure_ascii=False, indent=2)
 
 
-def _is_free(form: Tree) -> bool:
-    return form["kind"] == "any" and "type" not in form
+def _rows(field: Field, label: str, name: str) -> Html:
+    def row(part: Field, id: str | int) -> Html:
+        mark = h("input", type="hidden", name=f"{name}.{id}:row")
+        remove = h("button.button.icon", "✕", type="button", data_remove=True, aria_label=f"Remove from {label}")
+        return control(part, f"Item of {label}", f"{name}.{id}", mark, remove)
+
+    assert field.row
+    return h(
+        "div.rows",
+        [row(part, i) for i, part in enumerate(field.parts)],
+        h("template", row(field.row, NEW_ROW)),
+        h("button.link", "+ Add a row", type="button", data_add=name, aria_label=f"Add to {label}"),
+    )
 
 
-def _choice(choice: Tree) -> str:
-    if type(choice) is dict and choice.get("$") == "enum":
-        return str(choice["name"])
-    return choice if isinstance(choice, str) else summary(choice)
+def _has_radios(field: Field, name: str) -> bool:
+    is_asked_alone = name == "answer" and len(field.choices) <= FEW
+    return field.kind == "choice" and (is_asked_alone or any(len(one) > SHORT for one in _labels(field)))
 
 
-def from_json(text: str) -> Any:
-    def refuse(word: str) -> None:
-        raise ValueError(f"That is not JSON: {word} is no number.")
-
-    try:
-        return json.loads(text, parse_constant=refuse)
-    except json.JSONDecodeError as error:
-        raise ValueError(
-            f'That is not JSON: {error.msg}, at column {error.colno}. Text needs double quotes, as in ["a", "b"].'
-        ) from None
-
-
-def answer(form: Tree, filled: Mapping[str, str], if_empty: Any = MISSING) -> Any:
-    """Raises Misfit for text that is not what its field asks for, or for an empty form with no `if_empty`."""
-    faults: dict[Place, str] = {}
-    found = _read(form, filled, "answer", (), faults)
-    if faults:
-        raise Misfit(faults)
-    if found is MISSING and if_empty is MISSING:
-        raise Misfit({(): "Choose one first." if form["kind"] == "choice" else "Fill this in first."})
-    return if_empty if found is MISSING else found
+def _choices(field: Field, label: str, name: str) -> Html:
+    labels = _labels(field)
+    each = [(i, labels[i], same(one, field.initial)) for i, one in enumerate(field.choices)]
+    if not _has_radios(field, name):
+        blank = not any(chosen for *_, chosen in each) and h("option", "", value="")
+        options = [h("option", text, value=i, selected=chosen) for i, text, chosen in each]
+        return h("select.input", blank, options, name=name, aria_label=label)
+    radios = [
+        h("label.choice", h("input", type="radio", name=name, value=i, checked=chosen), h("span", text))
+        for i, text, chosen in each
+    ]
+    layout = "stack" if any(len(one) > SHORT for one in labels) else "row"
+    return h(f"div.{layout}", radios, role="radiogroup", aria_label=label)
 
 
-def _read(form: Tree, filled: Mapping[str, str], name: str, place: Place, faults: dict[Place, str]) -> Any:
-    if f"{name}:none" in filled:
-        return None
-    if form["kind"] != "form":
-        try:
-            return _parsed(form, filled.get(name, ""), f"{name}:json" in filled)
-        except (ValueError, RecursionError) as error:
-            faults[place] = str(error)
-            return None
-    values, lacking = {}, {}
-    for i, field in enumerate(form["fields"]):
-        item = _read(field, filled, f"{name}.{i}", (*place, field["name"]), faults)
-        if item is MISSING and field["kind"] == "str" and isinstance(field.get("default"), str):
-            item = ""  # its default was shown, and cleared
-        elif item is MISSING and field["required"] and field.get("nullable"):
-            item = None
-        if item is not MISSING:
-            values[field["name"]] = item
-        elif field["required"]:
-            lacking[*place, field["name"]] = "Fill this in."
-    if place and not values and (not form["required"] or form.get("nullable")):
-        return MISSING
-    faults |= lacking
-    return values
+def _labels(field: Field) -> list[str]:
+    """Each is whole. Where two would read alike, as `1` and `"1"` do, they are written as in Python."""
+
+    def plain(choice: Tree) -> str:
+        is_member = type(choice) is dict and choice.get("$") == "enum"
+        return str(choice["name"]) if is_member else choice if isinstance(choice, str) else _literal(choice)
+
+    read_as = [" ".join(plain(one).split()) for one in field.choices]
+    counts = Counter(read_as)
+    return [
+        plain(one) if text and counts[text] == 1 else _literal(one)
+        for one, text in zip(field.choices, read_as, strict=True)
+    ]
 
 
-def _parsed(form: Tree, text: str, as_json: bool) -> Any:
-    kind = form["kind"]
-    if not (text if kind == "str" else text.strip()):
-        return MISSING
-    if kind == "choice":
-        return thaw(form["choices"][int(text)])
-    if kind in ("int", "float"):
-        try:
-            if math.isfinite(number := int(text) if kind == "int" else float(text)):
-                return number
-        except (ValueError, OverflowError):
-            pass
-        raise ValueError(f"It must be {'a whole' if kind == 'int' else 'a'} number, not {text!r}.")
-    if as_json or kind == "bool" or form.get("written") == "json":
-        return from_json(text)
-    return text.strip() if "type" in form else text
+def _literal(tree: Tree) -> str:
+    return repr(thaw(tree))

@@ -8,16 +8,16 @@ from itertools import islice
 from typing import Any
 
 from procnb.inspect.chat_messages import is_chat, messages_of
-from procnb.render import bubbles
+from procnb.render import bubbles, fields, forms
 from procnb.render.folds import Address, Folds
-from procnb.render.markup import Html, act, button, counted, cut, h, join, link, problem
+from procnb.render.markup import Html, act, counted, cut, h, join, link
 from procnb.render.prose import picture
 from procnb.values import MISSING, Ref, Tree, children, same, thaw
 from procnb.values.tree import ATOMS
 
 ITEMS, MESSAGES, CHARACTERS, ROWS = 20, 6, 400, 8  # shown at first; each click on "more" multiplies them
-MAX_EDIT = 20_000
 CELL = 50  # characters of a table's cell, until it is opened
+TO_APPROVE = 50_000  # characters shown at first, of a text that a question is about
 EXPLAINED = ("context", "states", "inputs", "result", "outcome")  # the roots of the addresses that have causes
 
 
@@ -46,11 +46,12 @@ def value(tree: Tree, address: Address, folds: Folds, before: Tree = MISSING, ed
     if image := picture(tree):
         return image
     if parts:
-        editable &= type(tree) is list or tree.get("$") in (None, "dataclass", "model")
+        editable &= type(tree) is list or tree.get("$") in (None, "tuple", "dataclass", "model")
         return items(parts, children(before) if before is not tree else None, address, folds, editable)
     if type(tree) is dict and tree.get("$") in ("dataframe", "series"):
         return _table(thaw(tree), address, folds)
-    text, room = tree if isinstance(tree, str) and tree else _whole(tree), folds.room(address, CHARACTERS)
+    text = tree if isinstance(tree, str) and tree else _whole(tree)
+    room = folds.room(address, TO_APPROVE if address[0] == "pause" else CHARACTERS)
     rest = len(text) > room and folds.more(address, f"{len(text) - room:,} more characters")
     kind = "span.atom" if not isinstance(tree, str) else "pre.code" if address[-1] == "traceback" else "span.text"
     return h(kind, text[:room], rest and ["… ", rest])
@@ -162,40 +163,12 @@ def _table(frame: Any, address: Address, folds: Folds) -> Html:
     return join(table, h("span.hint", size), part.shape != frame.shape and folds.more(address, "more"))
 
 
-def editable_text(tree: Tree) -> str | None:
-    """A string as it is, and other plain data as JSON. None for a value that JSON would change, or a long one."""
-    if isinstance(tree, str):
-        return tree if len(tree) <= MAX_EDIT else None
-    if isinstance(tree, (list, dict)) and len(tree) > 50:
-        return None
-    try:
-        text = json.dumps(tree, ensure_ascii=False)
-    except TypeError:
-        return None
-    return None if len(text) > MAX_EDIT or '"$": ' in text else text
-
-
 def _edit_link(tree: Tree, address: Address, folds: Folds) -> Html | None:
-    if not folds.can_edit or editable_text(tree) is None:
+    if not (folds.can_edit and fields.can_edit(tree)):
         return None
     return link("Edit", "edit", address, aria_label=f"Edit {'.'.join(map(str, address[1:]))}", data_quiet=True)
 
 
 def _editor(tree: Tree, address: Address, folds: Folds) -> Html:
-    text = editable_text(tree) or ""
-    label = "New value" if isinstance(tree, str) else "New value (JSON)"
-    # HTML drops a newline that comes straight after <textarea>.
-    box = h(
-        "textarea.input",
-        "\n" + text,
-        name="text",
-        rows=min(8, len(text) // 70 + text.count("\n") + 2),
-        aria_label=label,
-        data_focus=True,
-    )
-    tools = h(
-        "div.row", h("button.button.primary", "Fork with this value"), button("Cancel", "edit"), h("span.hint", label)
-    )
-    return h(
-        "form.editor", box, problem(folds.error), tools, data_key=json.dumps(address), **act("fork_edited", address)
-    )
+    key = json.dumps([folds.opening, address])
+    return forms.editor(fields.of_value(tree), key, "fork_edited", address, "Fork with this value", ("edit", None))

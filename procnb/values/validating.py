@@ -25,11 +25,13 @@ class Misfit(ValueError):
 
 
 @contextmanager
-def inside(name: str) -> Iterator[None]:
+def noting(faults: dict[Place, str], *inside: str) -> Iterator[None]:
+    """Adds a Misfit to `faults` and goes on, so that all of them can be reported at once."""
     try:
         yield
     except Misfit as error:
-        raise Misfit({(name, *place): text for place, text in error.places.items()}) from None
+        for place, text in error.places.items():
+            faults.setdefault((*inside, *place), text)
 
 
 @contextmanager
@@ -58,12 +60,12 @@ def _adapter(annotation: Any) -> Any:
         return None
 
 
-def validated(annotation: Any, value: Any) -> Any:
+def validated(annotation: Any, value: Any, by_alias: bool | None = None) -> Any:
     if annotation is Any or isinstance(annotation, str) or (adapter := _adapter(annotation)) is None:
         return value
     try:
         with _plainly():
-            return adapter.validate_python((value,))[0]
+            return adapter.validate_python((value,), by_name=True, by_alias=by_alias, strict=False)[0]
     except Misfit as error:
         raise Misfit({place[1:]: text for place, text in error.places.items()}) from None
 
@@ -100,22 +102,20 @@ def instance(cls: Any, fields: Mapping[str, Any]) -> Any:
         return cls(**checked)
 
 
-def with_field(old: Any, name: str, value: Any) -> Any:
-    """A copy of a dataclass's or a pydantic model's instance, with one field changed."""
+def with_fields(old: Any, changed: Mapping[str, Any]) -> Any:
+    """A copy of a dataclass's or a pydantic model's instance, with some fields changed."""
     if kind_of(type(old)) == "model":
-        return old.model_copy(update={name: getattr(instance(type(old), dict(old) | {name: value}), name)})
+        checked = instance(type(old), {**dict(old), **changed})
+        return old.model_copy(update={name: getattr(checked, name) for name in changed})
     with _plainly():
-        return dataclasses.replace(old, **_checked(type(old), {name: value}))
+        return dataclasses.replace(old, **_checked(type(old), changed))
 
 
 def _checked(cls: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
     annotations, found, places = annotations_of(cls), {}, dict[Place, str]()
     for name, value in fields.items():
-        try:
-            with inside(name):
-                found[name] = validated(annotations.get(name, Any), value)
-        except Misfit as error:
-            places |= error.places
+        with noting(places, name):
+            found[name] = validated(annotations.get(name, Any), value)
     if places:
         raise Misfit(places)
     return found

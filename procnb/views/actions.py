@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from procnb.engine import expects
 from procnb.errors import InvalidState, NotFound
 from procnb.inspect.causes import History
 from procnb.inspect.live import LiveRun
-from procnb.render import forms
+from procnb.render import fields
 from procnb.render.branch_table import Order
 from procnb.runtime.run import Run
 from procnb.timeline.access import opened, reader_of
@@ -17,11 +19,14 @@ from procnb.timeline.entry import Entry
 from procnb.timeline.index import ref_of
 from procnb.timeline.stores.base import Row
 from procnb.timeline.thread import Thread, entry_id
-from procnb.values import MISSING, freeze, thaw, thaw_for_step, validating
+from procnb.values import MISSING, children, freeze, thaw, thaw_for_step, validating
+from procnb.views import filling
 from procnb.views.editing import replaced
 from procnb.views.focus import Focus, Side, breaks_at, key_of
 from procnb.views.frames import StoredFrame
 from procnb.views.script import Code, Given
+
+_openings = itertools.count()
 
 # Looking
 
@@ -100,7 +105,7 @@ def fold(focus: Focus, change: tuple[list[Any], int], _: Any) -> None:
 def edit(focus: Focus, address: list[Any] | None, _: Any) -> None:
     if address and focus.loaded:
         focus.entry = focus.loaded.row  # the head may move on while they type
-    focus.editing = tuple(address) if address else None
+    focus.editing, focus.opening = tuple(address) if address else None, next(_openings)
 
 
 def compare(focus: Focus, _: Any, id: str | None) -> None:
@@ -133,10 +138,6 @@ def why(focus: Focus, address: list[str] | None, _: Any) -> None:
     row = focus.loaded.row
     history = History(focus.reader(), StoredFrame(focus).index.lineage(ref_of(row)))
     focus.why, focus.evidence = history.explain(row, address), []
-
-
-def choose_event(focus: Focus, _: Any, at: str) -> None:
-    focus.event = int(at)
 
 
 def open_thread(focus: Focus, names: str | list[str] | None, _: Any) -> None:
@@ -197,12 +198,14 @@ def rerun_failed(focus: Focus, key: str, _: Any) -> None:
 def fork_edited(focus: Focus, address: list[Any], filled: dict[str, str]) -> None:
     loaded, (root, key, *path), script = focus.loaded, address, focus.script
     if focus.editing != tuple(address) or not (loaded and loaded.state):
-        return  # it was submitted twice
+        raise InvalidState("That editor has been closed, so no fork was made.")
     if root == "inputs":
         old = next(one for one in loaded.record.activations[::-1] if one.step == loaded.row.step).inputs[key]
     else:
         old = (loaded.state.context if root == "context" else loaded.state.states)[key]
-    new, at = replaced(thaw_for_step(old, key), path, filled["text"]), _entry(focus, loaded.row)
+    part = reduce(lambda tree, name: (children(tree) or {})[name], path, old)
+    new = replaced(thaw_for_step(old, key), path, filling.read(fields.of_value(part), filled))
+    at = _entry(focus, loaded.row)
     if root == "inputs":
         _branch_off(focus, "rerun", loaded.row.step, at=at, inputs={key: new})
         return
@@ -213,8 +216,6 @@ def fork_edited(focus: Focus, address: list[Any], filled: dict[str, str]) -> Non
 
 
 # Steering a run
-
-_IF_EMPTY = {"any": None, "str": ""}  # the answer to a pause, by its kind
 
 
 def _run(focus: Focus, key: str) -> Run:
@@ -232,21 +233,26 @@ def _control(method: str) -> Callable[[Focus, str, Any], None]:
 
 
 def resume(focus: Focus, names: tuple[str, str], filled: dict[str, str]) -> None:
+    """Answers the card's question, and each equal one that is ticked on it."""
     run = _run(focus, names[0])
     asking = {question.id: question for question in LiveRun(run).state().questions}
-    if question := asking.get(names[1]):  # else it is the second of a double click
-        which = {"pause": names[1]} if len(asking) > 1 else {}
-        answer = forms.answer(question.form, filled, _IF_EMPTY.get(question.form["kind"], MISSING))
-        focus.script.call(run, "resume", answer, **which)
-        focus.entry = None
+    ids = [names[1], *(name.removeprefix("also:") for name in filled if name.startswith("also:"))]
+    if not asking.keys() >= set(ids):
+        which = "That question" if names[1] not in asking else "One of the ticked questions"
+        raise InvalidState(f"{which} is no longer open, so this answer was not taken.")
+    answer = filling.answer(asking[names[1]], filled, is_shared=len(ids) > 1)
+    for id in ids:
+        focus.script.call(run, "resume", answer, **({"pause": id} if len(asking) > 1 else {}))
+    focus.entry = None
 
 
-def send(focus: Focus, names: tuple[str, str], filled: dict[str, str]) -> None:
-    run, event = _run(focus, names[0]), names[1]
+def send(focus: Focus, key: str, filled: dict[str, str]) -> None:
+    run = _run(focus, key)
+    event = LiveRun(run).externals[int(filled["event"])]
     annotation, data = LiveRun(run).takes(event), []
     if annotation is not MISSING:
         form = expects.of_annotation(annotation)
-        given = forms.answer(form, filled)
+        given = filling.read(fields.of_annotation(annotation), filled)
         data.append(validating.validated(annotation, given) if "type" in form else thaw(expects.accept(form, given)))
     if not focus.script.call(run, "send", event, *data):
         raise InvalidState("The run has ended, so nothing was sent.")
@@ -268,7 +274,6 @@ IMMEDIATE |= {
     "resume": resume,
     "send": send,
     "toggle_breakpoint": toggle_breakpoint,
-    "choose_event": choose_event,
 }
 STORED: dict[str, Action] = {f"page_{name}": _pager(name) for name in ("history", "branches", "threads")}
 STORED |= {one.__name__: one for one in (entry, look, scrub, nudge, step, sort, unfold, edit, compare, why)}
@@ -277,8 +282,5 @@ STORED |= {"filter": set_filter}
 STORED |= {"open": open_thread, "refresh": lambda *_: None}
 
 
-def place_of_error(name: str, argument: Any) -> str:
-    if name == "resume":
-        return "/".join(argument)
-    in_inspector = dict.fromkeys(("fork", "rerun", "goto", "switch", "compare", "why"), "inspector")
-    return (in_inspector | {"send": "sender", "fork_edited": "editor"}).get(name, "view")
+def place_of_error(name: str) -> str:
+    return "inspector" if name in ("fork", "rerun", "goto", "switch", "compare", "why") else "view"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import secrets
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -30,6 +32,8 @@ from procnb.timeline.thread import Thread
 from procnb.timeline.timeline import Timeline
 from procnb.values.validating import Misfit, Place
 from procnb.views.script import Script
+
+_keys: weakref.WeakKeyDictionary[Run, str] = weakref.WeakKeyDictionary()
 
 
 class Side(NamedTuple):
@@ -74,10 +78,10 @@ class Focus:
     unfolded: dict[tuple[str, int], None] = field(default_factory=dict)
     levels: dict[Address, int] = field(default_factory=dict)
     editing: Address | None = None
+    opening: int = 0  # tells this editor from earlier ones
     errors: dict[str, dict[Place, str]] = field(default_factory=dict)  # by where each shows, and then by field
     branch_names: list[str] = field(default_factory=list)
     current_branch: str = "main"
-    event: int = 0  # which external event the sender shows
     still: StillFolds | None = None  # set while it is drawn for where no kernel listens
     bars: dict[str, list[Bar]] = field(default_factory=dict)  # of the entries in the chart, by id
     script: Script = field(default_factory=Script)
@@ -119,7 +123,7 @@ class Focus:
         return StoredThread(self.thread).reader
 
     def folds(self, *, can_edit: bool = False, explains: bool = False) -> Folds:
-        return self.still or Folds(self.levels, can_edit, self.editing, self.error_at("editor"), explains)
+        return self.still or Folds(self.levels, can_edit, self.editing, self.opening, explains)
 
     def error_at(self, place: str) -> str | None:
         return str(Misfit(self.errors[place])) if place in self.errors else None
@@ -127,7 +131,7 @@ class Focus:
 
 def key_of(run: Run) -> str:
     """Names a run in the page, so that a click meant for one never reaches another."""
-    return f"{id(run):x}"
+    return _keys.setdefault(run, secrets.token_hex(6))
 
 
 def breaks_at(run: Run, step: str) -> bool:

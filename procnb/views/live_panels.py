@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import weakref
 from collections.abc import Callable
 
-from procnb.engine.expects import of_annotation
 from procnb.inspect.conversation import woven
 from procnb.inspect.live import LiveRun
 from procnb.inspect.turns import streamed
 from procnb.render import activations, call_cards, controls
+from procnb.render.fields import of_annotation
 from procnb.render.markup import Html, badge, button, counted, cut, h, join, link, problem, section, select
 from procnb.runtime.calls.usage import Usage
 from procnb.runtime.run import Run
@@ -20,6 +21,7 @@ from procnb.views.focus import key_of
 from procnb.views.frames import LiveFrame
 
 SAID = 8  # activations in the output panel
+_senders: weakref.WeakKeyDictionary[Run, Html] = weakref.WeakKeyDictionary()
 _NOTHING_RAN = (
     "No step ran on this branch, since none was left at that entry. "
     "To see what a change does, select an entry before the step that reads it, or rerun that step."
@@ -101,16 +103,20 @@ def pauses(frame: LiveFrame) -> Html:
     if not frame.now:
         return Html()
     key = key_of(frame.run) if frame.run and not frame.focus.still else None
-    return controls.pause_cards(frame.now.questions, key, frame.focus.folds(), frame.focus.errors)
+    return controls.pause_cards(
+        frame.now, frame.live.shape if frame.live else frame.focus.shape, key, frame.focus.folds()
+    )
 
 
 def sender(frame: LiveFrame) -> Html:
     run = frame.run
-    if run is None or not LiveRun(run).alive or not (events := LiveRun(run).externals):
+    if run is None or not LiveRun(run).alive or not LiveRun(run).externals:
         return Html()
-    event = events[min(frame.focus.event, len(events) - 1)]
-    form = None if (annotation := LiveRun(run).takes(event)) is MISSING else of_annotation(annotation)
-    return controls.sender(events, event, form, key_of(run), frame.focus.errors.get("sender", {}))
+    if run not in _senders:
+        takes = {event: LiveRun(run).takes(event) for event in LiveRun(run).externals}
+        events = {event: None if one is MISSING else of_annotation(one) for event, one in takes.items()}
+        _senders[run] = controls.sender(events, key_of(run))
+    return _senders[run]
 
 
 def conversation(frame: LiveFrame) -> Html:

@@ -32,6 +32,7 @@ STORED: dict[str, Callable[[StoredFrame], str]] = {
         *(stored_panels.timing, inspection.inspector, inspection.why, comparing.compare, experiment_panel.experiment),
     )
 }
+Done = Callable[[dict[Place, str]], None]
 
 
 class Screen(Protocol):
@@ -139,8 +140,8 @@ class Session:
                 queue.flush()
         frame.load_selected()
 
-    def act(self, name: str, argument: Any, value: Any, done: Callable[[bool], None] = lambda _: None) -> None:
-        """Take a click, on whichever thread the kernel delivers it. `done` hears whether it worked."""
+    def act(self, name: str, argument: Any, value: Any, done: Done = lambda _: None) -> None:
+        """Take a click, on whichever thread the kernel delivers it. `done` hears of its faults, if any."""
         if name in actions.IMMEDIATE:  # here and now, since a painter may be busy with a layout or a slow store
             self._do(actions.IMMEDIATE[name], name, argument, value, done)
         elif found := actions.STORED.get(name) or experiment_panel.ACTIONS.get(name):
@@ -154,16 +155,18 @@ class Session:
 
         return locked
 
-    def _do(self, action: actions.Action, name: str, argument: Any, value: Any, done: Callable[[bool], None]) -> None:
-        self.focus.errors = {}
+    def _do(self, action: actions.Action, name: str, argument: Any, value: Any, done: Done) -> None:
+        self.focus.errors, said = {}, dict[Place, str]()
         try:
             action(self.focus, argument, value)
         except Exception as error:  # a step's init or a user's validator may raise anything
             known = isinstance(error, (ProcnbError, ValueError))
             misfit = next((one for one in (error, error.__cause__) if isinstance(one, Misfit)), None)
-            said: dict[Place, str] = misfit.places if misfit else {(): str(error) if known else repr(error)}
-            self.focus.errors[actions.place_of_error(name, argument)] = said
-        done(not self.focus.errors)
+            said = misfit.places if misfit else {(): str(error) if known else repr(error)}
+            # The page shows a form's faults by its fields. But if the run has moved on, the form is about to go.
+            if not isinstance(value, dict) or isinstance(error, ProcnbError):
+                self.focus.errors[actions.place_of_error(name)] = said
+        done(said)
         self._on_store.touched()
         self._on_run.touched()
         painter.live.now(lambda: None)

@@ -9,6 +9,8 @@ import weakref
 from functools import partial
 from typing import Any
 
+import ipywidgets
+
 from procnb.inspect.live import LiveRun
 from procnb.runtime.run import Run
 from procnb.views import actions, painter
@@ -16,6 +18,8 @@ from procnb.views.session import Session, session_of
 from procnb.views.widgets import Dashboard
 
 GRACE = 10.0  # seconds that a dashboard on no page is kept: a cell that is being moved shows it again
+WIDGET = "application/vnd.jupyter.widget-view+json"
+_empties: list[Any] = []
 _open: list[Session] = []
 _hooked: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -45,21 +49,26 @@ def display_run(run: Run) -> None:
     output = session.saved = session.saved or SavedOutput(run, session)
     output.moment = _moment(run)
     data, metadata = bundle(run)
-    display(data, metadata=metadata, raw=True, display_id=output.id)  # type: ignore[no-untyped-call]
+    display({WIDGET: data[WIDGET], "text/html": ""}, metadata=metadata, raw=True)  # type: ignore[no-untyped-call]
+    display(output.of(data), raw=True, display_id=output.id)  # type: ignore[no-untyped-call]
     LiveRun(run).watchers.add(output)
 
 
 class SavedOutput:
     """What the notebook's file holds of a run, for nbconvert and GitHub.
 
-    Renewing it makes a front end draw the widget anew. So that is done only when nobody can be typing in it: when the
-    run first settles, when it ends, and after a cell.
+    It is renewed when the run first settles, when it ends, and after a cell. A front end draws a renewed output anew,
+    which would take the keyboard from someone who types in it. So this is an output of its own, below the live one,
+    and wherever widgets work it shows an empty one.
     """
 
     def __init__(self, run: Run, session: Session) -> None:
         self.id, self.moment = secrets.token_hex(8), _moment(run)
         self._run, self._session = run, session
         self._renew_soon = partial(session.as_cell, self.renew)
+
+    def of(self, data: dict[str, Any]) -> dict[str, Any]:
+        return data | {WIDGET: data[WIDGET] | {"model_id": _empty().model_id}, "text/plain": repr(self._run)}
 
     def touched(self) -> None:
         if self._run.status != "running" and (self.moment[0] == "running" or not LiveRun(self._run).alive):
@@ -71,8 +80,13 @@ class SavedOutput:
         run, view = self._run, self._session.default
         if run.status != "running" and self.moment != (now := _moment(run)) and view in self._session.screens:
             self.moment = now
-            data, metadata = view._repr_mimebundle_()
-            update_display(data | {"text/plain": repr(run)}, metadata=metadata, raw=True, display_id=self.id)  # type: ignore[no-untyped-call]
+            update_display(self.of(view._repr_mimebundle_()[0]), raw=True, display_id=self.id)  # type: ignore[no-untyped-call]
+
+
+def _empty() -> Any:
+    if not _empties or _empties[0].comm is None:  # `Widget.close_all` closes it
+        _empties[:] = [ipywidgets.Box(layout={"display": "none"})]
+    return _empties[0]
 
 
 def _moment(run: Run) -> tuple[str, str | None]:

@@ -49,9 +49,11 @@ class Source:
         if not path:
             return self.of(new)
         key, tag = path[0], new.get("$") if type(new) is dict else None
-        inner = self.of_edit(f"{old}.{key}" if tag else f"{old}[{key!r}]", path[1:], (children(new) or {})[key])
-        if type(new) is list:
-            return f"[*{old}[:{key}], {inner}, *{old}[{key + 1}:]]"
+        part = f"{old}[{key!r}]" if tag in (None, "tuple") else f"{old}.{key}"
+        inner = self.of_edit(part, path[1:], (children(new) or {})[key])
+        if type(new) is list or tag == "tuple":
+            items = f"*{old}[:{key}], {inner}, *{old}[{key + 1}:]"
+            return f"({items})" if tag else f"[{items}]"
         if tag == "dataclass":
             return f"{self._module('dataclasses')}.replace({old}, {key}={inner})"
         return f"{old}.model_copy(update={{{key!r}: {inner}}})" if tag else f"{old} | {{{key!r}: {inner}}}"

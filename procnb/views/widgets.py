@@ -16,6 +16,7 @@ from procnb.runtime.run import Run
 from procnb.timeline.access import reader_of
 from procnb.timeline.entry import Entry
 from procnb.timeline.thread import entry_id
+from procnb.values.validating import Place
 from procnb.views import actions, stills
 from procnb.views.session import session_of
 
@@ -132,9 +133,9 @@ class View(anywidget.AnyWidget):
                 name, message.get("arg"), message.get("value"), partial(self._answer, message.get("ticket"))
             )
 
-    def _answer(self, ticket: str | None, worked: bool) -> None:
+    def _answer(self, ticket: str | None, faults: dict[Place, str]) -> None:
         if ticket is not None:
-            self.send({"ticket": ticket, "worked": worked})
+            self.send({"ticket": ticket, "faults": list(faults.items())})
 
 
 class GraphView(View):

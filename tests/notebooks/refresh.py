@@ -22,6 +22,7 @@ def make_storable(notebook):
     notebook.metadata = {"kernelspec": notebook.metadata.kernelspec, "language_info": {"name": "python"}}
     for cell in code_cells(notebook):
         cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
+        cell.outputs = [output for output in cell.outputs if output.get("data", {}).get("text/html") != ""]
         for output in cell.outputs:
             if WIDGET in output.get("data", ()):
                 output.data = {

@@ -12,7 +12,7 @@ import pandas as pd
 import pydantic
 import pytest
 
-from procnb import Pause, Process, Timeline, views
+from procnb import InvalidState, Pause, Process, Timeline, views
 from procnb.values import freeze, same
 from procnb.views import actions
 from procnb.views.focus import key_of
@@ -63,8 +63,9 @@ def test_an_edit_and_an_answer_are_made_again_on_a_new_run(monkeypatch, tmp_path
     view = views.Dashboard(run := start(1))
     focus, address = view._session.focus, ["context", "all", "orders", 0, "who", "name"]
     actions.edit(focus, address, None)
-    actions.fork_edited(focus, address, {"text": "b"})
-    actions.fork_edited(focus, address, {"text": "b"})
+    actions.fork_edited(focus, address, {"answer": "b"})
+    with pytest.raises(InvalidState, match="closed"):
+        actions.fork_edited(focus, address, {"answer": "b"})
     edited = run.on_branch("edited").wait()
     actions.resume(focus, (key_of(edited), edited.pauses[0].id), {"answer": "1"})
     assert edited.wait().result == (Size.LARGE, Order(Size.SMALL, dt.date(2030, 1, 1), Who(name="b")), [1])

@@ -6,15 +6,17 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from procnb.engine.messages import StepFailure
 from procnb.engine.snapshot.loading import drawn_as
 from procnb.engine.snapshot.public import asking_jobs, pause_id, unconsumed
 from procnb.engine.snapshot.saving import carryover_of, carryover_tree
+from procnb.engine.snapshot.shape import Shape
 from procnb.engine.state import Status
 from procnb.engine.work import Carryover, activation_name
-from procnb.values import Tree, digest, thaw
+from procnb.values import Tree, children, digest, thaw
 
 
 class RunInfo(NamedTuple):
@@ -102,6 +104,25 @@ class RunState:
     @property
     def questions(self) -> list[Question]:
         return [_question(id, job) for id, job in asking_jobs(self.tree)]
+
+    def map_items(self, question: Question, shape: Shape) -> list[Tree]:
+        """The item of each map that the question was put in, outermost first."""
+        found, path, inner, parts = [], "", shape, question.step.split("/")
+        for depth, part in enumerate(parts, 1):
+            is_last = depth == len(parts)
+            name = part if is_last else drawn_as(f"{part}/")[:-1]
+            index = question.item if is_last else part[len(name) + 1 : -1] or None
+            step = next((one for one in inner["steps"] if one["name"] == name), None)
+            if step is None:
+                break
+            if index is not None and (inputs := self._batches.get(path + name)):
+                found.append((children(inputs[step["map"]]) or {})[int(index)])
+            path, inner = f"{path}{part}/", step["child"]
+        return found
+
+    @cached_property
+    def _batches(self) -> dict[str, Tree]:
+        return {work["step"]: work["inputs"] for work in self.tree["$work"].values() if work["kind"] == "batch"}
 
     @property
     def closed_by(self) -> str | None:

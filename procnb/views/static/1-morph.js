@@ -10,13 +10,14 @@ function morph(parent, html) {
 
 function identity(node) {
   return node.nodeType === Node.ELEMENT_NODE
-    ? `${node.nodeName} ${node.getAttribute("class")} ${node.dataset.key ?? node.dataset.action ?? ""}`
+    ? `${node.nodeName} ${node.getAttribute("class")} ${node.dataset.key ?? node.dataset.action ?? node.name ?? ""}`
     : node.nodeName;
 }
 
 function morphChildren(parent, model) {
   const spare = new Map();
   for (const child of parent.childNodes) {
+    if (child.dataset?.own !== undefined) continue;
     const key = identity(child);
     if (!spare.has(key)) spare.set(key, []);
     spare.get(key).push(child);
@@ -27,7 +28,7 @@ function morphChildren(parent, model) {
   let cursor = parent.firstChild;
   for (const [kept, wanted] of pairs) {
     if (kept) morphNode(kept, wanted);
-    if (kept && kept === cursor) cursor = cursor.nextSibling;
+    if (kept && (kept === cursor || kept.contains(document.activeElement))) cursor = kept.nextSibling;
     else parent.insertBefore(kept ?? wanted, cursor);
   }
 }
@@ -37,6 +38,7 @@ function morphNode(node, wanted) {
     if (node.nodeValue !== wanted.nodeValue) node.nodeValue = wanted.nodeValue;
     return;
   }
+  if (node.dataset.draft !== undefined && node.dataset.draft === wanted.dataset.draft) return;
   for (const { name } of [...node.attributes]) {
     if (!wanted.hasAttribute(name) && name !== "open") node.removeAttribute(name);
   }
@@ -46,10 +48,10 @@ function morphNode(node, wanted) {
   morphChildren(node, wanted);
 }
 
-// The kernel owns the value of a filter or a slider, except while the user is at it.
+// The kernel owns the value of a filter or a slider, except while the user is at it or the kernel has yet to hear.
 function syncValues(parent) {
   for (const input of parent.querySelectorAll("[data-value]")) {
-    const busy = input.matches(":active") || (input.type === "search" && input.matches(":focus"));
+    const busy = input.unheard || input.matches(":active") || (input.type === "search" && input.matches(":focus"));
     const justMoved = input.type === "range" && performance.now() - (input.movedAt ?? -1e9) < 400;
     if (!busy && !justMoved && input.value !== input.dataset.value) input.value = input.dataset.value;
   }

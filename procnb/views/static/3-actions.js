@@ -4,16 +4,16 @@ const CHANGING = ["resume", "send", "fork", "rerun", "rerun_failed", "fork_edite
 const DOUBLE_CLICK = 500; // ms in which the second click of a pair may come
 const PATIENCE = 3000; // ms before the view says that the kernel is silent
 
-// Returns the function that sends. A changing action is not sent again while the kernel has yet to answer it.
+// Returns the function that sends. A changing click is not sent again while the kernel has yet to answer it.
 function messenger(model, root, signal) {
   const unanswered = new Map();
   const gone = () => flag(root, "data-dead", true);
-  const answered = ({ ticket, worked }) => {
+  const answered = ({ ticket, faults }) => {
     const waiting = unanswered.get(ticket);
     unanswered.delete(ticket);
     clearTimeout(waiting?.timer);
     flag(root, "data-silent", false);
-    waiting?.then?.(worked);
+    waiting?.then?.(faults);
   };
   // Jupyter's widget manager fires comm_live_update when the kernel restarts.
   for (const [event, listener] of [["msg:custom", answered], ["comm:close", gone], ["comm_live_update", gone]]) {
@@ -22,7 +22,7 @@ function messenger(model, root, signal) {
   }
   return (action, arg, value, then) => {
     const said = JSON.stringify([action, arg, value]);
-    if (CHANGING.includes(action) && [...unanswered.values()].some((one) => one.said === said)) return;
+    if (!then && CHANGING.includes(action) && [...unanswered.values()].some((one) => one.said === said)) return;
     const ticket = Math.random().toString(36).slice(2);
     unanswered.set(ticket, { said, then, timer: setTimeout(() => flag(root, "data-silent", true), PATIENCE) });
     try {
@@ -36,7 +36,6 @@ function messenger(model, root, signal) {
 function listen(root, send, signal) {
   const on = (type, listener) => root.addEventListener(type, listener, { signal });
   const fire = (source, value, then) => send(source.dataset.action, JSON.parse(source.dataset.arg), value, then);
-  let waiting = null;
   let pressed = null;
   let shield = null;
 
@@ -52,7 +51,7 @@ function listen(root, send, signal) {
     }
     const source = event.target.closest("[data-action]");
     if (!source || event.target.closest("a")) return;
-    if (event.detail && event.target.closest("button") && CHANGING.includes(source.dataset.action)) {
+    if (event.detail && event.target.closest("button:not([data-add], [data-remove])") && CHANGING.includes(source.dataset.action)) {
       flag(root, "data-shielded", true); // whatever comes to lie under the pointer must not get the second click
       clearTimeout(shield);
       shield = setTimeout(() => flag(root, "data-shielded", false), DOUBLE_CLICK);
@@ -65,26 +64,18 @@ function listen(root, send, signal) {
     const step = event.target.closest(".pn-node[data-action]")?.dataset.step;
     if (step) send("toggle_breakpoint", step);
   });
-  on("submit", (event) => {
-    event.preventDefault();
-    const form = event.target;
-    const boxes = [...form.querySelectorAll(".pn-sent :is(textarea, input.pn-input)")].map((box) => [box, box.value]);
-    fire(form, Object.fromEntries(new FormData(form, event.submitter)), (worked) => {
-      for (const [box, sent] of boxes) if (worked && box.value === sent) box.value = box.defaultValue;
-    });
-  });
+  listenToForms(on, fire);
   on("input", ({ target }) => {
     if (!target.dataset.action) return;
-    if (target.matches("select")) {
-      fire(target, target.value);
-      if (target.dataset.action === "compare") target.value = ""; // a menu of actions, not a setting
-      return;
-    }
+    const tell = () => {
+      target.waiting = null;
+      fire(target, target.value, () => target.unheard--);
+    };
+    if (!target.waiting) target.unheard = (target.unheard ?? 0) + 1;
     target.movedAt = performance.now();
-    waiting ??= setTimeout(() => {
-      waiting = null;
-      fire(target, target.value);
-    }, 120);
+    if (target.matches("select")) tell();
+    else target.waiting ??= setTimeout(tell, 120);
+    if (target.dataset.action === "compare") target.value = ""; // a menu of actions, not a setting
   });
   on("keydown", (event) => {
     event.stopPropagation();
@@ -96,11 +87,11 @@ function listen(root, send, signal) {
 function pressKey(event, send, fire) {
   const { key, target } = event;
   if (event.isComposing || event.keyCode === 229) return false; // it belongs to an input method
-  if (key === "Enter" && event.repeat) return !target.matches(".pn-editor textarea");
-  const sends = event.ctrlKey || event.metaKey || (target.matches(".pn-sender textarea") && !event.shiftKey);
-  if (key === "Enter" && sends && target.form) target.form.requestSubmit();
-  else if (key === "Escape" && target.closest(".pn-editor")) send("edit", null);
-  else if (target.matches("input, select, textarea") || event.ctrlKey || event.metaKey || event.altKey) return false;
+  if (key === "Enter" && target.form && target.matches(CONTROLS)) return pressEnter(event);
+  if (key === "Enter" && event.repeat) return true;
+  const cancel = key === "Escape" && target.closest("form")?.querySelector("[data-cancel]");
+  if (cancel) fire(cancel);
+  else if (target.matches(CONTROLS) || target.form || event.ctrlKey || event.metaKey || event.altKey) return false;
   else if ((key === "Enter" || key === " ") && target.matches("tr, g")) fire(target);
   else if ((key === "ArrowUp" || key === "ArrowDown") && target.matches("tr, .pn-knot")) {
     (key === "ArrowUp" ? target.previousElementSibling : target.nextElementSibling)?.focus();

@@ -10,17 +10,19 @@ function element(className, parent) {
 function redraw(panel, html) {
   const atEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < 30;
   const reading = new Set([...panel.querySelectorAll("[data-follow]")].filter((box) => !atEnd(box)));
-  const editor = panel.querySelector("[data-focus]");
+  const focused = document.activeElement;
   const current = panel.querySelector(".pn-tall [aria-current]");
-  const hadFocus = panel.contains(document.activeElement);
+  const hadFocus = panel.contains(focused);
   morph(panel, html);
+  unshelve(panel);
+  if (hadFocus && focused !== document.activeElement) focused.focus({ preventScroll: true });
   syncValues(panel);
   for (const box of panel.querySelectorAll("[data-follow]")) if (!reading.has(box)) box.scrollTop = box.scrollHeight;
   // When the focused control goes, the next key must not reach the notebook as a command.
   if (hadFocus && (!panel.contains(document.activeElement) || document.activeElement.disabled)) {
     panel.closest(".pn-root").focus({ preventScroll: true });
   }
-  if (panel.querySelector("[data-focus]") !== editor) panel.querySelector("[data-focus]")?.focus();
+  focusEditor(panel);
   const chosen = panel.querySelector(".pn-tall [aria-current]");
   const list = chosen?.closest(".pn-tall");
   if (chosen && chosen !== current && Math.abs(chosen.offsetTop - list.scrollTop - list.clientHeight / 2) > 130) {
@@ -28,17 +30,14 @@ function redraw(panel, html) {
   }
 }
 
-// A front end draws a widget anew when its output is renewed, and may not say that the old drawing has gone.
+// A front end draws a widget anew when its cell is run again or moved, and may not say that the old drawing has gone.
 const drawings = new Set(); // each widget has its own copy of this script
 
 function takeOver(root) {
   for (const old of drawings) {
     if (old.root.isConnected || !old.wasShown) continue;
-    for (const box of old.root.querySelectorAll("form[data-key] :is(textarea, input.pn-input)")) {
-      const form = [...root.querySelectorAll("form")].find((one) => one.dataset.key === box.form.dataset.key);
-      const twin = form?.elements.namedItem(box.name);
-      if (twin) twin.value = box.value;
-    }
+    handOver(old.root, root);
+    if (old.isGone) drawings.delete(old);
     flag(root, "data-shielded", old.root.hasAttribute("data-shielded"));
     setTimeout(() => flag(root, "data-shielded", false), DOUBLE_CLICK);
   }
@@ -76,6 +75,7 @@ function render({ model, el }) {
       });
     }
   }
+  takeOver(root);
   for (const [event, handler] of handlers) {
     model.on(event, handler);
     handler();
@@ -83,7 +83,6 @@ function render({ model, el }) {
   listen(root, messenger(model, root, ending.signal), ending.signal);
   revealing(root, ending.signal);
   const drawing = { root };
-  takeOver(root);
   drawings.add(drawing);
   const arriving = new ResizeObserver(() => {
     drawing.wasShown = true;
@@ -94,7 +93,7 @@ function render({ model, el }) {
   model.send({ action: "shown", arg: page });
   return () => {
     ending.abort();
-    drawings.delete(drawing);
+    drawing.isGone = drawing.wasShown = true;
     for (const [event, handler] of handlers) model.off(event, handler);
     model.send({ action: "removed", arg: page });
   };
