@@ -53,19 +53,24 @@ class History:
 
     def explain(self, row: Row, address: Sequence[Any]) -> Why:
         """`address` is where the inspector shows the value at that entry."""
+        subject, nearest = self.nearest(row, address)
+        return Why(subject, self._behind(nearest))
+
+    def nearest(self, row: Row, address: Sequence[Any]) -> tuple[str, Found]:
+        """What the value is called, and the deeds that gave it. `inputs` leads on from each."""
         root, *keys = address
         if root in ("context", "states"):
             path = f"context.{keys[0]}" if root == "context" else f"{keys[0]}.state"
-            return Why(f"{path} at #{row.version}", self._behind(self._of_path(row, path)))
+            return f"{path} at #{row.version}", self._of_path(row, path)
         if root == "outcome":
-            return Why("the result", self._behind(self._of_outcome(row)))
+            return "the result", self._of_outcome(row)
         own = [deed for deed in self._until(self._deeds.all, row) if deed.row.id == row.id and deed.activation]
         own = [deed for deed in own if (deed.number == keys[0] if root == "activation" else deed.step == row.step)]
         if not own or not (one := own[-1].activation):
-            return Why(f"{row.step} at #{row.version}", [])
+            return f"{row.step} at #{row.version}", []
         if root == "inputs":
-            return Why(f"{keys[0]} of {one.label} at #{row.version}", self._behind(self._taken(own[-1], keys[0])))
-        return Why(f"{one.label} at #{row.version}", self._behind([(own[-1], Role(_ENDINGS[one.status]))]))
+            return f"{keys[0]} of {one.label} at #{row.version}", self._taken(own[-1], keys[0])
+        return f"{one.label} at #{row.version}", [(own[-1], Role(_ENDINGS[one.status]))]
 
     def _until(self, deeds: list[Deed], row: Row) -> list[Deed]:
         return deeds[: bisect_right(deeds, row.seq, key=lambda deed: deed.row.seq)]
@@ -116,7 +121,7 @@ class History:
         while pending:
             deed, role = pending.popleft()
             if deed.order not in found:
-                pending.extend(self._inputs(deed))
+                pending.extend(self.inputs(deed))
             found.setdefault(deed.order, (deed, {}))[1][role] = None
         return [Cause(deed, list(roles)) for _, (deed, roles) in sorted(found.items(), reverse=True)]
 
@@ -155,7 +160,7 @@ class History:
                 found |= {slot: editor for slot in new if not same(new[slot], old.get(slot, MISSING))}
         return found
 
-    def _inputs(self, deed: Deed) -> Iterator[tuple[Deed, Role]]:
+    def inputs(self, deed: Deed) -> Iterator[tuple[Deed, Role]]:
         if (one := deed.activation) is None:
             return
         yield from self._taken(deed)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from procnb.render.markup import Html, act, h, join, link
+from procnb.render.markup import Html, act, h, inert, join, link
+from procnb.render.parts import Parts
 
 Address = tuple[str | int, ...]
 
@@ -62,19 +63,18 @@ class StillFolds(Folds):
 
 @dataclass(frozen=True)
 class PageFolds(StillFolds):
-    """For the exported page. It shows far more, and holds each long part once, however many entries show it."""
+    """For the exported page. It shows far more, and holds each part once, however many entries show it."""
 
     budget: list[int] = field(default_factory=lambda: [2**62])
-    parts: dict[str, int] = field(default_factory=dict)
+    parts: Parts = field(default_factory=Parts)
     _made: dict[int, tuple[object, Html]] = field(default_factory=dict)
 
     def room(self, address: Address, first: int) -> int:
-        return first * (5 if address[-1] == "chat" else 500)  # the conversation has a chat's earlier messages
+        if address[-1] == "chat":  # the conversation has a chat's earlier messages
+            return first * 5
+        return first * (20 if address[0] == "compare" else 500)
 
     def shared(self, source: object, make: Callable[[], Html]) -> Html:
         if id(source) not in self._made:
-            self._made[id(source)] = source, self.held(make())
+            self._made[id(source)] = source, h("template", data_part=self.parts.of_markup(inert(make())))
         return self._made[id(source)][1]
-
-    def held(self, html: Html) -> Html:
-        return html if len(html) < 200 else h("template", data_part=self.parts.setdefault(html, len(self.parts)))

@@ -35,12 +35,12 @@ def table(rows: Sequence[Row], selected: str | None) -> Html:
     return h(
         "table.history",
         h("thead", head),
-        h("tbody", [_row(row, row.id == selected) for row in rows]),
+        h("tbody", [entry_row(row, row.id == selected) for row in rows]),
         aria_label="History",
     )
 
 
-def _row(row: Row, selected: bool) -> Html:
+def entry_row(row: Row, selected: bool) -> Html:
     changed = cut(", ".join(json.loads(row.changed)), 200)
     return h(
         "tr",

@@ -32,11 +32,13 @@ def canvas(frame: LiveFrame) -> Html:
 
 
 @lru_cache(maxsize=8)
-def stage(drawing: Diagram, ran: bool) -> Html:
+def stage(drawing: Diagram, ran: bool, *, has_kernel: bool = True) -> Html:
     """The graph with no marks, for a page that has a script. Raises CannotDraw."""
     widths = WIDTHS if len(drawing.boxes) <= MAX_REWRAPPED else (graph.WIDTH,)
     drawn = {
-        graph.width_of(drawing, room): graph.svg(drawing, {} if ran else None, room, clickable=ran, foldable=True)
+        graph.width_of(drawing, room): graph.svg(
+            drawing, {} if ran else None, room, clickable=ran and has_kernel, foldable=has_kernel
+        )
         for room in widths
     }
     layouts = len(drawn) > 1 and json.dumps(sorted(drawn.items()), ensure_ascii=False)

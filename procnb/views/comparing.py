@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from procnb.engine.snapshot.loading import drawn_as
 from procnb.engine.snapshot.public import is_run
 from procnb.inspect.calls import CallLog, in_full
 from procnb.inspect.chat_messages import asked_in
-from procnb.inspect.records import Call
+from procnb.inspect.records import Call, LoadedEntry
 from procnb.inspect.stored import StoredThread
 from procnb.render import comparison
 from procnb.render.folds import Folds
 from procnb.render.history import reason
 from procnb.render.markup import Html, counted, h, join, link, section
 from procnb.timeline.index import ref_of
+from procnb.timeline.stores.base import Row
+from procnb.timeline.thread import Thread
 from procnb.values import MISSING, Tree, differences, readable
 from procnb.views.focus import Side
 from procnb.views.frames import StoredFrame
@@ -23,8 +25,9 @@ RECENT = 300  # entries of each side that are searched for results, prompts and 
 
 
 class _Latest(NamedTuple):
-    """By step, the newest of each on one side."""
+    """One side's state and, by step, the newest of each of the rest."""
 
+    state: Tree
     results: dict[str, Tree]
     prompts: dict[str, str]
     code: dict[str, str | None]
@@ -34,22 +37,50 @@ def compare(frame: StoredFrame) -> Html:
     focus, old = frame.focus, frame.focus.compared
     if old is None or focus.thread is None:
         return Html()
-    close = link("Close", "compare", None, aria_label="Close the comparison")
     new = focus.against or (focus.loaded and Side(focus.thread, focus.loaded.row))
     if not new or (new.thread, new.row.id) == (old.thread, old.row.id):
-        waiting = f"Select another entry to compare with {old.row.branch} #{old.row.version}."
-        return section("Compare", h("div.empty", waiting), tools=close)
+        return _section(h("div.empty", f"Select another entry to compare with {_label(old.row)}."))
+    return Comparer().panel(old, new, focus.thread, focus.folds())
 
-    def name(side: Side) -> Html:
-        label = f"{side.row.branch} #{side.row.version}"
-        label = label if old.thread == new.thread else f"{side.thread.name}: {label}"
-        return link(label, "entry", side.row.id) if side.thread == focus.thread else h("b", label)
 
-    head = h(
-        "div.pair.heads", h("div.path"), [h("div.side", name(side)) for side in (old, new)], data_reveal=old.row.id
-    )
-    rows = _rows(old, new, focus.folds()) or h("div.empty", "No value differs.")
-    return section("Compare", h("div.pad", _parted(old, new)), head, rows, tools=close)
+class Comparer:
+    """It reads each side once."""
+
+    def __init__(self) -> None:
+        self._sides: dict[tuple[Thread, str], _Latest] = {}
+
+    def panel(self, old: Side, new: Side, viewed: Thread, folds: Folds) -> Html:
+        def name(side: Side) -> Html:
+            label = _label(side.row) if old.thread == new.thread else f"{side.thread.name}: {_label(side.row)}"
+            return link(label, "entry", side.row.id) if side.thread == viewed else h("b", label)
+
+        rows = _rows(self._read(old), self._read(new), folds)
+        return _section(h("div.pad", _parted(old, new)), _table(name(old), name(new), rows, old.row.id))
+
+    def _read(self, side: Side) -> _Latest:
+        if (key := (side.thread, side.row.id)) not in self._sides:
+            self._sides[key] = _latest(side)
+        return self._sides[key]
+
+
+def with_parent(loaded: LoadedEntry, folds: Folds) -> Html:
+    """The values that one entry changed."""
+    rows = comparison.values(differences(_compared(loaded.before), _compared(loaded.tree)), "state", folds)
+    return _section(_table("its parent", h("b", _label(loaded.row)), rows, loaded.row.id))
+
+
+def _label(row: Row) -> str:
+    return f"{row.branch} #{row.version}"
+
+
+def _section(*body: Any) -> Html:
+    return section("Compare", *body, tools=link("Close", "compare", None, aria_label="Close the comparison"))
+
+
+def _table(left: Any, right: Any, rows: list[Html], key: str) -> Html:
+    """The page scrolls to it when `key` changes."""
+    head = h("div.pair.heads", h("div.path"), h("div.side", left), h("div.side", right), data_reveal=key)
+    return join(head, rows or h("div.empty", "No value differs."))
 
 
 def _parted(a: Side, b: Side) -> Html:
@@ -59,7 +90,7 @@ def _parted(a: Side, b: Side) -> Html:
     reach = {span.branch: span.last for span in stored.index.lineage(ref_of(b.row))}
     spans = [span for span in stored.index.lineage(ref_of(a.row)) if span.branch in reach]
     for row in stored.reader.rows(seqs=[min(span.last, reach[span.branch]) for span in spans[:1]] or [0]):
-        place = link(f"{row.branch} #{row.version}", "entry", row.id)
+        place = link(_label(row), "entry", row.id)
         if row.id in (a.row.id, b.row.id):
             gap = counted(abs(a.row.version - b.row.version), "entry", "entries")
             return join(place, f" is an ancestor of the other, {gap} earlier.")
@@ -67,10 +98,8 @@ def _parted(a: Side, b: Side) -> Html:
     return join("They share no entry.")
 
 
-def _rows(a: Side, b: Side, folds: Folds) -> list[Html]:
-    trees = [_compared(StoredThread(side.thread).reader.tree(side.row)) for side in (a, b)]
-    old, new = _latest(a), _latest(b)
-    rows = comparison.values(differences(*trees), "state", folds)
+def _rows(old: _Latest, new: _Latest, folds: Folds) -> list[Html]:
+    rows = comparison.values(differences(old.state, new.state), "state", folds)
     for name, ours, theirs in (("prompt of {}", old.prompts, new.prompts), ("{} returned", old.results, new.results)):
         shared = [step for step in ours if step in theirs]
         found = (one for step in shared for one in differences(ours[step], theirs[step], name.format(step)))
@@ -102,4 +131,9 @@ def _latest(side: Side) -> _Latest:
             calls.update((one.label, call) for call in log.among(one.calls) if call.kind == "model")
     whole = zip(calls, in_full(stored.reader, list(calls.values())), strict=True)
     prompts = {step: comparison.as_text(asked_in(call.request, call.format)) for step, call in whole}
-    return _Latest(results, prompts, {step: stored.reader.text(key) for step, key in code.items()})
+    return _Latest(
+        _compared(stored.reader.tree(side.row)),
+        results,
+        prompts,
+        {step: stored.reader.text(key) for step, key in code.items()},
+    )

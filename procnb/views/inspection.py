@@ -36,7 +36,8 @@ from procnb.views.focus import breaks_at
 from procnb.views.frames import StoredFrame
 
 
-def inspector(frame: StoredFrame) -> Html:
+def inspector(frame: StoredFrame, actions: Html | None = None) -> Html:
+    """`actions` stand in for its own where no kernel listens."""
     focus, loaded, run = frame.focus, frame.focus.loaded, frame.focus.run
     if focus.thread is None or not (loaded or run):
         return Html()
@@ -76,7 +77,7 @@ def inspector(frame: StoredFrame) -> Html:
     return section(
         "Inspector",
         of_step,
-        not focus.still and _actions(frame, loaded),
+        actions if focus.still else _actions(frame, loaded),
         problem(focus.error_at("inspector")),
         columns,
         tools=title,
@@ -189,5 +190,5 @@ def why(frame: StoredFrame) -> Html:
         focus.evidence = focus.evidence + evidence(frame.thread.reader, frame.calls, new)
     rows = why_rows(focus.evidence, folds, focus.entry.id if focus.entry else None)
     more = len(causes) > room and folds.more(("why",), f"{len(causes) - room:,} earlier")
-    tools = h("span.row", h("span.mono", subject), link("Close", "why", None, aria_label="Close why"))
+    tools = h("span.row", h("span.mono", subject, data_reveal=subject), link("Close", "why", aria_label="Close why"))
     return section("Why", h("div.pad.causes", rows or h("span.hint", "No step has made it."), more), tools=tools)

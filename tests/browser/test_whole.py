@@ -48,3 +48,39 @@ def test_twelve_branches_are_sorted_and_a_comparison_comes_into_view(open_notebo
     dropped = panel(view, "compare").locator(".pn-pair", has_text="context.table")
     all_in_sight(dropped, 1)
     expect(dropped).to_contain_text("absent")
+
+
+SHOP = """
+from procnb import Process
+flow = Process("shop")
+flow.step(on="start", name="price")(lambda order, ctx: ctx.update(price=ctx["rate"] * 10) or order)
+flow.step(on="price.done", name="unrelated")(lambda ctx: ctx.update(colour="red"))
+flow.step(on="price.done", name="bill")(lambda order, ctx: {"text": f"{order} costs {ctx['price']}"})
+run = await flow.start("A <kettle>", context={"rate": 2})
+dear = await run.fork("dear", at=run.thread.entries()[0], context={"rate": 9})
+"""
+
+
+def test_the_exported_page_searches_explains_compares_and_sorts(open_notebook, tmp_path):
+    notebook, view = on_a_laptop(open_notebook, SHOP + f"run.thread.export_html({str(tmp_path / 'p.html')!r})", "run")
+    page = notebook.page.context.browser.new_page(viewport={"width": 1366, "height": 768})
+    page.goto((tmp_path / "p.html").as_uri())
+    root = page.locator(".pn-root")
+    for shown in (view, root):
+        click(shown, "Why text?")
+        expect(panel(shown, "why").locator("b")).to_have_text(["bill", "price", "you", "you"])
+    for role in ("emitted price.done, which bill took", "changed context.price, which bill read", "price20"):
+        expect(panel(root, "why").locator(".pn-cause").nth(1)).to_contain_text(role)
+    expect(panel(root, "why")).to_be_in_viewport()
+
+    root.get_by_label("Compare with").select_option(label="dear")
+    expect(root.locator(".pn-pair", has_text="result.text").locator("ins")).to_have_text("90")
+    for first in ("main", "dear"):
+        click(panel(root, "outcomes"), "text")
+        expect(root.locator("[data-outcome]").first).to_have_attribute("data-outcome", first)
+
+    root.get_by_label("Search the history").fill("<KETTLE> costs 9")
+    expect(panel(root, "history").locator("td.pn-step")).to_have_text(["bill"])
+    root.locator("mark", has_text="<kettle> costs 9").click()
+    expect(root.get_by_label("Branch in view")).to_have_value("dear")
+    page.close()

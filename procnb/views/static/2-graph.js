@@ -101,6 +101,6 @@ function camera(panel, signal) {
   });
   const resizing = new ResizeObserver(() => requestAnimationFrame(place));
   resizing.observe(panel);
-  signal.addEventListener("abort", () => resizing.disconnect());
+  signal?.addEventListener("abort", () => resizing.disconnect());
   return place;
 }
