@@ -1,6 +1,6 @@
 """Keeping API keys and passwords out of what is recorded or handed on."""
 
-from procnb.masking.credentials import Credentials, is_credential, without_credentials
+from procnb.masking.credentials import Credentials, is_credential, note_refused, without_credentials
 from procnb.masking.known_secrets import known
 from procnb.masking.masker import Masker, masked
 from procnb.masking.secret import Secret
@@ -16,5 +16,6 @@ __all__ = [
     "marked_in",
     "marks_in",
     "masked",
+    "note_refused",
     "without_credentials",
 ]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
-from urllib.parse import unquote, unquote_plus
+from urllib.parse import parse_qsl, unquote, unquote_plus
 
 from procnb.masking.known_secrets import known
 from procnb.masking.masker import Masker
@@ -137,9 +137,15 @@ class Credentials:
     def _note(self, name: str, value: str) -> None:
         for secret in _secrets_in(name, value):
             self._secrets.setdefault(secret.value, secret)
-            known.remember(secret)
-            if not secret.is_word and secret not in tuple(known.lately_sent):
-                known.lately_sent.append(secret)
+            known.sent(secret)
+
+
+def note_refused(url: str, headers: Iterable[tuple[str, str]]) -> None:
+    """For a request that is no model call, and has failed: its error may quote its key. Only names are trusted here."""
+    options = [(name, value) for name, value in parse_qsl(url.partition("?")[2]) if _OPAQUE.fullmatch(value)]
+    for name, value in (*headers, *options):
+        for secret in _secrets_in(name.lower(), value) if is_credential(name) else ():
+            known.sent(secret)
 
 
 def without_credentials(text: str) -> str:

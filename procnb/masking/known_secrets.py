@@ -50,6 +50,12 @@ class Known:
                 self._forget_some()
             self._version = object()
 
+    def sent(self, secret: Secret) -> None:
+        """Take note of a request's credential."""
+        self.remember(secret)
+        if not secret.is_word and all(secret.value != one.value for one in tuple(self.lately_sent)):
+            self.lately_sent.append(secret)
+
     def secrets(self) -> tuple[Secret, ...]:
         """The longest first."""
         return self._listed()[1]

@@ -10,7 +10,7 @@ from typing import Any
 from procnb.engine.context import Write
 from procnb.engine.spec import Guards
 from procnb.engine.work import Carryover
-from procnb.masking import masked
+from procnb.masking import masked, without_credentials
 from procnb.values import MISSING, Tree, freeze
 
 PATIENCE = 60.0  # seconds that a run which fails waits for the calls that are already paid for
@@ -114,7 +114,7 @@ class Trace:
         if self.output:
             record["output"] = masked(_text(self.output))
         if self.stream:
-            record["stream"] = _text(self.stream)
+            record["stream"] = without_credentials(_text(self.stream))
             record["partial"] = self.status not in ("done", "paused")
         if self.calls:
             record["calls"] = self.calls[:]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from procnb.masking import Credentials, masked
+from procnb.masking import Credentials, masked, note_refused
 
 ONE, TWO = "Zq7xFirst0Token0Value0", "Zq7xSecond0Token0Value"
 URL = "http://localhost/v1/responses"
@@ -85,6 +85,11 @@ def test_a_headers_or_a_urls_credential_is_known_from_then_on(url, headers):
     pieces = [{"delta": ONE[:9]}, {"delta": ONE[9:]}]
     later = Credentials(URL, [], {"messages": [f"The tool failed: {ONE}"]})
     assert "Zq7x" not in str([masked(ONE), credentials.request, credentials.reply(pieces), later.request])
+
+
+def test_of_a_refused_request_that_is_no_model_call_only_what_is_named_a_credential_is_one():
+    note_refused(f"http://localhost/orders?id={TWO}&key=created_at&app_key={ONE}", [("X-Request-Id", TWO)])
+    assert masked(f"{ONE} {TWO} created_at") == f"[masked app_key] {TWO} created_at"
 
 
 def test_a_dummy_key_that_is_a_word_changes_no_prompt_and_no_answer():

@@ -17,6 +17,7 @@ from procnb import clock
 from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.spec import Callback
 from procnb.engine.work import Job
+from procnb.masking import masked, without_credentials
 from procnb.runtime.step.ctx import Ctx, Seed, outcome_of
 from procnb.runtime.step.invoking import call_to_the_end, is_own_fault, too_slow
 from procnb.runtime.step.output import capture_prints
@@ -116,7 +117,8 @@ def run_step(request: Request) -> _Reply:
         calls = pack_reply(made)
     except Exception:
         calls = pack_reply(loads(encoder()(made)))  # as a file would keep them
-    texts = "".join(trace.output), "".join(trace.stream)
+    # The kernel may not know this process's keys.
+    texts = masked("".join(trace.output)), without_credentials("".join(trace.stream))
     return _Reply(packed, seconds, *texts, calls, list(trace.reads), own_fault, host.failure)
 
 
