@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 from collections import deque
 from collections.abc import Callable, Coroutine
 from functools import partial
@@ -20,6 +21,7 @@ from procnb.runtime.notes.subscribers import Subscribers
 from procnb.runtime.pump import Pump
 from procnb.runtime.step.attempt import Attempt
 from procnb.runtime.step.output import capture_prints
+from procnb.runtime.step_task import StepTask
 from procnb.runtime.trace import Trace, current
 from procnb.values import Tree
 
@@ -53,6 +55,7 @@ class Attempts:
         self.held_back: deque[Callable[[], None]] = deque()  # answers, which wait for the store as a new step does
         self.abandoned = AbandonedAttempts()
         self._sentinel: asyncio.Task[Any] | None = None
+        self._spare: StepTask | None = None  # while its step is being committed
         self.run_span: tracing.Span | None = None
         self._state, self._resources, self._pump, self._subscribers = state, resources, pump, subscribers
         self._depth = outer.depth + 1 if (outer := current.get()) else 0
@@ -88,10 +91,12 @@ class Attempts:
         while self.unstarted:
             attempt = self.unstarted.popleft()
             if attempt.trace.status == "running":
-                work = self._work(attempt, self.abandoned.before(attempt) if self.abandoned else [])
-                attempt.task = self._pump.loop.create_task(work, context=self._pump.context.copy())
-                trace = attempt.trace
-                trace.loop = self._pump.loop
+                trace, spare, self._spare = attempt.trace, self._spare, None
+                loop = trace.loop = self._pump.loop
+                earlier = self.abandoned.before(attempt) if self.abandoned else []
+                if spare is None or self.abandoned or not spare.takes(attempt, loop):
+                    context = self._pump.context.copy()
+                    attempt.task = loop.create_task(self._work(attempt, earlier, context), context=context)
                 self._subscribers.note("started", trace.inputs, trace)
                 if tracing.tracer:
                     facts = {
@@ -104,8 +109,8 @@ class Attempts:
 
     def close(self, ended: Ended) -> Trace | None:
         """The finished trace of an attempt that is over, or None if it never began."""
-        node, now = ended.node, clock.now()
         if ended.job is None:  # a guard or a transform raised
+            node, now = ended.node, clock.now()
             id, inputs = f"{self._state.epoch}:{node.next_visit}", ended.failure["inputs"]
             trace = Trace(node.path, node.drawn_as, id, node.next_visit, 1, inputs, now)
         else:
@@ -114,9 +119,12 @@ class Attempts:
             if attempt.returned_at is not None:
                 now = attempt.returned_at
             elif attempt.task is not None:
+                now = clock.now()
                 self.abandoned.append(attempt)
                 self._pump.chores.append(partial(self._cancel, attempt))
-            elif ended.status == "cancelled":
+            elif ended.status != "cancelled":
+                now = clock.now()
+            else:
                 trace.status = "cancelled"
                 return None
         if trace.ledger:
@@ -155,16 +163,25 @@ class Attempts:
             self.unstarted.appendleft(attempt)
         return True
 
-    async def _work(self, attempt: Attempt, earlier: list[Attempt]) -> None:
-        try:
-            for old in earlier:
-                await old.gone()
-            result = await attempt.run(self._timed_out)
-        except asyncio.CancelledError:
-            await self.cancelled(attempt)
-            return
-        attempt.returned_at = clock.now()
-        self.finished(attempt, result)
+    async def _work(self, attempt: Attempt, earlier: list[Attempt], context: contextvars.Context) -> None:
+        """Run the attempt, and then each one that `start_all` gives to this task."""
+        task = StepTask(attempt, context, self._pump.context)
+        while True:
+            try:
+                while earlier:
+                    await earlier.pop().gone()
+                result = await attempt.run(self._timed_out)
+            except asyncio.CancelledError:
+                await self.cancelled(attempt)
+                return
+            attempt.returned_at, self._spare = clock.now(), task
+            try:
+                self.finished(attempt, result)
+            finally:
+                self._spare = None
+            if task.attempt is attempt or task.attempt.trace.status != "running":  # a subscriber may have stopped it
+                return
+            attempt = task.attempt
 
     def _timed_out(self, attempt: Attempt) -> None:
         self.finished(attempt, attempt.timed_out())

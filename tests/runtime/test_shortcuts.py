@@ -4,11 +4,13 @@ import asyncio
 import contextvars
 import enum
 import math
+import weakref
 from collections import OrderedDict
 
 import pytest
 
 from procnb import Process, Timeline, any_of
+from procnb.runtime import step_task
 from procnb.timeline.stores import duckdb_file
 from tests.values.samples import assert_identical
 
@@ -18,6 +20,62 @@ def chain(*functions):
     for i, function in enumerate(functions):
         flow.add_step(f"s{i}", function).on_event(f"s{i - 1}.done" if i else "start", f"s{i}")
     return flow
+
+
+@pytest.fixture(autouse=True)
+def endless_turn(monkeypatch):
+    """So that whether steps share a task does not depend on how busy the machine is."""
+    monkeypatch.setattr(step_task, "TURN", math.inf)
+
+
+VARIABLE = contextvars.ContextVar("variable")
+MARKS = {
+    "none": lambda task, kept: None,
+    "a reference": lambda task, kept: kept.append(task),
+    "a weak reference": lambda task, kept: kept.append(weakref.WeakKeyDictionary({task: "its own"})),
+    "a callback": lambda task, kept: task.add_done_callback(id),
+    "an equal value in a context variable": lambda task, kept: VARIABLE.set([]),
+    "a new context variable": lambda task, kept: contextvars.ContextVar("new").set(None),
+    "something else for the loop to do": lambda task, kept: task.get_loop().call_soon(int),
+}
+
+
+@pytest.mark.parametrize("waits", ["not", "for a turn", "for a future"])
+@pytest.mark.parametrize("mark", MARKS)
+def test_a_step_gets_the_last_ones_task_only_if_that_left_no_mark(mark, waits):
+    kept = []
+
+    async def nothing(): ...
+
+    async def first():
+        if waits != "not":
+            await asyncio.sleep(0 if waits == "for a turn" else 0.001)
+        MARKS[mark](asyncio.current_task(), kept)
+        return asyncio.current_task().get_name()
+
+    async def second(name):
+        return name == asyncio.current_task().get_name()
+
+    async def main():
+        VARIABLE.set([])
+        return (await chain(nothing, nothing, first, second).start()).raise_for_status().result
+
+    shared = asyncio.run(main())
+    assert not shared if mark != "none" else shared or waits != "not"
+
+
+def test_a_step_that_a_subscriber_stops_as_it_starts_never_runs():
+    ran = []
+
+    async def step():
+        ran.append(1)
+
+    async def main():
+        run = chain(step, step, step, step).start()
+        run.subscribe(lambda note: (note.kind, note.step) == ("started", "s3") and run.stop())
+        return await run
+
+    assert (asyncio.run(main()).status, len(ran)) == ("stopped", 3)
 
 
 def test_a_context_variable_set_in_one_step_is_not_seen_by_the_next():
@@ -63,7 +121,9 @@ def test_a_step_cannot_cancel_the_next_through_its_task():
     assert chain(nothing, keep, survive).run().result == "alive"
 
 
-def test_an_endless_loop_of_quick_steps_leaves_room_for_other_tasks():
+@pytest.mark.parametrize("nap", [0, 0.001])
+def test_an_endless_loop_of_quick_steps_leaves_room_for_other_tasks(nap, monkeypatch):
+    monkeypatch.undo()
     flow = Process("spin")
 
     @flow.step(on=any_of("start", "again"))
@@ -73,7 +133,7 @@ def test_an_endless_loop_of_quick_steps_leaves_room_for_other_tasks():
     async def main():
         run = flow.start(max_activations=None, checkpoint="off")
         while run.step_states["spin"].activation_count < 100:
-            await asyncio.sleep(0)
+            await asyncio.sleep(nap)
         run.stop()
         return await run
 

@@ -64,7 +64,7 @@ class Attempt:
         ctx = trace.ctx = Ctx(self.seed, self.resources, trace)
         current.set(trace)
         if trace.span:
-            trace.span.enter()  # the task has a context of its own, so there is nothing to undo
+            trace.span.enter()  # no other step gets the task's changed context, so there is nothing to undo
         try:
             if spec.executor is None and (callback.is_async or spec.inline):
                 if spec.timeout is not None:

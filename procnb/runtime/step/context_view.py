@@ -42,12 +42,12 @@ class ContextView(MutableMapping[str, Any]):
             self._read[key] = None
             if type(held := self._view.get(key, MISSING)) in ATOMS and key not in self._frozen:
                 return held
+        elif key in self._live and self._live[key] is not MISSING:
+            return self._live[key]
         if not self._has(key):
             error = _NoKey(key)
             error.__dict__["hint"] = hint(key, self, "keys")
             raise error
-        if key in self._live:
-            return self._live[key]
         tree = self._tree(key)
         value = [] if tree is MISSING else thaw_for_step(tree, f"ctx[{key!r}]")
         if key in self._appended:
@@ -113,10 +113,12 @@ class ContextView(MutableMapping[str, Any]):
 
     def __setitem__(self, key: str, value: Any) -> None:
         self._check_writable()
-        key = check_key(key)
+        if type(key) is not str or key not in self._view:
+            key = check_key(key)
         if type(value) in (list, dict) and not value and key in self._read:  # `if key not in ctx: ctx[key] = []`
             self._defaults.setdefault(key, type(value)())
-        self._appended.pop(key, None)
+        if key in self._appended:
+            del self._appended[key]
         self._live[key] = value
 
     def __delitem__(self, key: str) -> None:
@@ -159,8 +161,9 @@ class ContextView(MutableMapping[str, Any]):
         tree = self._view.get(key, MISSING)
         if type(tree) is Log:
             tree = tree_of(tree)
-        for write in self._frozen.get(key, ()):
-            tree = tree_of(applied(write, tree, self._reducers))
+        if key in self._frozen:
+            for write in self._frozen[key]:
+                tree = tree_of(applied(write, tree, self._reducers))
         return tree
 
     def _freeze_key(self, key: str) -> None:

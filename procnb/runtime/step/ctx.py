@@ -134,6 +134,8 @@ class Ctx(ContextView):
         writes = self._writes() if self._live or self._frozen or self._appended else []
         if self._trace:
             self._trace.writes = writes
+        if returned is None:
+            return Outcome("done", None, self._events, writes, state)
         if isinstance(returned, Pause):
             return Outcome("paused", frozen_pause(returned), self._events, writes, state)
         if isinstance(returned, Terminate):
