@@ -60,6 +60,9 @@ class Reply:
     def whole(self) -> Json:
         return whole_of(self._format, self.body, self.encoding)
 
+    def fits(self) -> bool:
+        return self._format.fits(self.whole())
+
     def readings(self, whole: Json) -> list[Reading]:
         return self._format.readings(self._request, whole)
 

@@ -69,6 +69,7 @@ class Format:
     gives: ClassVar[tuple[str, ...]] = ()  # and a whole has one of these
     prompt: ClassVar[tuple[str, ...]] = ("messages",)  # the fields that may hold the prompt
     system: ClassVar[tuple[str, ...]] = ()  # and the system prompt, if it is no message
+    previous: ClassVar[str] = ""  # the field that names an earlier reply, whose turns the server puts in front
     has_choices: ClassVar[bool] = False  # the messages of a reply are alternatives
     call_ids: ClassVar[tuple[str, ...]] = ()  # the paths at which a request's tool calls have their ids
     result_ids: ClassVar[tuple[str, ...]] = ()  # and those at which its results repeat them
@@ -82,6 +83,10 @@ class Format:
     def operation(self, path: str) -> str:
         """As OpenTelemetry names it."""
         return "chat"
+
+    def is_chat(self, request: Request) -> bool:
+        """Whether changes that are meant for every chat request apply to it."""
+        return type(self).written is not Format.written and self.operation(request.path) != "embeddings"
 
     def is_streamed(self, request: Request) -> bool:
         return bool(request.body.get("stream")) or request.path.endswith(("-stream", ":streamRawPredict"))
@@ -168,6 +173,15 @@ class Format:
         old = items(body, "messages")
         role = "developer" if at(old, 0, "role") == "developer" else "system"
         return body | {"messages": [{"role": role, "content": system}] * (system is not None) + after_system(old)}
+
+    def turns(self, body: Json, whole: Json) -> list[Any]:
+        """For a format with `previous`: a request's input and its reply, as items of a later input."""
+        return []
+
+    def continued(self, body: Json, earlier: Json, whole: Json) -> Json:
+        """The request with an earlier turn in it, and no longer that turn's id."""
+        turns = self.turns(earlier, whole) + self.turns(body, {})
+        return with_field(body | {"input": turns}, [self.previous], earlier.get(self.previous))
 
     def written(self, request: Request, draft: Draft) -> Json:
         """The draft as a whole, with counts of zero."""

@@ -27,6 +27,7 @@ _DETAILS = {"input": "prompt", "output": "candidates", "cached": "cache", "tool_
 class Interactions(Format):
     name, vendor, paths = "interactions", "google", "/interactions"
     gives, prompt, system = ("steps", "outputs", "usage"), ("input",), ("system_instruction",)
+    previous = "previous_interaction_id"
     call_ids, result_ids = ("input.*.id",), ("input.*.call_id",)
 
     def recognises(self, path: str, body: Json) -> bool:
@@ -85,6 +86,12 @@ class Interactions(Format):
 
     def place_of(self, setting: str, body: Json) -> Sequence[str]:
         return (setting,) if setting in _OUTER else ("generation_config", _CONFIGURED.get(setting, setting))
+
+    def turns(self, body: Json, whole: Json) -> list[Any]:
+        said = body.get("input")
+        asked = [{"type": "text", "text": said}] if type(said) is str else items(said) or [said] * bool(said)
+        is_content = bool(asked) and all(first(one, "text", "data", "uri") is not None for one in asked)
+        return ([{"type": "user_input", "content": asked}] if is_content else asked) + items(whole, "steps")
 
     def written(self, request: Request, draft: Draft) -> Json:
         said = {"type": "model_output", "content": [{"type": "text", "text": draft.text}]}

@@ -18,7 +18,7 @@ class Responses(Format):
     name, vendor, flavor = "responses", "openai", "responses"
     paths = r"/responses(/compact)?"
     needs, gives = ("input", "prompt", "conversation", "previous_response_id", "instructions"), ("output",)
-    prompt, system = ("input",), ("instructions",)
+    prompt, system, previous = ("input",), ("instructions",), "previous_response_id"
 
     def depends_on_server(self, body: Json) -> bool:
         """A stored prompt with no version is whatever was saved last."""
@@ -106,6 +106,10 @@ class Responses(Format):
         if items(body, "input"):
             body = body | {"input": after_system(body["input"])}
         return super().with_system(body, system)
+
+    def turns(self, body: Json, whole: Json) -> list[Any]:
+        asked = [{"role": "user", "content": body["input"]}] if text(body, "input") else items(body, "input")
+        return asked + items(whole, "output")
 
     def written(self, request: Request, draft: Draft) -> Json:
         if request.path.endswith("/compact"):
