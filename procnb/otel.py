@@ -68,6 +68,10 @@ class _Span:
         from opentelemetry.trace import StatusCode
 
         attributes = {f"procnb.{name}": facts.get(name) for name in ("status", "reused", "cost")}
+        if "unedited" in facts:  # a fork changed it after the span began
+            name, opening = _opening(self._kind, facts)
+            self._span.update_name(name)
+            attributes |= opening
         if not facts.get("reused"):  # a dashboard adds these up as tokens that were paid for
             attributes |= {f"gen_ai.usage.{name}": facts.get(name) for name in ("input_tokens", "output_tokens")}
         if self._content:

@@ -8,8 +8,8 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal
 
-from procnb.inspect.chat_messages import said_in
 from procnb.inspect.records import item_of
+from procnb.providers import text_of
 from procnb.runtime.calls.kept import Record, work_of
 from procnb.runtime.start.rewinds import CallHandle
 from procnb.timeline import access
@@ -31,9 +31,7 @@ class Call(CallHandle):
     def __init__(self, thread: Thread, row: CallRow, outline: Record) -> None:
         self.thread, self.id, self._row = thread, row.id, row
         self.kind: Literal["model", "tool"] = outline["kind"]
-        self.name: str = (
-            outline.get("tool") or (outline.get("changes") or {}).get("model") or outline.get("model") or ""
-        )
+        self.name: str = outline.get("tool") or outline.get("model") or ""
         self.step: str = outline["step"]
         self.item: int | None = item_of(outline["activation_id"])
         self.parent: Call | None = None  # the tool call that it was made in
@@ -66,8 +64,7 @@ class Call(CallHandle):
         """The text of a model's reply, which is empty if it only called tools. None for a tool."""
         if self.kind != "model":
             return None
-        said = said_in(self._record.get("response"), self._record.get("encoding"))
-        return "".join(part.text for message in said for part in message.parts if part.kind == "text")
+        return text_of(*map(self._record.get, ("response", "encoding", "format")))
 
     @property
     def arguments(self) -> Any:

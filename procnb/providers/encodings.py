@@ -79,7 +79,7 @@ class Decoder:
         while len(self._rest) >= 16 and len(self._rest) >= (size := int.from_bytes(self._rest[:4])) >= 16:
             frame, self._rest = bytes(self._rest[:size]), self._rest[size:]
             start = 12 + int.from_bytes(frame[4:8])
-            found.append(_event_in(_headers(frame[12:start]), _loaded(frame[start:-4].decode(errors="replace"))))
+            found.append(_event_in(_frame_headers(frame[12:start]), _loaded(frame[start:-4].decode(errors="replace"))))
         return found
 
 
@@ -90,7 +90,7 @@ def _loaded(data: str) -> Any:
         return data
 
 
-def _headers(data: bytes) -> dict[str, str]:
+def _frame_headers(data: bytes) -> dict[str, str]:
     found = {}
     while len(data) > 1 and len(data) > (end := 1 + data[0]):
         name, size, data = data[1:end], _HEADER_SIZES.get(data[end]), data[end + 1 :]

@@ -84,9 +84,9 @@ class Format:
         """As OpenTelemetry names it."""
         return "chat"
 
-    def is_chat(self, request: Request) -> bool:
-        """Whether changes that are meant for every chat request apply to it."""
-        return type(self).written is not Format.written and self.operation(request.path) != "embeddings"
+    def is_chat(self, path: str) -> bool:
+        """Whether a fork can change the request, and write its reply."""
+        return type(self).written is not Format.written and self.operation(path) != "embeddings"
 
     def is_streamed(self, request: Request) -> bool:
         return bool(request.body.get("stream")) or request.path.endswith(("-stream", ":streamRawPredict"))
@@ -184,10 +184,8 @@ class Format:
         return with_field(body | {"input": turns}, [self.previous], earlier.get(self.previous))
 
     def written(self, request: Request, draft: Draft) -> Json:
-        """The draft as a whole, with counts of zero."""
-        raise ValueError(
-            f"reply= is for chat, and this call is {request.path}. Fork without it to make the call again."
-        )
+        """For a chat: the draft as a whole, with counts of zero."""
+        raise NotImplementedError
 
     def streamed(self, request: Request, whole: Json) -> list[Any]:
         """The events that would give a whole that `written` made."""

@@ -19,7 +19,7 @@ from procnb.engine.work import Ask, Job, Timer
 from procnb.inspect.records import Activation, Answer, Emission
 from procnb.inspect.stored import StoredThread
 from procnb.runtime.calls.call import Call
-from procnb.runtime.calls.kept import Interruption, Record, key_of
+from procnb.runtime.calls.kept import Interruption, Record, as_asked, key_of
 from procnb.runtime.calls.reuse import Policy, Reuse
 from procnb.runtime.calls.tools.once import is_about_a_repeat
 from procnb.runtime.options import Options
@@ -186,7 +186,8 @@ class _Player:
             alike = [(key, record) for key, record in self._recording.calls if _stands_in_the_same_place(record, call)]
             alike = [(key, record) for key, record in alike if key not in self._used]
             compared = [
-                (found_between(one[part], call.record[part], part, self._ignore), key, one) for key, one in alike
+                (found_between(as_asked(one)[part], call.record[part], part, self._ignore), key, one)
+                for key, one in alike
             ]
             closest = min(compared, key=lambda found: (found[2]["scope"] != call.scope, len(found[0])), default=None)
             if closest and not closest[0] and _can_be_repeated(closest[2]):

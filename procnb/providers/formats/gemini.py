@@ -96,8 +96,6 @@ class Gemini(Format):
         return rest if system is None else rest | {"systemInstruction": {"parts": [{"text": system}]}}
 
     def written(self, request: Request, draft: Draft) -> Json:
-        if self.operation(request.path) == "embeddings":
-            return super().written(request, draft)
         calls = [
             {"functionCall": {"name": name, "args": args}, "thoughtSignature": _UNSIGNED}
             for _, name, args in draft.uses

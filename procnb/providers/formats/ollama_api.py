@@ -63,8 +63,6 @@ class Ollama(Format):
 
     def written(self, request: Request, draft: Draft) -> Json:
         operation = self.operation(request.path)
-        if operation == "embeddings":
-            return super().written(request, draft)
         if operation != "chat" and draft.uses:
             raise ValueError("A text completion cannot call tools. Give reply= a text.")
         calls = [{"function": {"name": name, "arguments": arguments}} for _, name, arguments in draft.uses]

@@ -20,6 +20,9 @@ class Responses(Format):
     needs, gives = ("input", "prompt", "conversation", "previous_response_id", "instructions"), ("output",)
     prompt, system, previous = ("input",), ("instructions",), "previous_response_id"
 
+    def is_chat(self, path: str) -> bool:
+        return not path.endswith("/compact")
+
     def depends_on_server(self, body: Json) -> bool:
         """A stored prompt with no version is whatever was saved last."""
         return bool(body.get("conversation") or (at(body, "prompt", "id") and not at(body, "prompt", "version")))
@@ -112,8 +115,6 @@ class Responses(Format):
         return asked + items(whole, "output")
 
     def written(self, request: Request, draft: Draft) -> Json:
-        if request.path.endswith("/compact"):
-            return super().written(request, draft)
         if request.body.get("conversation"):
             raise ValueError(
                 "reply= cannot answer a request with conversation=, since the server's copy of the conversation would "

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from procnb.providers.recognising import UNREAD
 from procnb.runtime.calls.kept import Interruption, Record
 from procnb.runtime.calls.usage import dollars
 
@@ -19,14 +20,21 @@ class Budget:
     limit: float
     spent: float = 0.0
     remedy: str = "call run.rerun(max_cost=...)"
-    unpriced: str | None = None  # a model that was called and has no price
+    unpriced: Record | None = None  # a call that has no price
+    _cut: dict[tuple[str, int], float] = field(default_factory=dict)  # what those that may end late were charged
 
     def charge(self, record: Record) -> None:
         """A call whose cost is unknown is charged its estimate."""
         cost = record.get("cost")
-        self.spent += (record.get("estimate") or 0) if cost is None else cost
+        charged, call = (
+            (record.get("estimate") or 0) if cost is None else cost,
+            (record["attempt_key"], record["order"]),
+        )
+        self.spent += charged - self._cut.pop(call, 0)
+        if record["status"] == "cut":
+            self._cut[call] = charged
         if record.get("unpriced") and not record.get("reused"):
-            self.unpriced = record["model"]
+            self.unpriced = {name: record[name] for name in ("model", "format", "url")}
 
     def refusal(self) -> BudgetSpent | None:
         """The reason why no more calls may be made, if there is one."""
@@ -35,10 +43,15 @@ class Budget:
                 f"Model calls have cost {dollars(self.spent)}, and max_cost={self.limit:g} allows no more. "
                 f"To go on without paying for those again, {self.remedy}."
             )
-        if self.unpriced is not None:
+        if self.unpriced is None:
+            return None
+        if (model := self.unpriced["model"]) is None or self.unpriced["format"] == UNREAD.name:
             return BudgetSpent(
-                f"The model {self.unpriced!r} has no price, so max_cost={self.limit:g} cannot be kept. Give its "
-                f"dollars for a million tokens in and out, as in Timeline(prices={{{self.unpriced!r}: (2.5, 10)}}). "
-                "For a free model, give (0, 0)."
+                f"procnb cannot price a POST to {self.unpriced['url']}, so max_cost={self.limit:g} cannot be kept. "
+                "Make that request outside this run, or run with no max_cost."
             )
-        return None
+        return BudgetSpent(
+            f"The model {model!r} has no price, so max_cost={self.limit:g} cannot be kept. Give its dollars for a "
+            f"million tokens in and out, as in Timeline(prices={{{model!r}: (2.5, 10)}}). "
+            "For a free model, give (0, 0)."
+        )

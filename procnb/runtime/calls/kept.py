@@ -44,7 +44,12 @@ def visit_of(activation_id: str) -> str:
 
 
 def without_request(record: Record) -> Record:
-    return {name: value for name, value in record.items() if name != "request"}
+    return {name: value for name, value in record.items() if name not in ("request", "unedited")}
+
+
+def as_asked(record: Record) -> Record:
+    """With the model, address and request that the code gave, before any changes."""
+    return {**record, **record.get("unedited", {})}
 
 
 def is_usable(record: Record) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from procnb.errors import RestoreError
 from procnb.runtime.calls.call import Call
-from procnb.runtime.calls.kept import Interruption, Kept, Record, ended_at, work_of
+from procnb.runtime.calls.kept import Interruption, Kept, Record, as_asked, ended_at, work_of
 from procnb.runtime.calls.reuse import Decision, Replace, Reuse, inner_of
 from procnb.runtime.calls.store import ThreadStore
 from procnb.runtime.calls.waits import Until, Waiting, doing, release
@@ -142,7 +142,7 @@ class Past:
         how = f"It makes {_named(call.record)} where the recorded run made {_named(expected)}."
         if alike:
             [then] = yield from doing(lambda: store.load(store.by_id([expected["id"]])), is_slow=store.is_slow)
-            how = f"In {_named(expected)}, {_first_difference(then, call.record)}."
+            how = f"In {_named(expected)}, {_first_difference(as_asked(then), call.record)}."
         error = Diverged(
             f"Step {ledger.trace.step!r} no longer reaches the call of this fork the same way. {how} {_ADVICE}"
         )

@@ -20,6 +20,7 @@ from procnb.timeline.thread import Thread
 SMALLEST_PART = 600  # characters; each request of a chat repeats all earlier messages, so even short ones are shared
 _VALUES = (
     "request",
+    "unedited",
     "response",
     "arguments",
     "defaults",

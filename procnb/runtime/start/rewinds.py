@@ -5,11 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 from procnb.engine.snapshot.loading import Edits
 from procnb.engine.snapshot.reading import RunState
 from procnb.errors import InvalidState, NotFound, check_name
-from procnb.runtime.calls.kept import Record, work_of
+from procnb.providers import check_changes, check_reply
+from procnb.providers.recognising import format_named
+from procnb.runtime.calls.kept import Record, as_asked, work_of
 from procnb.runtime.start.point import NewBranch, StartPoint, new_epoch
 from procnb.timeline import access
 from procnb.timeline.reader import Reader
@@ -58,7 +61,8 @@ def rewind_point(call: CallHandle, edit: tuple[str, Any] | None, branch: str) ->
         )
     rewrites = list(state.info.rewrites[: record.get("rewrites", 0)])
     if how == "request":
-        rewrites.append({"step": record["step"], "model": record["model"], "changes": value})
+        [whole] = reader.records([row]) if "unedited" in record else [record]
+        rewrites.append({"step": record["step"], "model": as_asked(whole)["model"], "changes": value})
     rewind = {"call": call.id, "work": work, "how": how, "value": value}
     info = state.info._replace(epoch=new_epoch(), forked=True, mends=None, rewind=rewind, rewrites=rewrites)
     new = NewBranch(check_name(branch, "A branch's name"), entry, is_current=False)
@@ -71,7 +75,16 @@ def _checked(record: Record, how: str, value: Any) -> Tree:
         raise TypeError(f"This is a {record['kind']} call, so edit it with {fitting}, not {how}=.")
     if how == "request" and not (isinstance(value, Mapping) and value):
         raise TypeError(f"request takes a dict of changes, such as {{'temperature': 0}}, not {value!r}.")
-    return freeze(dict(value) if how == "request" else value)
+    if how == "result":
+        return freeze(value)
+    if not format_named(record["format"]).is_chat(path := urlsplit(record["url"]).path.rstrip("/")):
+        raise TypeError(
+            f"{how}= is for chat, and this is a call to {path}. Change it in the code, and fork with no edit."
+        )
+    if how == "request":
+        return freeze(check_changes(value))
+    check_reply(value)
+    return freeze(value)
 
 
 def _entry_before(reader: Reader, record: Record) -> str | None:

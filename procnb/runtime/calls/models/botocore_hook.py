@@ -1,0 +1,75 @@
+"""The hook on botocore's HTTP session, through which boto3 reaches Bedrock."""
+
+from __future__ import annotations
+
+import functools
+import io
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from procnb.runtime.calls.models.model_call import Answer, ModelCall, is_watched, model_call
+from procnb.runtime.calls.pipeline import in_flight, stored
+from procnb.runtime.calls.waits import blocking
+
+
+def hook(sessions: Any) -> None:
+    original = sessions.URLLib3Session.send
+
+    @functools.wraps(original)
+    def send(session: Any, request: Any) -> Any:
+        if (call := _call_of(request)) is None:
+            return original(session, request)
+        library = sys.modules["botocore.awsrequest"]
+        if isinstance(prepared := blocking(call.prepared()), Answer):
+            return library.AWSResponse(request.url, prepared.status, prepared.headers, _raw(prepared.content))
+        if prepared:
+            request = library.AWSPreparedRequest("POST", *prepared, request.stream_output)
+        with in_flight(call), call.watching():
+            response = original(session, request)
+            if call.begin(response.status_code, response.headers.items()):
+                if call.is_stream and request.stream_output:
+                    response.raw = _Tee(response.raw, call)
+                    return response
+                content = _read(response) if request.stream_output else response.content
+                call.read(content)
+        blocking(stored(call))
+        return response
+
+    sessions.URLLib3Session.send = send
+
+
+def _call_of(request: Any) -> ModelCall | None:
+    if not is_watched(request.method):
+        return None
+    headers = [
+        (name, one.decode("latin-1") if type(one) is bytes else str(one)) for name, one in request.headers.items()
+    ]
+    body = request.body.getvalue() if isinstance(request.body, io.BytesIO) else request.body
+    content = body.encode() if isinstance(body, str) else bytes(body) if isinstance(body, bytes | bytearray) else None
+    return model_call(request.url, headers, content)
+
+
+def _raw(content: bytes) -> Any:
+    return sys.modules["urllib3"].HTTPResponse(io.BytesIO(content), preload_content=False)
+
+
+def _read(response: Any) -> bytes:
+    """Invoke leaves the body for its caller to read. `StreamingBody` raises the errors that the caller expects."""
+    content: bytes = sys.modules["botocore.response"].StreamingBody(response.raw, None).read()
+    response.raw = _raw(content)
+    return content
+
+
+class _Tee:
+    """All that botocore's `EventStream` uses of a response."""
+
+    def __init__(self, raw: Any, call: ModelCall) -> None:
+        self._raw, self._call = raw, call
+
+    def stream(self) -> Iterator[bytes]:
+        return self._call.relayed(self._raw.stream())
+
+    def close(self) -> None:
+        self._call.give_up()
+        self._raw.close()

@@ -1,0 +1,141 @@
+"""The hook on `send` of httpx and httpx2, through which most model clients go."""
+
+from __future__ import annotations
+
+import datetime as dt
+import functools
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from procnb.runtime.calls.models.model_call import Answer, ModelCall, Sent, is_watched, model_call
+from procnb.runtime.calls.pipeline import in_flight, stored
+from procnb.runtime.calls.waits import awaiting, blocking
+
+is_sending = ContextVar("procnb_sending", default=False)  # litellm's transport passes a request on to aiohttp
+_hooked: set[type] = set()  # httpx2 can be told to stand in for httpx
+
+
+def hook(library: Any) -> None:
+    if library.Client not in _hooked:
+        _hooked.add(library.Client)
+        _hook_plain(library)
+        _hook_async(library)
+
+
+def _call_of(request: Any) -> ModelCall | None:
+    if not is_watched(request.method):
+        return None
+    return model_call(str(request.url), request.headers.items(), getattr(request, "_content", None))
+
+
+def _response(library: Any, request: Any, answer: Answer) -> Any:
+    response = library.Response(answer.status, headers=answer.headers, content=answer.content, request=request)
+    response.elapsed = dt.timedelta(0)
+    return response
+
+
+def _request(library: Any, request: Any, edited: Sent | None) -> Any:
+    if edited is None:
+        return request
+    return library.Request(
+        "POST", edited.url, headers=edited.headers, content=edited.content, extensions=request.extensions
+    )
+
+
+def _hook_plain(library: Any) -> None:
+    original = library.Client.send
+
+    @functools.wraps(original)
+    def send(client: Any, request: Any, **options: Any) -> Any:
+        if (call := _call_of(request)) is None:
+            return original(client, request, **options)
+        if isinstance(prepared := blocking(call.prepared()), Answer):
+            return _response(library, request, prepared)
+        with in_flight(call), call.watching():
+            response = original(client, _request(library, request, prepared), **options)
+            if call.begin(response.status_code, response.headers.items()):
+                if not response.is_closed and response.status_code < 300:
+                    return _Tee(response, call).plain()
+                call.read(response.read())
+        blocking(stored(call))
+        return response
+
+    library.Client.send = send
+
+
+def _hook_async(library: Any) -> None:
+    original = library.AsyncClient.send
+
+    @functools.wraps(original)
+    async def send(client: Any, request: Any, **options: Any) -> Any:
+        if (call := _call_of(request)) is None:
+            return await original(client, request, **options)
+        if isinstance(prepared := await awaiting(call.prepared()), Answer):
+            return _response(library, request, prepared)
+        with in_flight(call), call.watching():
+            with _sending():
+                response = await original(client, _request(library, request, prepared), **options)
+            if call.begin(response.status_code, response.headers.items()):
+                if not response.is_closed and response.status_code < 300:
+                    return _Tee(response, call).asynchronous()
+                call.read(await response.aread())
+        await call.settled()
+        return response
+
+    library.AsyncClient.send = send
+
+
+@contextmanager
+def _sending() -> Iterator[None]:
+    is_sending.set(True)
+    try:
+        yield
+    finally:
+        is_sending.set(False)
+
+
+class _Tee:
+    """Every way of reading a response goes through `iter_bytes`. One that is closed between two reads was left."""
+
+    def __init__(self, response: Any, call: ModelCall) -> None:
+        self._response, self._call, self._is_reading = response, call, False
+
+    def plain(self) -> Any:
+        chunks, close = self._response.iter_bytes, self._response.close
+
+        def iter_bytes(*args: Any, **kwargs: Any) -> Iterator[bytes]:
+            self._is_reading = True
+            for chunk in self._call.relayed(chunks(*args, **kwargs)):
+                self._is_reading = False
+                yield chunk
+                self._is_reading = True
+
+        def closing() -> None:
+            self._leave()
+            close()
+
+        self._response.iter_bytes, self._response.close = iter_bytes, closing
+        return self._response
+
+    def asynchronous(self) -> Any:
+        chunks, close = self._response.aiter_bytes, self._response.aclose
+
+        async def aiter_bytes(*args: Any, **kwargs: Any) -> AsyncIterator[bytes]:
+            self._is_reading = True
+            async for chunk in self._call.relayed_async(chunks(*args, **kwargs)):
+                self._is_reading = False
+                yield chunk
+                self._is_reading = True
+
+        async def closing() -> None:
+            self._leave()
+            await close()
+
+        self._response.aiter_bytes, self._response.aclose = aiter_bytes, closing
+        return self._response
+
+    def _leave(self) -> None:
+        if not self._is_reading:
+            self._call.give_up()
