@@ -21,6 +21,7 @@ LAYERS = [
     "inspect",
     "experiments",
     "builder",
+    "adapters",
     "runtime",
     "timeline",
     "engine",
@@ -75,6 +76,7 @@ def test_only_display_hooks_and_a_few_methods_import_upward_and_lazily():
     ]
     assert upward
     hooks = ("calls", "graph", "why", "export_html", "experiment", "_repr_mimebundle_", "_ipython_display_")
+    hooks += ("adapt_libraries",)
     assert [f for f in upward if not (f.function in hooks or (f.function and f.file == "display.py"))] == []
 
 

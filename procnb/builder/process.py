@@ -68,6 +68,19 @@ class Process(Runnable):
         self._birth = Birth(self.name)
         self._definitions = Definitions(self.name, self._changed, self._undefine)
 
+    @classmethod
+    def of(cls, function: _Function, *, name: str | None = None, **options: Unpack[StepOptions]) -> Process:
+        """A flow of one step, which gets what `start` is given. Both are named after the function."""
+        if not callable(function):
+            raise TypeError(
+                f"Process.of takes a function, not a {type(function).__name__}. "
+                "Write one that takes the task, runs the agent and returns its answer."
+            )
+        own = getattr(function, "__name__", "<")
+        flow = cls(name if name is not None else "agent" if own.startswith("<") else own)
+        flow._decorator("start", None, flow.name, **options)(function)
+        return flow
+
     def __repr__(self) -> str:
         return f"<Process {self.name!r}: {', '.join(self._parts) or 'no steps'}>"
 

@@ -15,6 +15,8 @@ class Birth:
 
     def __init__(self, name: str) -> None:
         frame: FrameType | None = sys._getframe(2)
+        while frame and frame.f_code.co_qualname == "Process.of":
+            frame = frame.f_back
         self._maker = _call_of(frame) if frame else None
         self._stack: list[tuple[CodeType, int]] = []
         while frame:

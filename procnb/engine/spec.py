@@ -51,6 +51,10 @@ class Guards:
 
     once: Mapping[str, Callable[..., Any] | None] = field(default_factory=dict)  # each tool's key function
     approve: tuple[str, ...] = ()
+    names: frozenset[str] = field(init=False)  # of the tools in either
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "names", frozenset((*self.once, *self.approve)))
 
 
 @dataclass(frozen=True)

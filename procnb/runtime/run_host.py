@@ -22,6 +22,7 @@ from procnb.runtime.calls.models import hooks
 from procnb.runtime.calls.past import Past
 from procnb.runtime.calls.reuse import Policy
 from procnb.runtime.calls.store import ThreadStore
+from procnb.runtime.calls.tools import oversight
 from procnb.runtime.notes.subscribers import Subscribers
 from procnb.runtime.options import Options
 from procnb.runtime.recorder import Recorder
@@ -74,6 +75,7 @@ class RunHost(Host):
         if rewind or recorder.info.rewrites:
             self.past = Past(store, rewind, recorder.info.rewrites, names)
         inheriting.install()
+        oversight.adapt_libraries()
         if options.record_calls:
             hooks.install()
 

@@ -32,6 +32,7 @@ class Ledger:
         self.fired: set[str] = set()  # the firings of once-only tools that it has made or been matched with
         self.used: set[str] = set()  # the ids of the records that have stood in for its calls
         self.watches: set[Any] = set()  # see tools/ctx_watch.py
+        self.oversight: Any = None  # see tools/oversight.py
         self.tick = itertools.count(1).__next__
         self._key = new_id()  # a restart runs an attempt again under the same id and number
         self._awaited: set[Call] = set()

@@ -10,6 +10,7 @@ from procnb import clock
 from procnb.runtime.calls.call import Call, new_id
 from procnb.runtime.calls.kept import Record
 from procnb.runtime.calls.reuse import Decision, Reuse
+from procnb.runtime.calls.tools.oversight import oversight_of
 from procnb.runtime.calls.waits import Slow, Until, Waiting, doing, release
 from procnb.runtime.trace import PATIENCE
 
@@ -18,6 +19,8 @@ def decided(call: Call) -> Waiting[Decision]:
     """None if the call is to be made. If this raises, the call never began."""
     host = call.ledger.host
     try:
+        if call.kind == "model" and call.ledger.trace.guards.names:
+            oversight_of(call.ledger).check(call)
         if host.request and call.takes_changes:
             call.record["changes"] = dict(host.request)
         decision = yield from (host.past.decide(call, asked_of_policy) if host.past else asked_of_policy(call))

@@ -13,6 +13,7 @@ from procnb.runtime.calls.kept import Kept, Record
 from procnb.runtime.calls.ledger import Ledger, ledger_of
 from procnb.runtime.calls.models import hooks
 from procnb.runtime.calls.store import ThreadStore
+from procnb.runtime.calls.tools import oversight
 from procnb.runtime.trace import Trace
 from procnb.values import Tree
 
@@ -70,6 +71,7 @@ class Baggage:
         vars(host).update(self._same)
         hooks.install()
         inheriting.install()
+        oversight.adapt_libraries()
         return host
 
 

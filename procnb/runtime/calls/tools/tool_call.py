@@ -18,10 +18,11 @@ from procnb.runtime.calls.tools.held import fingerprint
 from procnb.runtime.calls.tools.tool_use import ToolUse
 from procnb.runtime.calls.waits import release
 from procnb.runtime.trace import NotRecorded, frozen_or_repr
-from procnb.tracebacks import causes_of, reason_of
+from procnb.tracebacks import reason_of
 from procnb.values import Ref, Tree, digest, freeze, thaw, thaw_for_step, walk
 
 _REPEATED = ("result", "effects", "form", "sees", "inner", "inner_once", "asked", "changed", "incomplete", "holds_edit")
+_OF_A_LIBRARY = ("whole", "handoff")
 
 
 def recorded(arguments: Mapping[str, Any]) -> Tree:
@@ -32,6 +33,9 @@ class ToolCall(Call):
     def __init__(self, ledger: Ledger, use: ToolUse) -> None:
         trace, arguments = ledger.trace, recorded(use.arguments)
         self.use, self.wraps = use, use.wraps
+        self.layers: set[str] = set()  # the libraries that it has passed through
+        self.reported: BaseException | None = None  # a failure that one of them gave as a result
+        self.is_repeatable = True  # it is not, if its result belongs to one run of a library
         self.at_rest: Future[None] = Future()  # done when it has ended, or waits for a person
         self._host = ledger.host
         self._held = self._held_now()
@@ -110,7 +114,9 @@ class ToolCall(Call):
         for one in (*found.get("inner_once", ()), *([firing] if firing else [])):
             ledger.match(one)
         file_again(self, reuse)
-        facts = {name: found[name] for name in (*_REPEATED, "asked_by_procnb") if name in found} | as_reused(found)
+        facts = {
+            name: found[name] for name in (*_REPEATED, *_OF_A_LIBRARY, "asked_by_procnb") if name in found
+        } | as_reused(found)
         facts |= {"children": self.children} if self.children else {}
         if found["status"] != "failed":
             self.end("done", facts | ({"firing": firing} if firing else {}))
@@ -180,9 +186,7 @@ class ToolCall(Call):
 
     def _did_not_happen(self, error: Exception) -> bool:
         assert self.use.once
-        return isinstance(error, self.use.harmless) or any(
-            isinstance(cause, self.use.once.retry_on) for cause in (causes_of(error) if self.use.harmless else [error])
-        )
+        return isinstance(error, self.use.once.retry_on) or bool(self.use.is_harmless and self.use.is_harmless(error))
 
     def _what_it_did(self, result: Tree) -> Record:
         watch, now = self._watch, self._held_now()
@@ -193,8 +197,9 @@ class ToolCall(Call):
             facts |= {"effects": watch.effects(), "sees": watch.sees}
             facts["changed"] += ["ctx"] if watch.changed_a_setting() or not watch.is_exact else []
         facts["holds_edit"] = self.holds_edit
-        is_lost = any(type(node) in (Ref, NotRecorded) for _, node in walk([result, facts.get("effects")], ""))
-        facts["incomplete"] = is_lost or bool(facts["changed"])
+        kept = [result, facts.get("effects"), self.record.get("whole")]
+        is_lost = any(type(node) in (Ref, NotRecorded) for _, node in walk(kept, ""))
+        facts["incomplete"] = is_lost or bool(facts["changed"]) or not self.is_repeatable
         return {name: value[:] if type(value) is list else value for name, value in facts.items() if value}
 
     def _held_now(self) -> dict[str, str | None]:

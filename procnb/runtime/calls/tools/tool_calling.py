@@ -1,4 +1,4 @@
-"""Taking a tool call through the pipeline. `@tool` and the adapters call `record` or `record_async`."""
+"""Taking a tool call through the pipeline. `@tool` calls `record`, and the adapters call its two halves."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from procnb.runtime.calls.pipeline import decided, stored
 from procnb.runtime.calls.reuse import Decision, Replace, Reuse
 from procnb.runtime.calls.tools import once
 from procnb.runtime.calls.tools.approval import approved
+from procnb.runtime.calls.tools.oversight import oversight_of
 from procnb.runtime.calls.tools.tool_call import ToolCall
 from procnb.runtime.calls.tools.tool_use import Once, ToolUse
 from procnb.runtime.calls.waits import Waiting, awaiting, blocking
@@ -24,7 +25,10 @@ Runner = Callable[[Mapping[str, Any]], Any]  # it runs the tool with these argum
 
 def record(ledger: Ledger, use: ToolUse, run: Runner) -> Any:
     """If `run` gives a coroutine or a generator, the call is over only when that is."""
-    call, decision = blocking(_begin(ledger, use))
+    return finish(*blocking(begin(ledger, use)), run)
+
+
+def finish(call: ToolCall, decision: Decision, run: Runner) -> Any:
     if isinstance(decision, Reuse):
         return _again(call.repeat(decision), decision.record.get("form"))
     with call.ending_on_error(), call.running():
@@ -41,7 +45,10 @@ def record(ledger: Ledger, use: ToolUse, run: Runner) -> Any:
 
 
 async def record_async(ledger: Ledger, use: ToolUse, run: Runner) -> Any:
-    call, decision = await awaiting(_begin(ledger, use))
+    return await finish_async(*await awaiting(begin(ledger, use)), run)
+
+
+async def finish_async(call: ToolCall, decision: Decision, run: Runner) -> Any:
     if isinstance(decision, Reuse):
         return call.repeat(decision)
 
@@ -61,8 +68,10 @@ def is_recorded(ledger: Ledger, tool: object) -> bool:
     return True
 
 
-def _begin(ledger: Ledger, use: ToolUse) -> Waiting[tuple[ToolCall, Decision]]:
+def begin(ledger: Ledger, use: ToolUse) -> Waiting[tuple[ToolCall, Decision]]:
     guards, refusal = ledger.trace.guards, None
+    if use.name in guards.names:
+        oversight_of(ledger).saw(use.name)
     if use.name in guards.once:
         own = use.once or Once()
         use = dataclasses.replace(use, once=dataclasses.replace(own, key=guards.once[use.name] or own.key))

@@ -29,7 +29,7 @@ class ToolUse:
     origin: str = ""  # it tells two tools of one name apart
     holds: Callable[[], Mapping[str, Any]] = dict  # its `self` and its closure as they are now, part by part
     once: Once | None = None
-    harmless: tuple[type[BaseException], ...] = ()  # errors that its library raises before the tool's own code runs
+    is_harmless: Callable[[Exception], bool] | None = None  # whether an error means that the tool did nothing
     wraps: object = None  # a tool that it will call in turn, which is this same call; see `is_recorded`
     facts: Record = field(default_factory=dict)  # for its record, such as `tool_call_id`
 

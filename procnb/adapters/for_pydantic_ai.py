@@ -1,0 +1,91 @@
+"""pydantic-ai. Every toolset of an agent, whether of functions, MCP or the user's own, is in a `CombinedToolset`."""
+
+from __future__ import annotations
+
+import functools
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any
+
+from procnb.adapters.library_call import Arguments, LibraryCall, use_of
+from procnb.adapters.seams import wrap
+from procnb.runtime.calls.ledger import Ledger
+from procnb.runtime.calls.tools.held import is_library, parts_of
+from procnb.runtime.calls.tools.oversight import oversight_of
+from procnb.runtime.calls.tools.tool_use import held_by
+
+_calling: ContextVar[object] = ContextVar("procnb_pydantic_ai", default=None)  # one such toolset may hold another
+
+
+def adapt(library: Any) -> None:
+    call_tool = functools.partial(_call_tool, (library.ApprovalRequired, library.CallDeferred))
+    wrap(library.CombinedToolset, "call_tool", call_tool, "name", "tool_args", "ctx", "tool")
+    wrap(library.CombinedToolset, "get_tools", _get_tools)
+
+
+async def _get_tools(ledger: Ledger, original: Any, *args: Any, **kwargs: Any) -> Any:
+    tools = await original(*args, **kwargs)
+    oversight_of(ledger).adapted(name for name, tool in tools.items() if tool.tool_def.kind != "external")
+    return tools
+
+
+async def _call_tool(
+    deferrals: Any, ledger: Ledger, original: Any, toolset: Any, name: str, tool_args: Any, ctx: Any, tool: Any
+) -> Any:
+    if tool.tool_def.kind == "output" or _calling.get() == (ctx.run_id, ctx.tool_call_id):
+        return await original(toolset, name, tool_args, ctx, tool)
+    source = tool
+    while hasattr(source, "source_tool"):
+        source = source.source_tool
+    schema = getattr(getattr(source, "call_func", None), "__self__", None)
+    function = getattr(schema, "function", None) or _innermost(source.toolset).call_tool
+    is_theirs = schema is None and is_library(function.__module__)
+
+    def holds() -> dict[str, Any]:
+        own = {"toolset": function.__self__.id} if is_theirs else held_by(function)
+        sees_ctx = getattr(schema, "takes_ctx", True)
+        return own | (parts_of("deps", ctx.deps) | {"approved": ctx.tool_call_approved} if sees_ctx else {})
+
+    has_begun = False
+    use = use_of(
+        name,
+        function,
+        _as_the_model_wrote(tool_args, ctx, tool),
+        tool.tool_def.parameters_json_schema.get("properties", {}),
+        holds=holds,
+        tool_call_id=ctx.tool_call_id,
+        is_harmless=lambda error: not has_begun or isinstance(error, deferrals[0]),
+    )
+    call = LibraryCall(ledger, "pydantic_ai", use)
+
+    async def run(edited: Arguments) -> Any:
+        nonlocal has_begun
+        arguments = tool_args if edited is use.arguments else _validated(dict(edited), ctx, tool)
+        has_begun, token = True, _calling.set((ctx.run_id, ctx.tool_call_id))
+        try:
+            return await original(toolset, name, arguments, ctx, tool)
+        except deferrals:
+            call.runs_every_time()
+            raise
+        finally:
+            _calling.reset(token)
+
+    return await call.made_async(run)
+
+
+def _innermost(toolset: Any) -> Any:
+    return _innermost(toolset.wrapped) if hasattr(toolset, "wrapped") else toolset
+
+
+def _validated(arguments: dict[str, Any], ctx: Any, tool: Any) -> Any:
+    return tool.args_validator.validate_python(arguments, context=ctx.validation_context)
+
+
+def _as_the_model_wrote(validated: dict[str, Any], ctx: Any, tool: Any) -> dict[str, Any]:
+    """The toolset gets parsed objects and defaults. If a hook has changed them, those are what is recorded."""
+    parts = (part for message in reversed(ctx.messages) for part in message.parts if part.part_kind == "tool-call")
+    with suppress(Exception):
+        written: dict[str, Any] = next(part for part in parts if part.tool_call_id == ctx.tool_call_id).args_as_dict()
+        if written == validated or _validated(written, ctx, tool) == validated:
+            return written
+    return validated
