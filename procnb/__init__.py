@@ -37,6 +37,7 @@ if _typing.TYPE_CHECKING:
     from procnb import otel, testing
     from procnb.experiments.experiment import Experiment
     from procnb.inspect.branch_calls import Call
+    from procnb.experiments.scoring import Score
 else:
 
     def __getattr__(name):
@@ -47,6 +48,8 @@ else:
             return _importlib.import_module("procnb.experiments.experiment").Experiment
         if name == "Call":
             return _importlib.import_module("procnb.inspect.branch_calls").Call
+        if name == "Score":
+            return _importlib.import_module("procnb.experiments.scoring").Score
         raise AttributeError(f"module 'procnb' has no attribute {name!r}")
 
     def __dir__():
@@ -77,6 +80,7 @@ __all__ = [
     "RestoreError",
     "Run",
     "RunFailed",
+    "Score",
     "Snapshot",
     "Step",
     "StepFailure",

@@ -75,7 +75,7 @@ def test_only_display_hooks_and_a_few_methods_import_upward_and_lazily():
         and rank(f"{found.module}.__init__".split(".")[1]) < rank(found.file.partition("/")[0].removesuffix(".py"))
     ]
     assert upward
-    hooks = ("calls", "graph", "why", "export_html", "experiment", "_repr_mimebundle_", "_ipython_display_")
+    hooks = ("calls", "cases", "graph", "why", "export_html", "experiment", "_repr_mimebundle_", "_ipython_display_")
     hooks += ("adapt_libraries",)
     assert [f for f in upward if not (f.function in hooks or (f.function and f.file == "display.py"))] == []
 

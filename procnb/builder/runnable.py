@@ -8,7 +8,7 @@ import warnings
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any, ParamSpec, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypedDict, TypeVar, Unpack
 
 from procnb.builder.step import AnyStep, Step
 from procnb.builder.triggers import step_name
@@ -182,20 +182,26 @@ class Runnable(Displayable):
         states: Mapping[Any, Any] | None = None,
         resources: Any = None,
         answers: Any = MISSING,
+        turns: str | None = None,
+        user: Callable[..., Any] | None = None,
+        max_turns: int = 50,
         max_concurrency: int = 8,
         max_cost: float | None = None,
         timeout: float | None = None,
+        stubs: Mapping[str, Callable[..., Any] | None] | None = None,
+        reuse: bool | Literal["all"] = True,
+        recheck: bool = True,
         retry_failed: bool = False,
         progress: bool = True,
     ) -> Experiment:
         """Run each variant on each case, and score the results. It returns at once; `await` it, or call `wait()`.
 
-        The same call again runs only what is new, changed or unfinished. docs/experiments.md has the rules.
+        The same call again runs every row under today's code, with its model calls reused. See docs/experiments.md.
         """
         given = locals() | {"from_step": None if from_step is None else step_name(from_step)}
         from procnb.experiments.starting import start
 
-        return start(self, cases, variants, scorers, given)
+        return start(self, given)
 
     def restore(
         self,

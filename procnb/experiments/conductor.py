@@ -1,250 +1,323 @@
-"""Running an experiment's rows, so many at a time, and scoring each as it ends."""
+"""Running an experiment's rows, telling whether each has changed, and scoring it."""
 
 from __future__ import annotations
 
 import asyncio
-import inspect
-import time
-from collections.abc import Callable, Coroutine, Mapping
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from procnb.builder.callbacks import callback
-from procnb.engine.snapshot.public import OpenPause
 from procnb.experiments.design import Design
-from procnb.experiments.experiment_log import Cell, Log, Outcome
-from procnb.experiments.judging import judged
-from procnb.experiments.rows import Branches, price_of, until
+from procnb.experiments.experiment_log import COLUMNS, Cell, Judgement, Log, Outcome
+from procnb.experiments.judging import Asking, Judges
+from procnb.experiments.limiter import Limiter, Place, wind_down
+from procnb.experiments.playing import Player
+from procnb.experiments.rows import Branches, Row
+from procnb.experiments.stored_rows import StoredRow, tip_of
+from procnb.experiments.scoring import Mark, marks_of
+from procnb.experiments.spending import SharedBudget, threads_with_calls
 from procnb.masking import masked
-from procnb.runtime.calls.budget import Budget
 from procnb.runtime.calls.waits import without_blocking
+from procnb.runtime.options import Options
 from procnb.runtime.run import Run, driver_of
-from procnb.values import MISSING, Copies, Tree, thaw
+from procnb.timeline import access
+from procnb.values import MISSING, Tree, thaw
 
-_Start = tuple[Tree, str | None]
+
+@dataclass
+class _Start:
+    """A case's steps before `from_step`, as one flow runs them."""
+
+    done: asyncio.Future[None]
+    cells: list[Cell] = field(default_factory=list)  # that wait for it
+    row: Row | None = None
+    snapshot: Tree = None
+    failure: Outcome | None = None
 
 
 class Conductor:
-    """It lives on one loop. A row that waits for a person gives up its place, and counts as settled."""
+    """It lives on the limiter's loop. Once that is stopped, it stores no more rows or scores."""
 
-    def __init__(
-        self, log: Log, design: Design, branches: Branches, budget: Budget | None, answers: Any, retry_failed: bool
-    ) -> None:
-        self.runs: dict[Cell, Run] = {}  # those that are alive
-        self.stopped = False
+    def __init__(self, log: Log, design: Design, options: Options, limiter: Limiter) -> None:
+        self._budget = SharedBudget(remedy="call flow.experiment again with a higher max_cost")
+        self.limiter, self.branches = limiter, Branches(log, design, options, self._budget)
+        self.judges = Judges(log.thread, log.calls, self._budget)
+        self.rows: dict[Cell, Row] = {}  # those that are alive
+        self.busy: set[Cell] = set()
         self.progress: Any = None  # a tqdm
-        self.when_quiet: Callable[[], None] = lambda: None
-        self._log, self._design, self._branches, self._budget = log, design, branches, budget
-        self._answers, self._retry_failed = answers, retry_failed
-        self._shared: dict[tuple[int, str | None], asyncio.Future[_Start | Outcome]] = {}
-        self._followers: dict[tuple[int, str | None], list[Cell]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._waiting: dict[_Place, Callable[[], bool]] = {}  # each tells whether its wait is over
-        self._begun = False
-        self._places = asyncio.Semaphore(0)
+        self._log, self._design, self._player = log, design, Player(log, design, self.branches, self.judges)
+        self._starts: dict[int, dict[int, _Start]] = {}  # by case, and then by flow
+        self._unbegun = Counter(cell.case for cell in design.manifest.cells())
+        self._file, self._has_given_way = ExitStack(), False
+        limiter.on_stop, limiter.on_quiet = self._stop, self._rest
 
-    @property
-    def is_quiet(self) -> bool:
-        waiting = list(self._waiting.values())
-        return self._begun and len(self._tasks) == len(waiting) and not any(is_over() for is_over in waiting)
-
-    def begin(self, places: int) -> None:
-        self._places = asyncio.Semaphore(places)
-        self._spawn(self._hand_out())
-        self._begun = True
-
-    def stop(self) -> None:
-        self.stopped = True
-        for task in self._tasks:
-            task.cancel()
-        for run in list(self.runs.values()):
-            if run.status == "paused":
-                driver_of(run).give_way()  # its question stays open in the timeline
-            run.stop()
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        task.add_done_callback(lambda _: self._report())
-
-    def _report(self) -> None:
-        if len(self._tasks) == len(self._waiting):
-            if self.progress is not None and self.is_quiet:
-                self.progress.close()
-            self.when_quiet()
-
-    async def _hand_out(self) -> None:
-        for cell in () if self.stopped else self._design.manifest.cells():
-            outcome = self._log.outcome(cell)
-            must_run = not outcome.is_final or (self._retry_failed and outcome.status == "failed")
-            if must_run or self._unscored(cell):
-                await self._places.acquire()
-                if must_run and self._budget and 0 < self._budget.spent >= self._budget.limit:
-                    self._places.release()
-                    self._log.show(cell, outcome._replace(error="Not run, since max_cost is used up."))
-                    continue
-                self._spawn(self._row(cell, must_run))
+    async def hand_out(self, earlier: Conductor | None) -> None:
+        """`earlier` is the last call under this name, whose calls under way are for this one to reuse."""
+        log, limiter = self._log, self.limiter
+        self._keep_file_open()
+        if earlier:
+            await earlier.limiter.until_quiet()
+            self.judges.learn(earlier.judges)
+        await without_blocking(self._read_store)
+        for cell in self._design.manifest.cells():
+            place = await limiter.place()
+            if limiter.stops or cell in self.busy:
+                place.leave()
+            elif self._budget.spent > 0 and self._budget.refusal() and not log.latest(cell):
+                place.leave()
+                log.show(cell, Outcome("pending", error="Not run, since max_cost is used up."))
             else:
-                self._count_one()
+                self.busy.add(cell)
+                limiter.spawn(self._cell(cell, place, afresh=False))
 
-    async def _row(self, cell: Cell, must_run: bool) -> None:
-        place = _Place(self._places, self._waiting, self._report)
+    def _read_store(self) -> None:
+        timeline = self._log.thread.timeline
+        self.branches.with_calls |= threads_with_calls(timeline)
+        if self._design.max_cost is not None:
+            self._budget.limit = self._design.max_cost
+            self._budget.charge_earlier(timeline, self._log.threads())
+
+    async def run_again(self, cell: Cell) -> None:
+        await self._cell(cell, await self.limiter.place(), afresh=True)
+
+    def give_way(self) -> None:
+        """To another call under the same name, which reads the log next."""
+        if not self._has_given_way:
+            self._has_given_way = True
+            if not self.limiter.stops:
+                self.limiter.stop()
+            self._log.close_round()
+
+    def _keep_file_open(self) -> None:
+        self._file.close()
+        self._file.enter_context(access.queue_of(self._log.thread).store.kept_open())
+
+    def _rest(self) -> None:
+        if not self.limiter.stops:
+            self._log.close_round()
+        if self.progress is not None:
+            self.progress.close()
+        self._file.close()
+        self._log.changed()
+
+    def _stop(self) -> None:
+        self._budget.is_stopped = True
+        if not self._has_given_way:
+            self._log.close_round()
+        for run in {row.run for row in self.rows.values()}:
+            wind_down(run, at_once=self.limiter.stops > 1)
+        self._log.changed()
+
+    async def _cell(self, cell: Cell, place: Place, afresh: bool) -> None:
+        log, earlier = self._log, self._log.latest(cell)
         try:
-            run = await self._run(cell, place) if must_run else None
-            await self._score(cell, run)
-        except Exception as error:  # an input that cannot be used, an init or an answer that raises, a store
-            if run := self.runs.get(cell):
-                driver_of(run).give_way()
-            where = (run.thread.name, run.branch) if run else ("", "")
-            failure = Outcome(
-                "failed", None, masked(f"{type(error).__name__}: {error}"), thread=where[0], branch=where[1]
-            )
-            self._log.end(cell, failure)
+            if earlier and not afresh and self._trusts(cell, earlier):
+                outcome, change = earlier, "trusted"
+            else:
+                log.show(cell, Outcome("running"))
+                outcome = await self._compared(cell, earlier, await self._played(cell, place, afresh))
+                change = "same"
+            if not self.limiter.stops and not outcome.id:
+                outcome, change = log.end(cell, outcome), ""
+                log.show(cell, None)
+            if outcome.has_result:
+                await self._score(cell, outcome, afresh)
+            if change and not self.limiter.stops:
+                log.confirm(outcome, change)
+        except Exception as error:  # the store cannot be read, or the timeline was closed
+            log.show(cell, Outcome("failed", error=_words(error)))
+        else:
+            log.show(cell, None)
         finally:
-            self.runs.pop(cell, None)
-            self._log.show(cell, None)
+            if row := self.rows.pop(cell, None):
+                _let_go(row)
+            if log.outcome(cell).status in ("running", "paused"):
+                log.show(cell, None)
+            self.busy.discard(cell)
             place.leave()
-        self._count_one()
-
-    def _count_one(self) -> None:
         if self.progress is not None:
             self.progress.update()
 
-    async def _run(self, cell: Cell, place: _Place) -> Run | None:
-        self._log.show(cell, Outcome("running"))
-        start = None
-        if self._design.variants[cell.variant].shared and not self._branches.is_stored(cell):
-            start = await self._start_of(cell, place)
-        if isinstance(start, Outcome):
-            self._log.end(cell, start)
-            return None
-        run = self.runs[cell] = self._branches.row(cell, start)
-        seconds = await self._see_through(run, [cell], place)
-        self._log.end(cell, await self._outcome(run, seconds))
-        if run.status == "idle":
-            driver_of(run).give_way()
-        return run
+    def _trusts(self, cell: Cell, earlier: Outcome) -> bool:
+        design = self._design
+        is_retried = design.retry_failed and earlier.status == "failed"
+        is_current = earlier.is_final and earlier.version == design.manifest.variants[cell.variant]
+        return not design.recheck and is_current and not is_retried
 
-    async def _start_of(self, cell: Cell, place: _Place) -> _Start | Outcome:
-        """The first row that needs a case's shared steps runs them. The others give up their places meanwhile."""
-        variant = self._design.variants[cell.variant]
-        key = cell.case, variant.shared
-        self._followers.setdefault(key, []).append(cell)
-        if key in self._shared:
-            leader = self._followers[key][0]
-            if not self._shared[key].done():
-                if leader in self.runs:
-                    self.runs[cell] = self.runs[leader]
-                    self._log.show(cell, self._log.outcome(leader))
-                await place.away(asyncio.wait([self._shared[key]]), self._shared[key].done)
-            self.runs.pop(cell, None)
-            return self._shared[key].result()
-        future = self._shared[key] = asyncio.get_running_loop().create_future()
+    async def _played(self, cell: Cell, place: Place, afresh: bool) -> Outcome:
         try:
-            run = self.runs[cell] = self._branches.shared(cell.case, variant)
-            seconds = await self._see_through(run, self._followers[key], place)
-            if run.status in ("failed", "stopped"):
-                start: _Start | Outcome = await self._outcome(run, seconds)
+            start = await self._start_of(cell, place) if self._design.from_step else None
+            avoided = await self._failed_on([cell])
+            if self.limiter.stops:
+                return Outcome("stopped")
+            if start and start.failure:
+                self.rows |= {cell: start.row} if start.row else {}
+                return start.failure
+            row = self.branches.row(cell, start.row if start else None, start and start.snapshot, avoided, afresh)
+            self.rows[cell] = row
+            await self._player.play(row, cell, place, partial(self._show, row, [cell]), afresh)
+            return self._player.outcome(row)
+        except Exception as error:  # an input that cannot be used, or an init, an answer or a user that raises
+            return self._failure(self.rows.get(cell), error)
+
+    async def _failed_on(self, cells: list[Cell]) -> set[str]:
+        failed = [cell for cell in cells if (one := self._log.latest(cell)) and one.status == "failed"]
+        if failed and self._design.retry_failed:
+            return await without_blocking(partial(self.branches.failed_on, failed))
+        return set()
+
+    def _failure(self, row: Row | None, error: Exception) -> Outcome:
+        if row is None:
+            return Outcome("failed", error=_words(error))
+        so_far = self._player.outcome(row)
+        driver_of(row.run).give_way()
+        return so_far._replace(status="failed", result=None, error=_words(error), is_final=False)
+
+    def _show(self, row: Row, cells: list[Cell], status: str) -> None:
+        outcome = Outcome(status, thread=row.run.thread.name, branch=row.run.branch)
+        for cell in cells:
+            if status == "paused" and not self.limiter.stops:
+                row.draft.release()
+                self._log.show(cell, self._log.end(cell, outcome._replace(**self._waiting(cell))))
             else:
-                start = driver_of(run).now()
-                driver_of(run).give_way()
+                self._log.show(cell, outcome)
+
+    def _waiting(self, cell: Cell) -> dict[str, Any]:
+        earlier = self._log.latest(cell)
+        if earlier and (earlier.is_final or earlier.change == "changed"):
+            return {"change": "changed", "difference": "It waits for an answer that it did not need before."}
+        return {}
+
+    async def _start_of(self, cell: Cell, place: Place) -> _Start:
+        """The first row that needs a case's shared steps runs them, and the others give up their places meanwhile.
+
+        Another flow runs its own afterwards, so that it finds their model calls to reuse.
+        """
+        variant, starts = self._design.variants[cell.variant], self._starts.setdefault(cell.case, {})
+        before = [one.done for one in starts.values() if not one.done.done()]
+        is_first = variant.source not in starts
+        start = starts.setdefault(variant.source, _Start(self.limiter.loop.create_future()))
+        start.cells.append(cell)
+        self._unbegun[cell.case] -= 1
+        if self._unbegun[cell.case] <= 0:
+            del self._starts[cell.case]
+        if not is_first:
+            if not start.done.done():
+                if start.row:
+                    self.rows[cell] = start.row
+                    self._show(start.row, [cell], "paused" if start.row.run.pauses else "running")
+                await place.away(asyncio.wait([start.done]), start.done.done)
+            self.rows.pop(cell, None)
+            return start
+        try:
+            if before:
+                await place.away(asyncio.wait(before), lambda: all(one.done() for one in before))
+            manifest = self._design.manifest
+            own = [Cell(cell.case, name, at) for name in manifest.variants for at in range(manifest.repeats)]
+            avoided = await self._failed_on(own if self._unbegun[cell.case] >= 0 else [])
+            if not self.limiter.stops:
+                await self._share(cell, start, place, avoided)
         except Exception as error:
-            future.set_exception(error)
-            future.exception()  # nobody else may be there to ask for it
-            raise
-        future.set_result(start)
+            start.failure = self._failure(start.row, error)
+        finally:
+            start.done.set_result(None)
+        self.rows.pop(cell, None)
         return start
 
-    async def _see_through(self, run: Run, cells: list[Cell], place: _Place) -> float:
-        """Until it ends, is idle or holds. Returns the seconds that it ran."""
-        driver, seconds = driver_of(run), 0.0
-
-        def goes_on() -> bool:
-            return run.status != "paused"
-
-        while True:
-            began, running = time.perf_counter(), Outcome("running", thread=run.thread.name, branch=run.branch)
-            for cell in cells:
-                self._log.show(cell, running)
-            await until(driver, lambda: run.status != "running")
-            seconds += time.perf_counter() - began
-            if not (pauses := run.pauses):
-                return seconds
-            for pause in pauses:
-                if (answer := await self._answer(pause, cells[0])) is not MISSING:
-                    run.resume(answer, pause=pause)
-                    break
-            else:
-                for cell in cells:
-                    self._log.end(cell, running._replace(status="paused"))
-                await place.away(until(driver, goes_on), goes_on)
-
-    async def _answer(self, pause: OpenPause, cell: Cell) -> Any:
-        answers = self._answers
-        if isinstance(answers, Mapping):
-            answers = answers.get(pause.step, MISSING)
-        if not callable(answers):
-            return answers
-        known = {"pause": pause, "case": self._case(cell), "variant": cell.variant}
-        asked = callback(answers, "answers")
-        answer = answers(**asked.arguments(known, None)) if known.keys() >= set(asked.required) else answers(pause)
-        return await answer if inspect.isawaitable(answer) else answer
-
-    async def _outcome(self, run: Run, seconds: float) -> Outcome:
-        driver, error = driver_of(run), run.error
-        is_quick = not (run.usage.reused or driver.calls.continues)
-        used = run.usage if is_quick else await without_blocking(lambda: price_of(run))
-        is_final = run.status in ("completed", "idle") or bool(error and error.type != "BudgetSpent")
-        return Outcome(
-            run.status,
-            driver.state.result if run.status in ("completed", "idle") else None,
-            str(error) if error else None,
-            *(seconds, used.input_tokens, used.output_tokens, used.cost),
-            *(run.thread.name, run.branch, is_final),
+    async def _share(self, cell: Cell, start: _Start, place: Place, avoided: set[str]) -> None:
+        row = start.row = self.branches.shared(cell.case, self._design.variants[cell.variant], avoided)
+        self.rows |= dict.fromkeys(start.cells, row)
+        await self._player.settle(row, cell, place, partial(self._show, row, start.cells), is_shared=True)
+        driver, outcome = driver_of(row.run), self._player.outcome(row)
+        if self.limiter.stops:
+            return
+        start.snapshot, name = (
+            driver.now()[0],
+            (self._log.manifest.cases[cell.case], row.story(outcome).outline["facts"]),
         )
+        stored = self._log.recalled("start", *name)
+        if stored is not MISSING and row.draft.is_held:
+            row.draft.stand_for(*stored)
+        else:
+            row.draft.release()
+            self._log.remember("start", *name, value=[row.run.branch, driver.recorder.writer.last_id])
+        if row.run.status in ("failed", "stopped"):
+            start.failure = outcome._replace(branch=row.run.branch)
+        else:
+            driver.give_way()
 
-    def _unscored(self, cell: Cell) -> list[str]:
-        """A scorer that raised is tried again, since a judge may only have been out of reach."""
-        if self._log.outcome(cell).status not in ("completed", "idle"):
-            return []
-        done = {name for name, score in self._log.scores(cell).items() if score.error is None}
-        return [name for name in self._design.scorers if name not in done]
+    async def _compared(self, cell: Cell, earlier: Outcome | None, outcome: Outcome) -> Outcome:
+        """The outcome to store; or else the earlier one, if the row did just the same."""
+        row = self.rows.get(cell)
+        if self.limiter.stops:
+            if row:
+                await row.run
+            return outcome
+        story = row and row.story(outcome)
+        outcome = outcome._replace(story=story and story.outline)
+        if earlier is None:
+            difference = None
+        elif not (row and story and earlier.branch and (earlier.is_final or earlier.story)):
+            difference = None if earlier.error == outcome.error != None else f"It was {earlier.status} before."  # noqa: E711
+        elif earlier.story and story.fits(earlier.story):
+            difference = None
+        else:
+            stored = await without_blocking(partial(StoredRow, row.run.thread, earlier))
+            difference = await without_blocking(partial(stored.first_difference, story, row.call))
+            difference = difference or (earlier.story and "An object in it is not the same.")
+        if earlier and not difference and (row is None or row.draft.is_held or row.run.branch == earlier.branch):
+            entry = earlier.entry
+            if row and entry is None:  # format 2 has none
+                tip = await without_blocking(partial(tip_of, row.run.thread, earlier.branch))
+                entry = tip.row.id if tip else None
+            if row and row.draft.is_held:
+                row.draft.stand_for(earlier.branch, entry)
+            if earlier.version == self._design.manifest.variants[cell.variant] and earlier.story == outcome.story:
+                return earlier
+            return earlier._replace(id="", change="same", difference=None, story=outcome.story, entry=entry)
+        if row:
+            row.draft.release()
+        if earlier and earlier.status == outcome.status == "failed":
+            outcome = outcome._replace(retried=earlier.retried + self._design.retry_failed)
+        is_new = earlier is None or (not earlier.is_final and not earlier.story and earlier.change == "new")
+        change = "new" if is_new else "changed" if difference else "same"
+        return outcome._replace(change=change, difference=difference if change == "changed" else None)
 
-    async def _score(self, cell: Cell, run: Run | None) -> None:
-        outcome = self._log.outcome(cell)
-        for name in self._unscored(cell):
-            scorer = self._design.scorers[name]
-            if "run" in scorer.names or scorer.takes_any:
-                run = await (run or self._branches.ended(cell, outcome))
-            given = {"result": thaw(outcome.result), "case": self._case(cell), "run": run}
-            self._log.score(
-                cell, name, await judged(self._log, self._budget, self._log.key_of(cell), name, scorer, given)
-            )
+    async def _score(self, cell: Cell, outcome: Outcome, afresh: bool) -> None:
+        run, taken = None, dict.fromkeys(COLUMNS, "a column of the table")
+        taken |= dict.fromkeys(self._log.label_names, "a label")
+        for name, scorer in self._design.scorers.items():
+            if self.limiter.stops:
+                return
+            if run is None and ("run" in scorer.names or scorer.takes_any):
+                run = await self._run_of(cell, outcome)
+            given = {"result": thaw(outcome.result), "case": self._design.manifest.case(cell.case), "run": run}
+            last = self._log.judgement(cell, outcome, name)
+            retried = last.retried if last and last.error else 0
+            epochs = set() if afresh else self.branches.epochs(cell)
+            who = Asking(name, self._log.key_of(cell), epochs, self._design.retry_failed * (retried + 1))
+            said = await self.judges.call(scorer, given, who, partial(marks_of, name))
+            if said.error and last and last.error:
+                retried += said.calls != list(last.calls) and self._design.retry_failed
+            judgement = Judgement(said.value or {}, said.error, said.cost, said.calls, retried if said.error else 0)
+            for clash in judgement.marks.keys() & (taken.keys() | self._design.scorers.keys() - {name}):
+                error = f"The score {clash!r} is also {taken.get(clash, 'a scorer')}. Rename one of them."
+                judgement = judgement._replace(marks={}, error=error)
+            taken |= dict.fromkeys(judgement.marks, f"given by the scorer {name!r}")
+            if not self.limiter.stops:
+                self._log.score(cell, outcome, name, judgement)
 
-    def _case(self, cell: Cell) -> Mapping[str, Any]:
-        return Copies(self._design.manifest.values[cell.case])
+    async def _run_of(self, cell: Cell, outcome: Outcome) -> Run:
+        return await (self.rows[cell].run if cell in self.rows else self.branches.ended(cell, outcome))
 
 
-class _Place:
-    """One row's share of `max_concurrency`."""
+def _let_go(row: Row) -> None:
+    if row.run.status == "idle":
+        driver_of(row.run).give_way()
+    row.draft.close()
 
-    def __init__(
-        self, places: asyncio.Semaphore, waiting: dict[_Place, Callable[[], bool]], report: Callable[[], None]
-    ) -> None:
-        self._places, self._waiting, self._report, self._held = places, waiting, report, True
 
-    def leave(self) -> None:
-        if self._held:
-            self._held = False
-            self._places.release()
-
-    async def away(self, waiting: Coroutine[Any, Any, Any], is_over: Callable[[], bool]) -> None:
-        self.leave()
-        self._waiting[self] = is_over
-        self._report()
-        try:
-            await waiting
-        finally:
-            del self._waiting[self]
-        await self._places.acquire()
-        self._held = True
+def _words(error: Exception) -> str:
+    return masked(f"{type(error).__name__}: {error}")

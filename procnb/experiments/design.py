@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from procnb.builder.callbacks import callback
 from procnb.builder.process import built, current_code
 from procnb.builder.runnable import Runnable
 from procnb.engine.snapshot.loading import Edits
 from procnb.engine.spec import Callback, Flow
-from procnb.errors import check_name, hint
+from procnb.errors import check_name, check_number, hint
+from procnb.experiments.cases import Case, cases_of
 from procnb.experiments.experiment_log import COLUMNS, Manifest
-from procnb.experiments.fingerprints import before, fingerprint
-from procnb.runtime.options import edits_of
-from procnb.runtime.start.breakpoints import breakpoint_steps
-from procnb.values import MISSING, Tree, digest, freeze
+from procnb.experiments.replies import check_entrance
+from procnb.experiments.scoring import checked
+from procnb.runtime.options import check_cost, edits_of
+from procnb.builder.callbacks import check_callable
+from procnb.experiments.reusing import Stubs
+from procnb.providers import check_changes
+from procnb.runtime.calls.reuse import ReuseOption
+from procnb.values import Tree, digest, freeze
 
-_PARTS = ("context", "states", "resources")
+_PARTS = ("context", "states", "resources", "request")
 
 
 @dataclass(frozen=True)
@@ -27,10 +31,10 @@ class Variant:
     name: str
     flow: Flow
     code: Callable[[], Flow]  # what a fork of one of its runs uses
+    source: int  # equal for the variants that are the same flow
     edits: Edits
     resources: Any
-    shared: str | None  # the fingerprint of all that comes before `from_step`
-    version: str
+    request: dict[str, Tree]
 
 
 @dataclass(frozen=True)
@@ -40,31 +44,33 @@ class Design:
     scorers: dict[str, Callback]
     edits: Edits  # what every run starts with
     resources: Any
+    from_step: str | None
+    answers: Any
+    turns: str | None
+    user: Callback | None
+    max_turns: int
+    stubs: Stubs
+    reuse: ReuseOption
+    max_cost: float | None
+    recheck: bool
+    retry_failed: bool
 
 
-def design(
-    flow: Runnable,
-    cases: Any,
-    variants: Mapping[str, Any] | None,
-    scorers: Mapping[str, Callable[..., Any]] | None,
-    from_step: str | None,
-    repeats: int,
-    base: Mapping[str, Any],
-    earlier: list[Manifest],
-) -> Design:
-    for name, given in (("variants", variants), ("scorers", scorers)):
-        if given is not None and not isinstance(given, Mapping):
-            raise TypeError(f"{name} must be a dict from a name to each one, not a {type(given).__name__}.")
-    edits, resources, rows = edits_of(base["context"], base["states"]), base["resources"], _cases(cases)
-    # The first `answers` go on with the rows that wait. Only other answers than those make the rows run again.
-    given_answers = [old.answers for old in earlier if old.answers]
-    given_answers += [] if base["answers"] is MISSING else [fingerprint(base["answers"])]
-    answers = given_answers[-1:] if given_answers[-1:] != given_answers[:1] else []
-    each = {
-        name: _variant(check_name(name, "A variant's name"), given, flow, edits, resources, from_step, answers)
-        for name, given in (variants or {"default": {}}).items()
+def design(flow: Runnable, given: Mapping[str, Any]) -> Design:
+    """`given` holds the arguments of `flow.experiment`."""
+    _check_options(given)
+    edits, from_step, turns = edits_of(given["context"], given["states"]), given["from_step"], given["turns"]
+    cases = cases_of(given["cases"])
+    user = None if given["user"] is None else checked(given["user"], "The function for user=", ("case", "replies"))
+    if turns is not None and user is None:
+        _check_conversations(cases)
+    variants = {
+        name: _variant(check_name(name, "A variant's name"), one, flow, given)
+        for name, one in (given["variants"] or {"default": {}}).items()
     }
-    judges = {name: _scorer(name, function) for name, function in (scorers or {}).items()}
+    scorers = {name: _scorer(name, function) for name, function in (given["scorers"] or {}).items()}
+    start = [edits.context, edits.states, from_step, turns]
+    rows = [freeze({_column(name): cell for name, cell in case.items()}) for case in cases]
     seen, ids = Counter[str](), []
     for row in rows:  # a case keeps its id when others are added, removed or moved
         seen[key := digest(row["input"])[:10]] += 1
@@ -72,71 +78,77 @@ def design(
     manifest = Manifest(
         ids,
         [digest(row)[:10] for row in rows],
-        {name: one.version for name, one in each.items()},
-        {name: one.shared for name, one in each.items()},
-        {name: fingerprint(one.function) for name, one in judges.items()},
-        repeats,
-        given_answers[-1] if given_answers else None,
+        {name: digest([*start, one.edits.context, one.edits.states, one.request])[:12] for name, one in variants.items()},
+        dict.fromkeys(variants, from_step and digest(start)[:12]),
+        dict.fromkeys(scorers, ""),
+        given["repeats"],
+        user is not None,
+        {_column(name): freeze(name) for case in cases for name in case if _column(name) != name},
         rows,
     )
-    return Design(manifest, each, judges, edits, resources)
+    same = "resources", "answers", "max_turns", "reuse", "max_cost", "recheck", "retry_failed"
+    rest = {name: given[name] for name in same} | {"stubs": dict(given["stubs"] or {})}
+    return Design(manifest, variants, scorers, edits, from_step=from_step, turns=turns, user=user, **rest)
 
 
-def _cases(cases: Any) -> list[Tree]:
-    if hasattr(cases, "columns") and hasattr(cases, "iloc"):
-        if "input" not in cases.columns:
-            known = hint("input", map(str, cases.columns), "columns")
-            raise ValueError(f"The cases have no column 'input', which holds what each run starts with. {known}")
-        if not cases.columns.is_unique:
-            raise ValueError("Two columns of the cases have the same name. Rename or drop one.")
-        rows = [{str(name): cell for name, cell in row.items()} for row in cases.to_dict("records")]
-    elif isinstance(cases, Iterable) and not isinstance(cases, (str, bytes, Mapping, set, frozenset)):
-        rows = [_case(one) for one in cases]
-    else:
-        raise TypeError(f"cases must be a list of inputs, or a DataFrame; not a {type(cases).__name__}.")
-    if not rows:
-        raise ValueError("There are no cases. Give at least one input.")
-    return list(map(freeze, rows))
+def _column(name: object) -> str:
+    """The key under which a column is stored, which must be plain text."""
+    return name if type(name) is str and not name.startswith(("$", "#")) else f"#{name!r}"
 
 
-def _case(given: Any) -> dict[str, Any]:
-    """A dict with the key "input" is a row. Any other is the input itself, and its keys can be read too."""
-    if type(given) is dict and all(type(key) is str and key != "$" for key in given):
-        return given if "input" in given else given | {"input": given}
-    return {"input": given}
+def _check_options(given: Mapping[str, Any]) -> None:
+    for name in ("repeats", "max_concurrency", "max_turns"):
+        check_number(given[name], name, least=1, whole=True)
+    check_cost(given["max_cost"])
+    for name in ("variants", "scorers", "stubs"):
+        if given[name] is not None and not isinstance(given[name], Mapping):
+            raise TypeError(f"{name} must be a dict from a name to each one, not a {type(given[name]).__name__}.")
+    for name, stub in (given["stubs"] or {}).items():
+        check_name(name, "A tool's name in stubs=")
+        if stub is not None:
+            check_callable(stub, f"The stub for {name!r}")
+    if given["reuse"] not in (True, False, "all"):
+        raise ValueError(f"reuse must be True, False or 'all', not {given['reuse']!r}.")
+    if given["turns"] is not None:
+        check_name(given["turns"], "The event for turns=")
+    elif given["user"] is not None:
+        raise ValueError("user= needs turns=, the external event that its messages are sent as.")
 
 
-def _variant(
-    name: str, given: Any, base: Runnable, edits: Edits, resources: Any, from_step: str | None, answers: list[str]
-) -> Variant:
-    source, parts = (given, {}) if isinstance(given, Runnable) else (base, given)
+def _check_conversations(cases: list[Case]) -> None:
+    for at, case in enumerate(cases):
+        if type(case["input"]) not in (list, tuple) or not case["input"]:
+            raise TypeError(
+                f"With turns=, each input is a list of one or more messages, and case {at} has {case['input']!r:.60}. "
+                "Put a single message in a list, or pass user= to make the messages."
+            )
+
+
+def _variant(name: str, one: Any, base: Runnable, given: Mapping[str, Any]) -> Variant:
+    source, parts = (one, {}) if isinstance(one, Runnable) else (base, one)
     if not isinstance(parts, Mapping):
-        raise TypeError(f"Variant {name!r} must be a flow, or a dict of context, states and resources; not {given!r}.")
+        raise TypeError(f"Variant {name!r} must be a flow, or a dict with any of {', '.join(_PARTS)}; not {one!r}.")
     for key in parts.keys() - set(_PARTS):
         raise ValueError(
-            f"Variant {name!r} has no part {key!r}. To set a context key, write {{'context': {{{key!r}: ...}}}}."
+            f"Variant {name!r} has no part {key!r}. The parts are {', '.join(_PARTS)}. "
+            f"To set a context key, write {{'context': {{{key!r}: ...}}}}."
         )
-    flow, own, theirs = built(source), edits_of(parts.get("context"), parts.get("states")), parts.get("resources")
-    steps = dict(flow.walk())
-    for step in own.states.keys() - steps.keys():
+    flow, edits = built(source), edits_of(parts.get("context"), parts.get("states"))
+    check_entrance(flow, given["turns"], f"the flow {flow.name!r}")
+    steps, from_step = dict(flow.walk()), given["from_step"]
+    for step in edits.states.keys() - steps.keys():
         raise ValueError(f"Variant {name!r} gives a state to {step!r}, which is no step. {hint(step, steps, 'steps')}")
-    if isinstance(resources, Mapping) and isinstance(theirs, Mapping):
-        theirs = {**resources, **theirs}
-    theirs = resources if theirs is None else theirs
-    start, shared = digest([edits.context, edits.states, *answers]), None
-    if from_step is not None:
-        if from_step not in steps or "/" in from_step:
-            known = hint(from_step, flow.steps, "steps")
-            raise ValueError(f"from_step={from_step!r} is no top-level step of variant {name!r}. {known}")
-        shared = fingerprint(before(flow, from_step), sorted(breakpoint_steps(flow, [from_step])), start, resources)
-    version = fingerprint(flow, theirs, start, shared, digest([own.context, own.states]))
-    return Variant(name, flow, current_code(source), own, theirs, shared, version)
+    if from_step is not None and from_step not in flow.steps:
+        known = hint(from_step, flow.steps, "steps")
+        raise ValueError(f"from_step={from_step!r} is no top-level step of variant {name!r}. {known}")
+    common, own = given["resources"], parts.get("resources")
+    if isinstance(common, Mapping) and isinstance(own, Mapping):
+        own = {**common, **own}
+    request = freeze(check_changes(parts["request"])) if "request" in parts else {}
+    return Variant(name, flow, current_code(source), id(source), edits, common if own is None else own, request)
 
 
 def _scorer(name: str, function: Callable[..., Any]) -> Callback:
     if check_name(name, "A scorer's name") in COLUMNS:
         raise ValueError(f"A scorer cannot be called {name!r}, since the table has such a column. Rename it.")
-    found = callback(function, f"The scorer {name!r}")
-    for unknown in set(found.required).difference(("result", "case", "run")):
-        raise TypeError(f"The scorer {name!r} takes {unknown!r}. A scorer may name result, case and run.")
-    return found
+    return checked(function, f"The scorer {name!r}")

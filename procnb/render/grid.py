@@ -8,13 +8,16 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from procnb.experiments import statistics
-from procnb.experiments.experiment_log import Cell, Log
-from procnb.experiments.results import error_of
+from procnb.experiments.experiment_log import Cell, Outcome
+from procnb.experiments.results import Scores, Sheet, error_of
+from procnb.experiments.scoring import Mark
 from procnb.render.markup import GLYPHS, Html, act, badge, cut, h, join
 from procnb.render.values import summary
 from procnb.runtime.calls.usage import dollars
+from procnb.values import Tree
 
 _WIDTH, _HEIGHT, _LEFT, _BOTTOM, _TOP = 380, 220, 46, 38, 12  # pixels
+CHANGES = {"new": "new", "changed": "changed", "same": "the same", "trusted": "not run again"}
 _COLOURS = ("#3f7fd9", "#c9722b", "#1f9a94", "#b0559f", "#7a68d6", "#77932c")
 
 
@@ -22,69 +25,90 @@ def number(value: float) -> str:
     return "–" if math.isnan(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 
-def progress(log: Log) -> Html:
-    counts = Counter(log.outcome(cell).status for cell in log.manifest.cells())
+def mark_text(mark: Mark) -> str:
+    if mark.value is None:
+        return "n/a"
+    return ("yes" if mark.value else "no") if mark.is_bool else number(mark.value)
+
+
+def progress(sheet: Sheet) -> Html:
+    counts = Counter(outcome.status for outcome in sheet.outcomes.values())
     total = sum(counts.values())
     done = total - counts["pending"] - counts["running"] - counts["paused"]
     others = [
         badge(status, f"{n:,} {status}") for status, n in counts.items() if status not in ("completed", "pending")
     ]
+    changes = Counter(sheet.log.change(cell)[0] for cell in sheet.outcomes)
+    words = ", ".join(f"{changes[one]:,} {text}" for one, text in CHANGES.items() if changes[one])
     bar = h("progress", value=done, max=total, aria_label="Progress")
-    return join(bar, h("span.hint", f"{done:,} of {total:,} rows", data_progress=True), others)
+    counted = h("span.hint", f"{done:,} of {total:,} rows", data_progress=True)
+    return join(bar, counted, words and h("span.hint", f"({words})", data_changes=True), others)
 
 
-def grid(log: Log, cases: Sequence[int], scorer: str | None, marked: Sequence[Cell]) -> Html:
-    manifest = log.manifest
-    head = h("tr", h("th.v", "#"), h("th.named", "Input"), [h("th", name, title=name) for name in manifest.variants])
+def grid(sheet: Sheet, cases: Sequence[int], name: str | None, marked: Sequence[Cell]) -> Html:
+    """`name` is that of the score to show."""
+    manifest = sheet.manifest
+    head = h("tr", h("th.v", "#"), h("th.named", "Input"), [h("th", one, title=one) for one in manifest.variants])
+    is_all_new = {sheet.log.change(cell)[0] for cell in sheet.outcomes} <= {"new", None}
     rows = []
     for case in cases:
         given = manifest.values[case]["input"]
-        words = cut(given, 300) if isinstance(given, str) else summary(given)
-        cells = [
-            h(
-                "td",
-                h("div.chips", [_chip(log, Cell(case, name, at), scorer, marked) for at in range(manifest.repeats)]),
-            )
-            for name in manifest.variants
-        ]
+        words, cells = _words(given), []
+        for variant in manifest.variants:
+            own = [Cell(case, variant, at) for at in range(manifest.repeats)]
+            cells.append(h("td", h("div.chips", [_chip(sheet, one, name, one in marked, is_all_new) for one in own])))
         rows.append(h("tr", h("td.v", case), h("td", words, title=words), cells, data_case=case, data_key=case))
     return h("table.history.grid", h("thead", head), h("tbody", rows), aria_label="Cases by variants")
 
 
-def _chip(log: Log, cell: Cell, scorer: str | None, marked: Sequence[Cell]) -> Html:
-    outcome, score, error = log.outcome(cell), log.scores(cell).get(scorer or ""), error_of(log, cell)
+def _words(tree: Tree) -> str:
+    """A conversation reads as its messages."""
+    if type(tree) is list and tree and all(isinstance(one, str) for one in tree):
+        return cut(" · ".join(tree[:20]), 300)
+    return cut(tree, 300) if isinstance(tree, str) else summary(tree)
+
+
+def _chip(sheet: Sheet, cell: Cell, name: str | None, is_marked: bool, is_all_new: bool) -> Html:
+    outcome, mark = sheet.outcomes[cell], sheet.marks[cell].get(name or "")
+    judgement = sheet.judgements[cell].get(sheet.scorer_of.get(name or "", ""))
     tone, text = outcome.status, f"{GLYPHS.get(outcome.status, '○')} {outcome.status}"
-    result = summary(outcome.result) if outcome.status == "completed" else ""
-    if score and score.value is None:
+    result = _words(outcome.result) if outcome.status == "completed" else ""
+    if judgement and judgement.error:
         tone, text = "retrying", "⚠ scorer"
-    elif score and score.value is not None:
-        tone = ("done" if score.value else "failed") if score.is_bool else "running"
-        text = ("yes" if score.value else "no") if score.is_bool else number(score.value)
+    elif mark and mark.value is not None:
+        tone, text = ("done" if mark.value else "failed") if mark.is_bool else "running", mark_text(mark)
+    elif name and outcome.has_result and (judgement or name not in sheet.scorer_of):
+        tone, text = "idle", "n/a" if judgement else "no label"
+    change, difference = sheet.log.change(cell)
+    tips = [difference, mark and mark.reason, error_of(sheet.log, cell) or result]
     return h(
         "button.chip",
         h("b", text),
-        log.manifest.repeats == 1 and h("span.words", result),
+        (change == "changed" or (change == "new" and not is_all_new)) and h("span.flag", change),
+        bool(sheet.log.labels(cell)) and h("span.flag", "✎", title="It has a label"),
+        sheet.manifest.repeats == 1 and h("span.words", result),
         type="button",
-        title=cut(error or result, 500),
+        title=cut("\n".join(filter(None, tips)), 500),
         aria_label=f"Case {cell.case}, {cell.variant}, repeat {cell.repeat}: {text}",
-        aria_current=cell in marked and "true",
+        aria_current=is_marked and "true",
         data_tone=tone,
-        disabled=not outcome.branch,
+        data_change=change,
+        disabled=not (outcome.branch or outcome.error),
         **act("open_cell", cell),
     )
 
 
-def plot(log: Log, scorer: str, scores: statistics.Scores) -> Html:
+def plot(sheet: Sheet, scorer: str, scores: Scores) -> Html:
     """Against seconds, if the cost is unknown or nothing."""
-    ran = {name: list[Cell]() for name in log.manifest.variants}
-    for cell in log.manifest.cells():
-        ran[cell.variant] += [cell] * (log.outcome(cell).seconds is not None)
-    costs = [log.outcome(cell).cost for cells in ran.values() for cell in cells]
+    ran = {name: list[Outcome]() for name in sheet.manifest.variants}
+    for cell, outcome in sheet.outcomes.items():
+        ran[cell.variant] += [outcome] * (outcome.seconds is not None)
+    costs = [one.cost for outcomes in ran.values() for one in outcomes]
     by_cost = None not in costs and any(costs)
     points = {
         name: (
-            fmean(getattr(log.outcome(cell), "cost" if by_cost else "seconds") for cell in ran[name]),
-            statistics.mean(list(values.values()), scores.is_bool, scores.repeats),
+            fmean(getattr(one, "cost" if by_cost else "seconds") for one in ran[name]),
+            statistics.mean(list(values.values()), scores.is_binary),
         )
         for name, values in scores.by_variant.items()
         if values and ran[name]
@@ -92,7 +116,7 @@ def plot(log: Log, scorer: str, scores: statistics.Scores) -> Html:
     if not points:
         return Html()
     heights = [value for _, estimate in points.values() for value in estimate if not math.isnan(value)]
-    low, high = (0.0, 1.0) if scores.is_bool else (min(heights), max(heights))
+    low, high = (0.0, 1.0) if scores.is_binary else (min(heights), max(heights))
     return _drawn(points, scorer, by_cost, low - (low == high), high + (low == high))
 
 

@@ -26,6 +26,7 @@ from procnb.runtime.calls.usage import Usage
 from procnb.runtime.driver import Driver, live
 from procnb.runtime.notes.note import Note
 from procnb.runtime.options import Named, edits_of
+from procnb.runtime.outputs import last_output
 from procnb.runtime.start.breakpoints import breakpoint_steps
 from procnb.runtime.start.forks import fork_point, moment, rerun_point
 from procnb.runtime.start.launch import launch
@@ -158,6 +159,9 @@ class Run(Displayable):
         if self._driver.options.checkpoint == "off":
             raise InvalidState("A run with checkpoint='off' keeps no calls. Start it with checkpoint='step'.")
         return calls_up_to(self.thread, self.branch, self._driver.recorder.writer.last_id)
+    def output(self, step: Named | str) -> Any:
+        """The step's last result in this run's lineage. For a map, that is the list of its items' results."""
+        return thaw(last_output(self._driver, _name(step)))
 
     def explain(self) -> str:
         """Who waits for what, in words."""

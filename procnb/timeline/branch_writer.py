@@ -6,7 +6,7 @@ import hashlib
 import os
 import random
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from procnb.timeline.chain import NewChain
 from procnb.timeline.index import BranchState, EntryRef, Index, free_name, ref_of
@@ -60,6 +60,7 @@ class BranchWriter:
         self.takes_over = takes_over  # its first entry makes its branch the current one
         self.superseded = False  # an exclusive entry was refused, and so is all that follows it
         self._diverted = False  # it lost its branch to another writer, and has run no step since
+        self.holds_back: Callable[[Any], bool] | None = None  # sees each entry and call, and may keep it from the store
         self.keep_last: int | None = None
         self.row: Row | None = None  # the last one stored
         self.chain: NewChain | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -92,6 +92,15 @@ class Timeline(Displayable):
         from procnb.experiments.experiment import read
 
         return read(self, name)
+
+    def cases(self, threads: Iterable[str | Thread] | str | Thread | None = None) -> pd.DataFrame:
+        """Past runs as cases for an experiment: `input`, `output`, `status`, `thread` and `branch`.
+
+        By default they are of every thread but an experiment's. A chat has the lists of its messages and replies.
+        """
+        from procnb.experiments.cases import past_cases
+
+        return past_cases(self, threads)
 
     def sql(self, query: str, params: Sequence[Any] | Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Run one SELECT, in DuckDB's dialect, over the views, such as entries, activations and model_calls.

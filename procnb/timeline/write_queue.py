@@ -97,6 +97,10 @@ class WriteQueue:
 
     def submit(self, pending: PendingEntry | PendingCall) -> None:
         known.look()  # a variable may be gone by the time that this is written
+        if not ((holds_back := pending.writer.holds_back) and holds_back(pending)):
+            self.enqueue(pending)
+
+    def enqueue(self, pending: PendingEntry | PendingCall) -> None:
         with self._queue_lock:
             if is_first := not self._pending:
                 self._oldest = time.monotonic()

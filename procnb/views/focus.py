@@ -51,6 +51,7 @@ class Trial:
     choices: dict[str, str] = field(default_factory=dict)
     marked: list[Cell] = field(default_factory=list)
     is_picking: bool = False  # two cells, to compare them
+    label_name: str | None = None  # the last that was given here
     drawn: tuple[object, Html] = None, Html()  # the last drawing, after what it showed
 
 

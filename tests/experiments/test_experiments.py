@@ -65,7 +65,9 @@ def test_the_steps_before_from_step_are_paid_for_once_a_case(server, model, tmp_
     assert sums.n.tolist() == [0, 0, 20]
     with pytest.raises(InvalidState, match="no flow code"):
         stored.run(0, "plain")
-    assert agent(model).experiment(range(20), **options).wait().table.equals(table)
+    again = agent(model).experiment(range(20), **options).wait().table
+    assert again.drop(columns="change").equals(table.drop(columns="change"))
+    assert (set(table.change), set(again.change)) == ({"new"}, {"same"})
     assert server.count == 200
 
 
@@ -99,11 +101,10 @@ def helper():
 
 
 def test_a_changed_global_helper_or_expectation_is_never_shown_as_current(monkeypatch):
-    flow, timeline, ran = Process("f"), Timeline(), []
+    flow, timeline = Process("f"), Timeline()
 
     @flow.step(on="start")
     def say(x):
-        ran.append(x)
         return helper()
 
     def table(expected):
@@ -114,9 +115,9 @@ def test_a_changed_global_helper_or_expectation_is_never_shown_as_current(monkey
         return flow.experiment(cases, scorers={"right": right}, timeline=timeline).wait().table.iloc[0]
 
     assert table("one").right == 1
-    assert (table("two").right, ran) == (0, [1])
+    assert table("two").right == 0
     monkeypatch.setitem(globals(), "PROMPT", "two")
-    assert (table("two").result, ran) == ("two", [1, 1])
+    assert table("two")[["result", "right", "change"]].tolist() == ["two", 1, "changed"]
 
 
 def test_another_flow_shares_the_start_only_if_its_start_is_the_same():
@@ -137,7 +138,7 @@ def test_a_failure_ends_nothing_else_and_never_helps_its_variant():
     trial = flow.on_event("start", "s").experiment(range(-3, 7), variants=variants, scorers=scorers).wait()
     assert Counter(trial.table.status) == {"completed": 16, "failed": 4}
     assert "Scorer 'odd': ZeroDivisionError" in trial.table.query("case == 6").error.iloc[0]
-    assert "must return a bool or a finite number" in trial.table.error.iloc[0]
+    assert "must be a bool or a finite number" in trial.table.error.iloc[0]
     summary, compared = trial.summary(), trial.compare("a", "b").loc["n"]
     assert (summary.failures.tolist(), compared.wins) == ([0, 4], 0)
     assert summary.n["b"] < summary.n["a"]
@@ -215,7 +216,7 @@ def test_an_interrupt_stops_it_and_the_same_call_goes_on():
         waiting.cancel()
         await asyncio.wait([waiting])
         gate.set()
-        trial = await flow.experiment(range(5), timeline=timeline, max_concurrency=1)
+        trial = await flow.experiment(range(5), timeline=timeline, max_concurrency=1, recheck=False)
         assert (began, set(trial.table.status)) == ([0, 1, 2, 2, 3, 4], {"completed"})
 
     asyncio.run(main())

@@ -78,14 +78,14 @@ class Policy:
         recent = ledger.host.recent.get(ledger.trace.id, {}).get(call.key)
         if recent and (found := first_fitting(call, [Kept(call.key, recent)], is_own)):
             return found
-        return _stored(call, is_own, anywhere=False) if _goes_on(call) else None
+        return stored_match(call, is_own, anywhere=False) if _goes_on(call) else None
 
     def any_work(self, call: Call) -> Reuse | None:
         """A match from anywhere in the timeline. A step that raised at what it got is not given the same again."""
         wanted = self.reuse == "all" or (self.reuse and call.kind == "model")
         if not wanted or call.round or call.only_same_work or call.is_afresh:
             return None
-        return _stored(call, is_portable, anywhere=True)
+        return stored_match(call, is_portable, anywhere=True)
 
 
 def is_portable(record: Record) -> bool:
@@ -124,7 +124,7 @@ def keys_of(call: Call) -> Iterator[str]:
         yield former
 
 
-def _stored(call: Call, allows: Callable[[Record], bool], *, anywhere: bool) -> Reuse | None:
+def stored_match(call: Call, allows: Callable[[Record], bool], *, anywhere: bool) -> Reuse | None:
     for key in keys_of(call):
         found = call.ledger.host.store.find(key, anywhere=anywhere)
         if reuse := first_fitting(

@@ -180,6 +180,11 @@ class Store(ABC):
         """Whether, inside it, one more hurried commit like the last would take only moments and wait for nobody."""
         yield False
 
+    @contextmanager
+    def kept_open(self) -> Iterator[None]:
+        """Many reads and writes will come inside it, from any thread, so a file need not be closed after each."""
+        yield
+
     def rest(self) -> None:  # noqa: B027
         """Let go of anything that hurried commits kept hold of."""
 

@@ -10,9 +10,11 @@ import random
 import re
 import secrets
 import shutil
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Literal
 
 from procnb.errors import TimelineError
 from procnb.timeline.stores import sql_views
@@ -22,6 +24,7 @@ from procnb.timeline.stores.relational import TABLES, tables_of
 
 LOCK_PATIENCE = 10.0  # seconds
 LEASE = 2.0  # for how long hurried commits may keep the file before others get a turn
+OTHERS_TURN = 0.03  # seconds
 QUICK = 0.01  # seconds
 # A checkpoint may rewrite a table's last row group, so a large one would make each write slower than the last.
 _OPTIONS = "TYPE duckdb, ROW_GROUP_SIZE 2048"
@@ -43,6 +46,9 @@ class FileStore(DuckDBStore):
         self._quick = False  # the last hurried commit was
         self._leased_revs: dict[str, str | None] = {}  # true while the lease lasts
         self._row_count = 0  # true while the file is attached
+        self._attached: Literal["read", "write"] | None = None
+        self._keepers: set[object] = set()  # see `kept_open`
+        self._turn: threading.Timer | None = None  # lets go of a file that is kept open
 
     def open(self) -> None:
         folder = os.path.dirname(self._path)
@@ -58,7 +64,8 @@ class FileStore(DuckDBStore):
             with self._lock, self._errors():  # a writer was killed, and a copy of the file alone would lack its work
                 self.rest()
                 self._attach(write=True)
-                self._run("CHECKPOINT store; DETACH store")
+                self._run("CHECKPOINT store")
+                self._detach()
 
     def commit_all(self, commits: Sequence[Commit], *, hurry: bool = False) -> list[bool]:
         if not hurry or self.format < FORMAT or any(commit.remove for commit in commits):
@@ -67,7 +74,8 @@ class FileStore(DuckDBStore):
         with self._lock, self._errors():
             if self._leased_at is not None and time.monotonic() - self._leased_at > LEASE:
                 self.rest()
-                time.sleep(0.03)
+                self._detach()
+                time.sleep(OTHERS_TURN)
             if self._leased_at is None:
                 self._attach(write=True)
                 self._leased_at, self._leased_revs = time.monotonic(), {}
@@ -102,6 +110,33 @@ class FileStore(DuckDBStore):
             since = self._leased_at
             yield free and self._quick and since is not None and time.monotonic() - since < LEASE - 0.1
 
+    @contextmanager
+    def kept_open(self) -> Iterator[None]:
+        """It stays attached for at most a LEASE at a time, so that other processes get their turns."""
+        self._keepers.add(keeper := object())
+        try:
+            yield
+        finally:
+            self._keepers.discard(keeper)
+            if not self._keepers and self._turn:
+                self._let_go()
+
+    def _let_go(self, pause: float = 0.0) -> None:
+        with self._lock, suppress(TimelineError), self._errors():  # the next use meets the same error, and reports it
+            self.rest()
+            self._detach()
+            time.sleep(pause)
+
+    def _detach(self) -> None:
+        self._forget_attachment()
+        if self._connection is not None:
+            self._run("DETACH DATABASE IF EXISTS store")
+
+    def _forget_attachment(self) -> None:
+        if self._turn:
+            self._turn.cancel()
+        self._attached = self._turn = None
+
     def rest(self) -> None:
         with self._lock:
             if self._leased_at is not None:
@@ -130,7 +165,7 @@ class FileStore(DuckDBStore):
             if os.stat(self._path).st_mtime_ns != before:
                 raise TimelineError(f"Another kernel wrote to {self.name} just now. Call compact() again.") from None
             os.replace(self._scratch, self._path)
-        self._run("DETACH DATABASE IF EXISTS store")
+        self._detach()
 
     def close(self) -> None:
         with self._lock:
@@ -138,6 +173,7 @@ class FileStore(DuckDBStore):
             self._disconnect()
 
     def _disconnect(self) -> None:
+        self._forget_attachment()
         connection, self._connection, self._leased_at = self._connection, None, None
         if connection is not None:
             connection.close()
@@ -180,8 +216,12 @@ class FileStore(DuckDBStore):
                 with super()._session(write=write):
                     yield
             finally:
-                if self._connection is not None:
-                    self._run("DETACH DATABASE IF EXISTS store")
+                if not (self._keepers and self._attached):
+                    self._detach()
+                elif self._turn is None:
+                    self._turn = threading.Timer(LEASE, self._let_go, [OTHERS_TURN])
+                    self._turn.daemon = True
+                    self._turn.start()
 
     def _apply(self, commits: Sequence[Commit]) -> None:
         """Each write begins a row group, which takes a block or more. Merging those rewrites all that they hold.
@@ -200,6 +240,10 @@ class FileStore(DuckDBStore):
         self._row_count += len(sizes)
 
     def _attach(self, *, write: bool) -> None:
+        if self._attached == "write" or (self._attached and not write):
+            return
+        if self._attached:
+            self._detach()
         self._take_lock(write)
         try:
             self._run("SET max_vacuum_tasks = 0")
@@ -209,6 +253,7 @@ class FileStore(DuckDBStore):
                     self._run("DETACH store")
                     self._take_lock(True)
                 self._unpack_tail()
+            self._attached = "write" if write else "read"
         except BaseException:
             self._disconnect()
             raise

@@ -108,18 +108,25 @@ _VIEWS = {
             SELECT thread, c->>'name' AS experiment, CAST(c->>'repeats' AS BIGINT) AS repeats,
                 unnest(json_keys(c->'variants')) AS name, unnest(c->>'$.variants.*') AS version FROM manifests),
         scorers AS (
-            SELECT thread, unnest(json_keys(c->'scorers')) AS name, unnest(c->>'$.scorers.*') AS version FROM manifests)
+            SELECT thread, unnest(json_keys(c->'scorers')) AS name, unnest(c->>'$.scorers.*') AS version
+            FROM manifests),
+        unchecked AS (SELECT unnest(CAST(c->'unchecked' AS VARCHAR[])) AS id FROM newest WHERE (c->>'kind') = 'round'),
+        marks AS (
+            SELECT thread, c, unnest(CASE WHEN json_array_length(c->'marks') > 0
+                THEN CAST(c->'marks' AS JSON[]) ELSE [c] END) AS m FROM newest WHERE (c->>'kind') = 'score')
         SELECT v.experiment, k.position AS "case", v.name AS variant, CAST(r.c->>'repeat' AS BIGINT) AS repeat,
-            r.c->>'status' AS status, j.name AS scorer, CAST(s.c->>'value' AS DOUBLE) AS score,
+            r.c->>'status' AS status, coalesce(s.m->>'name', j.name) AS scorer, CAST(s.m->>'value' AS DOUBLE) AS score,
             coalesce(r.c->>'error', s.c->>'error') AS error, CAST(r.c->>'seconds' AS DOUBLE) AS seconds,
-            CAST(r.c->>'cost' AS DOUBLE) AS cost, CAST(s.c->>'cost' AS DOUBLE) AS judge_cost,
-            r.c->>'thread' AS thread, r.c->>'branch' AS branch
+            CAST(r.c->>'cost' AS DOUBLE) AS cost,
+            CAST(s.c->>'cost' AS DOUBLE) / greatest(json_array_length(s.c->'marks'), 1) AS judge_cost,
+            r.c->>'thread' AS thread, r.c->>'branch' AS branch, s.m->>'reason' AS reason
         FROM newest r JOIN cases k ON k.thread = r.thread AND k.id = (r.c->>'case')
         JOIN variants v ON v.thread = r.thread AND v.name = (r.c->>'variant') AND v.version = (r.c->>'version')
             AND CAST(r.c->>'repeat' AS BIGINT) < v.repeats
         LEFT JOIN scorers j ON j.thread = r.thread
-        LEFT JOIN newest s ON s.thread = r.thread AND (s.c->>'of') = (r.c->>'id') AND (s.c->>'case_key') = k.key
-            AND (s.c->>'scorer') = j.name AND (s.c->>'version') = j.version""",
+        LEFT JOIN marks s ON s.thread = r.thread AND (s.c->>'of') = (r.c->>'id') AND (s.c->>'case_key') = k.key
+            AND (s.c->>'scorer') = j.name AND (s.c->>'version') = j.version
+        WHERE (r.c->>'id') NOT IN (SELECT id FROM unchecked)""",
 }
 
 # An entry's tree, rebuilt without replaying its changes one by one: drop those that a later one overrides, open

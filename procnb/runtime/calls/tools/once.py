@@ -107,6 +107,8 @@ class _Once:
 
     def _as_rival(self, firing: Firing) -> _Rival | None:
         call = self._call
+        if self._effect is not None and not self._key and "effect" not in firing.first:  # from under another policy
+            return _Rival(firing, True, True) if has_same_arguments(call, firing.first) else None
         if self._effect is not None:
             effect = firing.first.get("effect") or self._effect_of(firing.first)
             return _Rival(firing, effect is not None, True) if effect in (None, self._effect) else None

@@ -1,0 +1,149 @@
+"""Seeing one run through: answering its questions, and sending it the turns of its case."""
+
+from __future__ import annotations
+
+import inspect
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from procnb.builder.callbacks import callback
+from procnb.engine.snapshot.public import OpenPause
+from procnb.engine.snapshot.shape import shape_of
+from procnb.engine.work import Ask, Job
+from procnb.errors import InvalidState
+from procnb.experiments.design import Design
+from procnb.experiments.drafts import price_of
+from procnb.experiments.experiment_log import Cell, Log, Outcome
+from procnb.experiments.judging import Asking, Judges
+from procnb.experiments.limiter import Place, until
+from procnb.experiments.replies import replies_in
+from procnb.experiments.rows import Branches, Row
+from procnb.runtime.run import driver_of
+from procnb.values import MISSING, Tree, digest, thaw, thaw_for_step
+
+
+class Player:
+    def __init__(self, log: Log, design: Design, branches: Branches, judges: Judges) -> None:
+        self._log, self._design, self._branches, self._judges = log, design, branches, judges
+
+    async def play(self, row: Row, cell: Cell, place: Place, show: Callable[[str], None], afresh: bool) -> None:
+        """Until it ends, or is idle with no turn left."""
+        await self.settle(row, cell, place, show)
+        sent = 0
+        while self._design.turns and row.run.status == "idle" and not place.is_stopped:
+            if (message := await self._message(row, cell, sent, afresh)) is MISSING:
+                return
+            row.run.send(self._design.turns, message)
+            sent += 1
+            await self.settle(row, cell, place, show)
+
+    async def settle(
+        self, row: Row, cell: Cell, place: Place, show: Callable[[str], None], is_shared: bool = False
+    ) -> None:
+        """Until it ends, is idle or holds. `show` is told whenever it is running or paused."""
+        run, driver = row.run, driver_of(row.run)
+        slot = [self._log.manifest.cases[cell.case], *(() if is_shared else cell[1:])]
+        while True:
+            began = time.perf_counter()
+            show("running")
+            await until(driver, lambda: run.status != "running")
+            row.seconds += time.perf_counter() - began
+            with driver.lock:
+                pauses, jobs = run.pauses, [job for _, job in sorted(driver.state.pauses.items())]
+            if not pauses or place.is_stopped:
+                return
+            names = [_name_of(pause, job, row.questions) for pause, job in zip(pauses, jobs, strict=True)]
+            for pause, name in zip(pauses, names, strict=True):
+                given = self._log.recalled("answer", slot, name)
+                answer = await self._answer(pause, cell) if given is MISSING else thaw(given)
+                if answer is not MISSING:
+                    run.resume(answer, pause=pause)
+                    break
+            else:
+                show("paused")
+                await self._wait_for_person(row, place, slot, dict(zip(map(_place_of, jobs), names, strict=True)))
+
+    async def _wait_for_person(self, row: Row, place: Place, slot: Tree, names: dict[Tree, str]) -> None:
+        """Their answers are remembered, so that the row can run again without them."""
+        driver, seen = driver_of(row.run), len(row.draft.records())
+        transitions = driver.lifecycle.transitions
+
+        def goes_on() -> bool:
+            return driver.lifecycle.transitions != transitions
+
+        async def answered() -> None:
+            await until(driver, goes_on)
+            with driver.lock:
+                records = row.draft.records()[seen:]
+            for given in (one for record in records for one in record.get("answers", ())):
+                if name := names.pop((given["step"], given.get("item"), given.get("key")), None):
+                    self._log.remember("answer", slot, name, value=given["answer"])
+
+        if driver.status == "paused":
+            await place.away(answered(), goes_on)
+
+    async def _answer(self, pause: OpenPause, cell: Cell) -> Any:
+        answers = self._design.answers
+        if isinstance(answers, Mapping):
+            answers = answers.get(pause.step, MISSING)
+        if not callable(answers):
+            return answers
+        known = {"pause": pause, "case": self._log.manifest.case(cell.case), "variant": cell.variant}
+        asked = callback(answers, "answers")
+        answer = answers(**asked.arguments(known, None)) if known.keys() >= set(asked.required) else answers(pause)
+        return await answer if inspect.isawaitable(answer) else answer
+
+    async def _message(self, row: Row, cell: Cell, sent: int, afresh: bool) -> Any:
+        """The case's own messages come first, and then the user's."""
+        given, user = (
+            thaw_for_step(self._log.manifest.values[cell.case]["input"], "the case's input"),
+            self._design.user,
+        )
+        if type(given) in (list, tuple) and sent < len(given):
+            return given[sent]
+        if user is None:
+            return MISSING
+        known = {"case": self._log.manifest.case(cell.case), "replies": thaw(_replies(row))}
+        epochs = set() if afresh else self._branches.epochs(cell)
+        retry = self._design.retry_failed * ((earlier.retried if (earlier := self._log.latest(cell)) else 0) + 1)
+        said = await self._judges.call(user, known, Asking(f"user#{sent}", self._log.key_of(cell), epochs, retry))
+        row.user_cost = None if said.cost is None or row.user_cost is None else row.user_cost + said.cost
+        if said.error:
+            raise InvalidState(f"The function for user= raised {said.error}")
+        if said.value is not None and sent >= self._design.max_turns:
+            raise InvalidState(
+                f"The conversation has had {sent} turns, and user= goes on. Have it return None, or raise max_turns."
+            )
+        return MISSING if said.value is None else said.value
+
+    def outcome(self, row: Row) -> Outcome:
+        run, error = row.run, row.run.error
+        used, has_result = price_of(row.draft.calls().values()), run.status in ("completed", "idle")
+        result = (_replies(row) if self._design.turns else driver_of(run).state.result) if has_result else None
+        return Outcome(
+            "completed" if has_result and self._design.turns else run.status,
+            result,
+            str(error) if error else None,
+            *(row.seconds, used.input_tokens, used.output_tokens, used.cost, run.thread.name, run.branch),
+            entry=driver_of(run).recorder.writer.last_id,
+            is_final=has_result or bool(error and error.type != "BudgetSpent"),
+            user_cost=row.user_cost,
+        )
+
+
+def _replies(row: Row) -> list[Tree]:
+    return replies_in(row.records(), shape_of(driver_of(row.run).state.root.flow))
+
+
+def _place_of(job: Job | Ask) -> tuple[str, int | None, str | None]:
+    """As an entry's record of its answer has it."""
+    return (job.node.path, job.job.index, job.key) if isinstance(job, Ask) else (job.node.path, job.index, None)
+
+
+def _name_of(pause: OpenPause, job: Job | Ask, known: dict[str, str]) -> str:
+    """Equal in another run only for the same question, asked for the same time."""
+    if pause.id not in known:
+        asked = digest([*_place_of(job)[:2], *(job.pause[part] for part in ("reason", "data", "expects"))])
+        known[pause.id] = f"{asked} {sum(name.startswith(asked) for name in known.values())}"
+    return known[pause.id]
