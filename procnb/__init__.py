@@ -36,8 +36,8 @@ from procnb.values.types.registry import register_type
 if _typing.TYPE_CHECKING:
     from procnb import otel, testing
     from procnb.experiments.experiment import Experiment
-    from procnb.inspect.branch_calls import Call
     from procnb.experiments.scoring import Score
+    from procnb.inspect.branch_calls import Call
 else:
 
     def __getattr__(name):

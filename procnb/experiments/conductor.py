@@ -15,9 +15,9 @@ from procnb.experiments.judging import Asking, Judges
 from procnb.experiments.limiter import Limiter, Place, wind_down
 from procnb.experiments.playing import Player
 from procnb.experiments.rows import Branches, Row
-from procnb.experiments.stored_rows import StoredRow, tip_of
-from procnb.experiments.scoring import Mark, marks_of
+from procnb.experiments.scoring import marks_of
 from procnb.experiments.spending import SharedBudget, threads_with_calls
+from procnb.experiments.stored_rows import StoredRow, tip_of
 from procnb.masking import masked
 from procnb.runtime.calls.waits import without_blocking
 from procnb.runtime.options import Options

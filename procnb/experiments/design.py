@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from procnb.builder.callbacks import check_callable
 from procnb.builder.process import built, current_code
 from procnb.builder.runnable import Runnable
 from procnb.engine.snapshot.loading import Edits
@@ -15,12 +16,11 @@ from procnb.errors import check_name, check_number, hint
 from procnb.experiments.cases import Case, cases_of
 from procnb.experiments.experiment_log import COLUMNS, Manifest
 from procnb.experiments.replies import check_entrance
-from procnb.experiments.scoring import checked
-from procnb.runtime.options import check_cost, edits_of
-from procnb.builder.callbacks import check_callable
 from procnb.experiments.reusing import Stubs
+from procnb.experiments.scoring import checked
 from procnb.providers import check_changes
 from procnb.runtime.calls.reuse import ReuseOption
+from procnb.runtime.options import check_cost, edits_of
 from procnb.values import Tree, digest, freeze
 
 _PARTS = ("context", "states", "resources", "request")
@@ -78,7 +78,10 @@ def design(flow: Runnable, given: Mapping[str, Any]) -> Design:
     manifest = Manifest(
         ids,
         [digest(row)[:10] for row in rows],
-        {name: digest([*start, one.edits.context, one.edits.states, one.request])[:12] for name, one in variants.items()},
+        {
+            name: digest([*start, one.edits.context, one.edits.states, one.request])[:12]
+            for name, one in variants.items()
+        },
         dict.fromkeys(variants, from_step and digest(start)[:12]),
         dict.fromkeys(scorers, ""),
         given["repeats"],
@@ -87,7 +90,7 @@ def design(flow: Runnable, given: Mapping[str, Any]) -> Design:
         rows,
     )
     same = "resources", "answers", "max_turns", "reuse", "max_cost", "recheck", "retry_failed"
-    rest = {name: given[name] for name in same} | {"stubs": dict(given["stubs"] or {})}
+    rest: dict[str, Any] = {name: given[name] for name in same} | {"stubs": dict(given["stubs"] or {})}
     return Design(manifest, variants, scorers, edits, from_step=from_step, turns=turns, user=user, **rest)
 
 

@@ -15,8 +15,8 @@ from procnb.experiments.conductor import Conductor
 from procnb.experiments.experiment_log import COLUMNS, Cell, Log
 from procnb.experiments.scoring import Score, mark_of
 from procnb.experiments.spending import usage_of
-from procnb.runtime.calls.waits import without_blocking
 from procnb.runtime.calls.usage import Usage
+from procnb.runtime.calls.waits import without_blocking
 from procnb.runtime.run import Run
 from procnb.timeline import access
 from procnb.timeline.timeline import Timeline

@@ -195,7 +195,9 @@ def wind_down(run: Run, at_once: bool) -> None:
     def look(*_: object) -> None:
         with driver.lock:
             attempts = list(driver.attempts.active.values())
-            is_calling = any((one.trace.ledger and one.trace.ledger.open) or one.job.node.spec.executor for one in attempts)
+            is_calling = any(
+                (one.trace.ledger and one.trace.ledger.open) or one.job.node.spec.executor for one in attempts
+            )
             if run.status in ("paused", "idle") and (run.pauses or not run.held):
                 driver.give_way()  # its question stays open in the timeline
             elif (at_once or not is_calling or run.status != "running") and not driver.state.ended:

@@ -21,7 +21,7 @@ Stubs = Mapping[str, Callable[..., Any] | None]  # None lets the tool run
 
 
 class RowPolicy(Policy):
-    """A row reuses only what it got itself, in any of its `epochs`. So variants and repeats are samples of their own."""
+    """A row reuses only what it got itself, in any of its `epochs`. So each variant and repeat is its own sample."""
 
     may_ask = False
 

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from procnb.engine.machine import Machine
 from procnb.engine.snapshot.loading import Edits
-from procnb.engine.snapshot.reading import RunState
 from procnb.errors import InvalidState
 from procnb.experiments.design import Design, Variant
 from procnb.experiments.drafts import Draft
 from procnb.experiments.experiment_log import Cell, Log, Manifest, Outcome
-from procnb.experiments.story import Story, ending_of
-from procnb.experiments.stored_rows import StoredRow, tip_of
 from procnb.experiments.reusing import CaseStore, RowPolicy
 from procnb.experiments.spending import SharedBudget
-from functools import partial
+from procnb.experiments.stored_rows import StoredRow, tip_of
+from procnb.experiments.story import Story, ending_of
 from procnb.runtime.driver import Driver
 from procnb.runtime.options import Options
 from procnb.runtime.recorder import Recorder
@@ -29,8 +27,7 @@ from procnb.runtime.start.forks import fork_point
 from procnb.runtime.start.launch import launch
 from procnb.runtime.start.point import NewBranch, StartPoint
 from procnb.runtime.start.starts import afresh, first_events
-from procnb.runtime.start.tips import Tip, as_it_ended, last_snapshot
-from procnb.timeline import access
+from procnb.runtime.start.tips import as_it_ended
 from procnb.timeline.thread import Thread
 from procnb.values import MISSING, Tree, digest, thaw_for_step
 
@@ -100,7 +97,9 @@ class Branches:
 
     def _reusing(self, case: int, epochs: set[str], avoided: set[str]) -> Options:
         names = self.with_calls & {self._log.thread_of(old.cases[at]) for old, at in self._twins(case)}
-        policy = RowPolicy(self._design.reuse or None, epochs if names else (), avoided, self._design.stubs, self._budget)
+        policy = RowPolicy(
+            self._design.reuse or None, epochs if names else (), avoided, self._design.stubs, self._budget
+        )
         store = partial(CaseStore, earlier=[self._timeline.thread(name) for name in sorted(names)])
         return dataclasses.replace(self._options, policy=policy, store=store, budget=self._budget)
 
@@ -147,5 +146,3 @@ def _unused(name: str) -> str:
 
 def _shared_epoch(log: Log, manifest: Manifest, case: int, variant: str) -> str:
     return digest([log.name, manifest.cases[case], manifest.shared[variant]])[:12]
-
-

@@ -49,7 +49,9 @@ class Story:
         step, made = one["step"], [calls[id] for id in one.get("calls", ()) if id in calls]
         by_key = {call["key"]: call for call in made if call["kind"] == "tool" or call["status"] == "done"}
         own = [(call, _of_call(call, step)) for call in sorted(by_key.values(), key=lambda call: call["started_at"])]
-        self._note_order(f"The calls of step {step!r} in {one['visit']}", [pair for pair in own if "parent" not in pair[0]])
+        self._note_order(
+            f"The calls of step {step!r} in {one['visit']}", [pair for pair in own if "parent" not in pair[0]]
+        )
         error = one.get("error") and f"{one['error']['type']}: {one['error']['reason']}"
         fact = Fact(f"Step {step!r}", {"inputs": one["inputs"], "result": one.get("result"), "error": error})
         self.facts += [*(fact for _, fact in own), fact]
@@ -100,7 +102,9 @@ Requests = Callable[[str], Tree]  # gives a model call whole, by its id
 
 def _of_call(call: Tree, step: str) -> Fact:
     if call["kind"] == "model":
-        return Fact(f"A model call of step {step!r}", {"key": call["key"], "changes": call.get("changes", {})}, call["id"])
+        return Fact(
+            f"A model call of step {step!r}", {"key": call["key"], "changes": call.get("changes", {})}, call["id"]
+        )
     tree = {name: call.get(name) for name in ("arguments", "result", "error", "edited")}
     return Fact(f"The tool {call['tool']!r} in step {step!r}", tree)
 

@@ -159,6 +159,7 @@ class Run(Displayable):
         if self._driver.options.checkpoint == "off":
             raise InvalidState("A run with checkpoint='off' keeps no calls. Start it with checkpoint='step'.")
         return calls_up_to(self.thread, self.branch, self._driver.recorder.writer.last_id)
+
     def output(self, step: Named | str) -> Any:
         """The step's last result in this run's lineage. For a map, that is the list of its items' results."""
         return thaw(last_output(self._driver, _name(step)))
