@@ -2,39 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from procnb.inspect.records import Call
+from procnb.inspect.records import CallRecord
 from procnb.inspect.turns import Turn
 from procnb.runtime.calls.kept import key_of
-
-
-def skipped_inside(calls: Sequence[Call], every: Mapping[str, Call]) -> list[tuple[Call, Call]]:
-    """Each tool that was skipped, with each call that it made when it did run, unless that run is among `calls`."""
-    if not (tools := [call for call in calls if call.kind == "tool" and call.reused_from]):
-        return []
-    present = {(call.work, call.key) for call in calls}
-    children: dict[str | None, list[Call]] = {}
-    for call in sorted(every.values(), key=lambda call: (call.started_at, call.order)):
-        children.setdefault(call.parent, []).append(call)
-
-    def within(tool: Call, parent: str) -> Iterator[Call]:
-        while tool.id not in children and tool.reused_from in every:
-            tool = every[str(tool.reused_from)]
-        for call in children.get(tool.id, ()):
-            yield dataclasses.replace(call, parent=parent)
-            yield from within(call, call.id)
-
-    found = [(tool, inner) for tool in tools for inner in within(tool, tool.id)]
-    fresh = {(tool.work, inner.key, inner.id): (tool, inner) for tool, inner in found}
-    return [pair for (work, key, _), pair in fresh.items() if (work, key) not in present]
-
-
-def as_skipped(turn: Turn, tool: Call, parent: str | None) -> Turn:
-    assert turn.call
-    call = dataclasses.replace(turn.call, parent=parent)
-    return turn._replace(at=tool.started_at, call=call, work=tool.work, who=tool.label, is_skipped=True)
 
 
 def merged(turns: Sequence[Turn]) -> list[Turn]:
@@ -53,7 +25,7 @@ def merged(turns: Sequence[Turn]) -> list[Turn]:
     return found
 
 
-def _takes_up(new: Call, old: Call) -> bool:
+def _takes_up(new: CallRecord, old: CallRecord) -> bool:
     if old.status == "unfinished" or new.late:
         return True
     return new.reused and old.status == "done"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Sequence
 
-from procnb.inspect.records import Call, call_from
+from procnb.inspect.records import CallRecord, call_from
 from procnb.runtime.calls.usage import Usage, with_call
 from procnb.timeline.index import Index
 from procnb.timeline.reader import Reader
@@ -15,7 +15,7 @@ class CallLog:
     """Outlines of the calls, in which large values are still references. Each call is read from the store once."""
 
     def __init__(self) -> None:
-        self.outlines: dict[str, Call] = {}  # by id, in the order that they ended
+        self.outlines: dict[str, CallRecord] = {}  # by id, in the order that they ended
         self.by_branch: dict[str, Usage] = {}
         self.total = Usage()
         self._read = 0
@@ -30,11 +30,11 @@ class CallLog:
                 self.total = with_call(self.total, saved)
         return self
 
-    def among(self, ids: Iterable[str]) -> list[Call]:
+    def among(self, ids: Iterable[str]) -> list[CallRecord]:
         return sorted((self.outlines[id] for id in ids if id in self.outlines), key=lambda call: call.started_at)
 
 
-def in_full(reader: Reader, outlines: Sequence[Call]) -> list[Call]:
+def in_full(reader: Reader, outlines: Sequence[CallRecord]) -> list[CallRecord]:
     rows = reader.store.calls(reader.thread, ids=[call.id for call in outlines]) if outlines else []
     saved = zip(rows, reader.records(rows), strict=True)
     found = {row.id: call_from(record | {"key": row.key}) for row, record in saved}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from procnb.engine.snapshot.public import is_run
 from procnb.inspect import call_tree, echoes
 from procnb.inspect.calls import CallLog, in_full
-from procnb.inspect.records import Call, Record, label_of, record_from, work_of
+from procnb.inspect.records import CallRecord, Record, label_of, record_from, work_of
 from procnb.inspect.turns import Turn, kept, of_record, turn_id, turn_of
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Row, Span
@@ -46,16 +46,12 @@ class Conversation:
             for call in log.outlines.values()
             if call.id in listed or (since <= call.started_at and call.ended_at <= until.get(call.branch, 0))
         ]
-        return sorted([*turns, *self.of_calls(reader, log, calls)], key=lambda turn: turn.at)
+        return sorted([*turns, *self._read_calls(reader, calls)], key=lambda turn: turn.at)
 
-    def of_calls(self, reader: Reader, log: CallLog, calls: Sequence[Call]) -> list[Turn]:
-        """A turn for each of the outlines, and for each call inside a tool that was skipped."""
-        skipped = call_tree.skipped_inside(calls, log.outlines)
-        wanted = {call.id: call for call in (*calls, *(inner for _, inner in skipped))}
-        known = self._of_calls = {id: self._of_calls[id] for id in wanted if id in self._of_calls}
-        known |= {call.id: turn_of(call) for call in in_full(reader, [wanted[id] for id in wanted if id not in known])}
-        found = [known[call.id] for call in sorted(calls, key=lambda call: (call.started_at, call.order))]
-        return found + [call_tree.as_skipped(known[inner.id], tool, inner.parent) for tool, inner in skipped]
+    def _read_calls(self, reader: Reader, outlines: Sequence[CallRecord]) -> list[Turn]:
+        known = self._of_calls = {one.id: self._of_calls[one.id] for one in outlines if one.id in self._of_calls}
+        known |= {turn.id: turn for turn in of_calls(reader, [one for one in outlines if one.id not in known])}
+        return [known[one.id] for one in sorted(outlines, key=lambda one: (one.started_at, one.order))]
 
     def _read_rows(self, reader: Reader, rows: list[Row]) -> None:
         known = self._of_rows = {row.id: self._of_rows[row.id] for row in rows if row.id in self._of_rows}
@@ -71,6 +67,10 @@ class Conversation:
                 before, after = (reader.replayed(*links[id], id) for id in (row.parent_id, row.id))
                 turns += kept(row, record, before, after) if is_run(before) and is_run(after) else []
             known[row.id] = _Read(record, turns)
+
+
+def of_calls(reader: Reader, outlines: Sequence[CallRecord]) -> list[Turn]:
+    return list(map(turn_of, in_full(reader, outlines)))
 
 
 class _Sources:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from procnb.inspect.chat_messages import Message, Part
 from procnb.inspect.turns import Turn
-from procnb.values import digest, same
+from procnb.values import MISSING, digest, same
 
 
 def without_copies(turns: Sequence[Turn]) -> list[Turn]:
@@ -82,11 +82,11 @@ def _beyond(stream: Turn, own: list[Turn]) -> list[Message]:
     """What an activation streamed besides its models' replies. Those that came at one time are interleaved."""
     rest, replies = stream.messages[0].parts[0].text.strip(), []
     for turn in own:
-        if turn.call and turn.kind == "model" and not turn.is_skipped:
+        if turn.call and turn.kind == "model":
             text = "".join(part.text for one in turn.messages for part in one.parts if part.kind == "text").strip()
             if rest == text or (turn.call.encoding != "json" and rest.startswith(text)):
                 rest = rest.removeprefix(text).lstrip()
-            else:
+            elif turn.call.encoding != "json":
                 replies.append(text)
     if not rest or sorted("".join(rest.split())) == sorted("".join("".join(replies).split())):
         return []
@@ -151,7 +151,8 @@ def _is_for(request: Part, tool: Turn) -> bool:
     assert tool.call
     if tool.call.tool_call_id and request.id not in (None, "", request.name):
         return tool.call.tool_call_id == request.id
-    return request.name == tool.call.tool and same(_sorted(request.value or {}), _sorted(tool.call.arguments or {}))
+    arguments = tool.call.arguments if tool.call.proposed is MISSING else tool.call.proposed
+    return request.name == tool.call.tool and same(_sorted(request.value or {}), _sorted(arguments or {}))
 
 
 def _sorted(arguments: object) -> object:

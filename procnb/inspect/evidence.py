@@ -10,7 +10,7 @@ from procnb.errors import NotFound, hint
 from procnb.inspect.call_tree import nested
 from procnb.inspect.calls import CallLog
 from procnb.inspect.causes import Cause, History, Role
-from procnb.inspect.conversation import Conversation
+from procnb.inspect.conversation import of_calls
 from procnb.inspect.deeds import Deed
 from procnb.inspect.records import Record, record_from
 from procnb.inspect.turns import Turn
@@ -30,7 +30,7 @@ class Evidence(NamedTuple):
 
 def evidence(reader: Reader, log: CallLog, causes: Sequence[Cause]) -> list[Evidence]:
     made = [log.among(one.calls) if (one := cause.deed.activation) else [] for cause in causes]
-    calls = [nested(sorted(Conversation().of_calls(reader, log, own), key=lambda turn: turn.at)) for own in made]
+    calls = [nested(of_calls(reader, own)) for own in made]
     return list(map(Evidence, causes, values_of(reader, causes), calls))
 
 

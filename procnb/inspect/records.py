@@ -16,7 +16,7 @@ _T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
-class Call:
+class CallRecord:
     """A call of a model or a tool."""
 
     status: str
@@ -30,15 +30,17 @@ class Call:
     activation_id: str = ""
     attempt: int = 1
     reused: bool = False
-    reused_from: str | None = None  # the id of the record that it stood in for
     order: int = 0  # when it began, among the calls of its attempt
     parent: str | None = None  # the id of the tool call that it was made in
-    edited: Tree = None
+    attempt_key: str = ""  # tells apart the runs of one attempt, as before and after a restart
+    edited: str | None = None  # result, reply, request, refusal or stub
+    rewound: str | None = None  # the id of the call that a fork made it in place of
     late: bool = False
     error: Tree = MISSING
 
     tool: str = ""
     arguments: Tree = None
+    proposed: Tree = MISSING  # the model's arguments, if a person edited them
     result: Tree = MISSING
     tool_call_id: str | None = None  # the model's id for it
     handoff: str | None = None  # the agent that takes over
@@ -46,6 +48,7 @@ class Call:
 
     model: str | None = None
     request: Tree = None
+    changes: Tree = None  # that a fork or a variant made to the request
     response: Tree = None
     format: str | None = None
     encoding: str | None = None
@@ -57,6 +60,10 @@ class Call:
     @property
     def label(self) -> str:
         return label_of(self.step, item_of(self.activation_id))
+
+    @property
+    def asked_model(self) -> str | None:
+        return (self.changes or {}).get("model") or self.model
 
     @property
     def work(self) -> str:
@@ -91,7 +98,7 @@ class Activation:
     output: str = ""
     stream: str = ""
     partial: bool = False
-    tools: tuple[Call, ...] = ()
+    tools: tuple[CallRecord, ...] = ()
     source: str | None = None  # the hash of its code
     took: Sequence[str] = ()  # the ids of the events that gave it its inputs
     reads: Sequence[str] = ()
@@ -184,8 +191,8 @@ def _typed(kind: Callable[..., _T], saved: Mapping[str, Any]) -> _T:
     return kind(**{field.name: saved[field.name] for field in fields(kind) if field.name in saved})  # type: ignore[arg-type]
 
 
-def call_from(saved: Mapping[str, Any]) -> Call:
-    return _typed(Call, saved)
+def call_from(saved: Mapping[str, Any]) -> CallRecord:
+    return _typed(CallRecord, saved)
 
 
 def activation_from(saved: Mapping[str, Any]) -> Activation:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import islice
 
 from procnb.engine.snapshot.reading import RunState
-from procnb.inspect.records import Call, LoadedEntry
+from procnb.inspect.records import CallRecord, LoadedEntry
 from procnb.inspect.turns import turn_of
 from procnb.values import MISSING, Tree, children, differences, thaw
 from procnb.values.tree import ATOMS
@@ -20,7 +20,7 @@ MOST, LONGEST = 10_000, 200_000  # texts of one entry, and characters of one tex
 class SearchTexts:
     """It is given the entries in order."""
 
-    def __init__(self, calls: Mapping[str, Call]) -> None:
+    def __init__(self, calls: Mapping[str, CallRecord]) -> None:
         """`calls` are in full, by id."""
         self._calls = calls
         self._prompts: dict[tuple[str, str], set[str]] = {}  # by branch and step: the texts of its last request
@@ -45,7 +45,7 @@ class SearchTexts:
         yield from (tree for _, _, _, tree in differences(old, new))
         yield from (one.inputs for one in record.activations)
 
-    def _of_calls(self, calls: Iterable[Call]) -> Iterator[Tree]:
+    def _of_calls(self, calls: Iterable[CallRecord]) -> Iterator[Tree]:
         """Of a prompt, only what its step's last one lacked."""
         for call in calls:
             said = [

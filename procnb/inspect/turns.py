@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from procnb.engine.snapshot.reading import RunState
 from procnb.inspect.chat_messages import Message, Part, asked_in, is_chat, is_message, messages_of, said_in
-from procnb.inspect.records import Activation, Call, Record, label_of, work_of
+from procnb.inspect.records import Activation, CallRecord, Record, label_of, work_of
 from procnb.timeline.stores.base import Row
 from procnb.values import Tree, digest, same, thaw
 
@@ -20,27 +20,28 @@ class Turn(NamedTuple):
     kind: str  # sent, asked, answered, model, tool, streamed, kept (in the context) or returned
     who: str  # the step, with its map item; or the event
     messages: list[Message]
-    call: Call | None = None
+    call: CallRecord | None = None
     entry: str | None = None
     work: str = ""  # the activation that it is part of, on any branch and in any attempt
     key: str | None = None  # of the `ask` that it is part of
     heard: tuple[str, ...] = ()  # if it was kept: the works and turns that its activation had its inputs from
+    reply: tuple[Message, ...] = ()  # if it is a model's: all that it said, with the tool calls that it asked for
     told: tuple[Part, ...] = ()  # if it is a model's: the tools' results that its prompt ends in
     is_unread: bool = False  # it is a model's, whose response holds no message that procnb knows
     is_shut: bool = False  # it is a chat that an agent returned, whose news its calls have shown
     request: Part | None = None  # if it is a tool's: the model's request for it
-    earlier: tuple[Call, ...] = ()  # the records of the same call in earlier attempts
-    is_skipped: bool = False  # it is a call inside a tool that was skipped, so it was not made here
+    earlier: tuple[CallRecord, ...] = ()  # the records of the same call in earlier attempts
     inside: tuple[Turn, ...] = ()  # what happened inside a tool, or after a handoff
 
 
-def turn_of(call: Call) -> Turn:
+def turn_of(call: CallRecord) -> Turn:
     turn = Turn(call.started_at, call.id or str(call.started_at), call.kind, call.label, [], call, work=call.work)
     if call.kind != "model":
         return turn
     said = said_in(call.response, call.encoding, call.format) if call.status != "failed" else []
     return turn._replace(
         messages=said,
+        reply=tuple(said),
         told=_last_results(asked_in(call.request, call.format)),
         is_unread=not said and call.response is not None,
     )

@@ -6,10 +6,20 @@ from procnb.providers.content import Message, Part
 from procnb.providers.recognising import format_named
 from procnb.providers.reply import whole_of
 from procnb.providers.rewriting import check_changes, check_reply
-from procnb.providers.shapes import fields
+from procnb.providers.shapes import at, fields
 from procnb.values import Tree
 
-__all__ = ["Message", "Part", "asked_in", "check_changes", "check_reply", "said_in", "text_of", "tool_names"]
+__all__ = [
+    "Message",
+    "Part",
+    "asked_in",
+    "check_changes",
+    "check_reply",
+    "said_in",
+    "setting_in",
+    "text_of",
+    "tool_names",
+]
 
 
 def asked_in(request: Tree, format: str | None) -> list[Message]:
@@ -34,6 +44,11 @@ def text_of(response: Tree, encoding: str | None, format: str | None) -> str:
         for part in one.parts
         if part.kind == "text"
     )
+
+
+def setting_in(request: Tree, format: str | None, name: str) -> Tree:
+    """A setting of a recorded call, such as its temperature, wherever its format keeps that."""
+    return at(request, *format_named(format).place_of(name, fields(request)))
 
 
 def tool_names(request: Tree, format: str | None) -> list[str]:

@@ -7,16 +7,17 @@ from typing import Any
 
 from procnb.inspect.call_tree import flat
 from procnb.inspect.chat_messages import PROMPT_KEYS, asked_in
-from procnb.inspect.records import Call
+from procnb.inspect.records import CallRecord
 from procnb.inspect.turns import Turn
 from procnb.render import bubbles
 from procnb.render.folds import Address, Folds
-from procnb.render.markup import Html, badge, counted, duration, h, join, link
-from procnb.render.values import MESSAGES, value
+from procnb.render.markup import Html, badge, counted, cut, duration, h, join, link
+from procnb.render.values import MESSAGES, summary, value
 from procnb.runtime.calls.usage import Usage, dollars
-from procnb.values import MISSING, children
+from procnb.values import MISSING, Tree, children
 
 _VERBS = {"sent": "sent as {}", "answered": "you answered", "asked": "{} asks", "returned": "{} returned"}
+_EDITS = {how: f"{how} edited" for how in ("result", "reply", "request")} | {"refusal": "refused", "stub": "stubbed"}
 Tools = Callable[[Turn], tuple[Any, Any]]  # what stands in a call's heading, and what stands under the call
 
 
@@ -59,7 +60,7 @@ class Cards:
         label = counted(len(turn.messages), "message")
         return self._folds.fold(address, label, None, body, False) if turn.is_shut else body()
 
-    def _call(self, turn: Turn, one: Call, address: Address) -> Html:
+    def _call(self, turn: Turn, one: CallRecord, address: Address) -> Html:
         folds, (links, editor) = self._folds, self._tools(turn) if self._tools else (None, None)
         beside, inside = (marks(turn, one), links), self._inside(turn, address)
         if one.handoff:
@@ -72,11 +73,11 @@ class Cards:
             arguments = value(one.arguments, (*address, "arguments"), folds) if one.arguments else None
             shown = None if outcome is MISSING else value(outcome, (*address, "result"), folds)
             return join(bubbles.tool_call(one.tool, arguments, shown, beside, inside), editor)
-        facts = f"{one.model or 'model'} · {_tokens(one.input_tokens, one.output_tokens)} · {dollars(one.cost)}"
-        head = h("span.hint", facts if one.status == "done" else one.model), beside
+        facts = f"{one.asked_model or 'model'} · {_tokens(one.input_tokens, one.output_tokens)} · {dollars(one.cost)}"
+        heading = h("span.hint", facts if one.status == "done" else one.asked_model), beside
         return h(
             "div.call",
-            folds.fold((*address, "prompt"), "Prompt", head, lambda: _prompt(one, (*address, "chat"), folds), False),
+            folds.fold((*address, "prompt"), "Prompt", heading, lambda: _prompt(one, (*address, "chat"), folds), False),
             bool(turn.messages)
             and bubbles.bubbles(bubbles.numbered(turn.messages, address), folds, value, named=False),
             turn.is_unread and value(one.response, (*address, "response"), folds),
@@ -93,26 +94,35 @@ class Cards:
         return self._folds.fold((*address, "inside"), label, None, lambda: self.of(turn.inside, turn), True)
 
 
-def marks(turn: Turn, one: Call) -> list[Any]:
+def marks(turn: Turn, one: CallRecord) -> list[Any]:
     """How the call came about, if it was not simply made."""
     made = next((old for old in turn.earlier if old.status == "done" and not old.reused), None)
-    saving = f", saving {dollars(saved)}" if (saved := one.saved or (turn.is_skipped and one.cost)) else ""
-    if turn.is_skipped or (one.reused and not made):
+    saving = f", saving {dollars(one.saved)}" if one.saved else ""
+    if one.reused and not made:
         how = "skipped, result reused" if one.kind == "tool" else f"reused{saving}"
     elif one.reused:
         how = "ran once, then skipped" if one.kind == "tool" else f"made once, then reused{saving}"
+    elif one.rewound and not one.edited:
+        how = "tried again"
     else:
-        how = "interrupted, then run again" if turn.earlier and not one.late else ""
-    is_made = made or not (one.reused or turn.is_skipped)
+        how = "interrupted, then run again" if turn.earlier and not (one.late or one.edited) else ""
+    edits = [_EDITS.get(one.edited, "edited")] if one.edited else []
+    edits += ["arguments edited"] * (one.proposed is not MISSING)
+    is_made = (made or not one.reused) and one.edited in (None, "request")
     return [
         one.status != "done" and badge("failed" if one.status == "failed" else "stopped", one.status),
-        bool(one.edited) and h("span.change", "edited", data_change="changed"),
+        [h("span.change", edit, data_change="changed") for edit in edits],
+        bool(one.changes) and h("span.hint", _changes(one.changes)),
         bool(how) and h("span.change", how, data_change="added"),
         bool(is_made) and h("span.hint", duration((made or one).duration_ms)),
     ]
 
 
-def _prompt(one: Call, address: Address, folds: Folds) -> Html:
+def _changes(changes: Tree) -> str:
+    return ", ".join(f"{name}={cut(summary(item), 40)}" for name, item in (children(changes) or {}).items())
+
+
+def _prompt(one: CallRecord, address: Address, folds: Folds) -> Html:
     messages = asked_in(one.request, one.format)
     first = max(0, len(messages) - folds.room(address, MESSAGES))
     settings = {key: item for key, item in (children(one.request) or {}).items() if key not in PROMPT_KEYS}

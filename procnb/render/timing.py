@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from procnb.engine.snapshot.loading import drawn_as
 from procnb.inspect.calls import CallLog
-from procnb.inspect.records import Call
+from procnb.inspect.records import CallRecord
 from procnb.render.markup import Html, act, duration, h, join
 
 MAX_CALLS = 20  # drawn inside one bar
@@ -62,7 +62,7 @@ def _span(left: float, width: float) -> str:
     return f"left:min({left:.2f}%,100% - 4px);width:{width:.2f}%"
 
 
-def _call(call: Call, bar: Bar) -> Html:
+def _call(call: CallRecord, bar: Bar) -> Html:
     scale = 100 / max(bar.duration_ms, 1e-3)
     place = _span(max(0, call.started_at - bar.started_at) * 1000 * scale, (call.duration_ms or 0) * scale)
     label = f"{call.model or call.tool}: {'reused' if call.reused else duration(call.duration_ms)}"

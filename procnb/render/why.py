@@ -52,7 +52,7 @@ def _call(turn: Turn, address: Address, folds: Folds) -> Html:
     else:
         parts = [part for message in turn.messages for part in message.parts if part.kind in ("text", "call")]
         said = [part.text if part.kind == "text" else f"{part.name}({_arguments(part.value)})" for part in parts]
-        name, gave = one.model or "model", cut(" ".join(said), 300) or _brief(one.error)
+        name, gave = one.asked_model or "model", cut(" ".join(said), 300) or _brief(one.error)
     row = h("div.item", h("span.key", name), h("span.hint", "→"), h("span.text", gave), marks(turn, one))
     return join(row, bool(turn.inside) and h("div.nested", _calls(turn.inside, address, folds)))
 

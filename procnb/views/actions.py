@@ -174,7 +174,7 @@ def switch(focus: Focus, name: str, _: Any) -> None:
     focus.script.lines.append([*_thread(focus), ".switch_branch(", *named, ")"])
 
 
-def _branch_off(focus: Focus, method: str, *args: Any, run: Run | None = None, **options: Any) -> None:
+def branch_off(focus: Focus, method: str, *args: Any, run: Run | None = None, **options: Any) -> None:
     if (run := run or focus.forker) is None:
         raise InvalidState("No run of this thread is in this kernel. Start one with flow.restore(entry).")
     made = focus.script.call(run, method, *args, **options)
@@ -183,16 +183,16 @@ def _branch_off(focus: Focus, method: str, *args: Any, run: Run | None = None, *
 
 
 def fork(focus: Focus, id: str, _: Any) -> None:
-    _branch_off(focus, "fork", at=_entry(focus, focus.reader().row(str(id))))
+    branch_off(focus, "fork", at=_entry(focus, focus.reader().row(str(id))))
 
 
 def rerun(focus: Focus, id: str, _: Any) -> None:
     row = focus.reader().row(str(id))
-    _branch_off(focus, "rerun", row.step, at=_entry(focus, row))
+    branch_off(focus, "rerun", row.step, at=_entry(focus, row))
 
 
 def rerun_failed(focus: Focus, key: str, _: Any) -> None:
-    _branch_off(focus, "rerun", run=_run(focus, key))
+    branch_off(focus, "rerun", run=_run(focus, key))
 
 
 def fork_edited(focus: Focus, address: list[Any], filled: dict[str, str]) -> None:
@@ -207,12 +207,12 @@ def fork_edited(focus: Focus, address: list[Any], filled: dict[str, str]) -> Non
     new = replaced(thaw_for_step(old, key), path, filling.read(fields.of_value(part), filled))
     at = _entry(focus, loaded.row)
     if root == "inputs":
-        _branch_off(focus, "rerun", loaded.row.step, at=at, inputs={key: new})
+        branch_off(focus, "rerun", loaded.row.step, at=at, inputs={key: new})
         return
     held = f"context[{key!r}]" if root == "context" else f"step_states[{key!r}].state"
     name = script.bind(object(), "old", [*_thread(focus), ".load(", *at.code, f").data.{held}"]) if path else ""
     edit = Given({key: new}, [f"{{{key!r}: {script.source.of_edit(name, path, freeze(new))}}}"])
-    _branch_off(focus, "fork", "edited", at=at, **{root: edit})  # type: ignore[arg-type]
+    branch_off(focus, "fork", "edited", at=at, **{root: edit})  # type: ignore[arg-type]
 
 
 # Steering a run

@@ -8,7 +8,7 @@ from procnb.engine.snapshot.loading import drawn_as
 from procnb.engine.snapshot.public import is_run
 from procnb.inspect.calls import CallLog, in_full
 from procnb.inspect.chat_messages import asked_in
-from procnb.inspect.records import Call, LoadedEntry
+from procnb.inspect.records import CallRecord, LoadedEntry
 from procnb.inspect.stored import StoredThread
 from procnb.render import comparison
 from procnb.render.folds import Folds
@@ -119,7 +119,7 @@ def _compared(tree: Tree) -> Tree:
 
 def _latest(side: Side) -> _Latest:
     stored, results, code = StoredThread(side.thread), {}, {}
-    log, calls = CallLog().catch_up(stored.reader, stored.index), dict[str, Call]()
+    log, calls = CallLog().catch_up(stored.reader, stored.index), dict[str, CallRecord]()
     for _, record in stored.records(spans=stored.index.lineage(ref_of(side.row)), newest_first=True, limit=RECENT)[
         ::-1
     ]:

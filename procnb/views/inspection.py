@@ -5,7 +5,7 @@ from __future__ import annotations
 from procnb.engine.snapshot.loading import drawn_as
 from procnb.engine.snapshot.public import is_run
 from procnb.engine.snapshot.reading import RunState
-from procnb.inspect.conversation import Conversation
+from procnb.inspect.conversation import of_calls
 from procnb.inspect.evidence import evidence
 from procnb.inspect.live import LiveRun
 from procnb.inspect.records import Activation, LoadedEntry
@@ -85,7 +85,7 @@ def inspector(frame: StoredFrame, actions: Html | None = None) -> Html:
 
 
 def _first_calls(frame: StoredFrame, record: Activation, most: int) -> list[Turn]:
-    turns = Conversation().of_calls(frame.thread.reader, frame.calls, frame.calls.among(record.calls)[:most])
+    turns = of_calls(frame.thread.reader, frame.calls.among(record.calls)[:most])
     return sorted([*map(turn_of, record.tools), *turns], key=lambda turn: turn.at)
 
 

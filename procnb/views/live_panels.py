@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import weakref
 from collections.abc import Callable
+from functools import partial
 
 from procnb.inspect.conversation import woven
 from procnb.inspect.live import LiveRun
 from procnb.inspect.turns import streamed
-from procnb.render import activations, call_cards, controls
+from procnb.render import activations, call_cards, call_editor, controls
 from procnb.render.fields import of_annotation
 from procnb.render.markup import Html, badge, button, counted, cut, h, join, link, problem, section, select
 from procnb.runtime.calls.usage import Usage
@@ -128,7 +129,8 @@ def conversation(frame: LiveFrame) -> Html:
         turns += [turn for turn in fresh if turn.id not in known and turn.at > oldest]
     earlier = folds.more(("talk",), "Earlier") if focus.has_earlier_turns else None
     shown = woven(turns)
-    return section("Conversation", call_cards.conversation(shown, folds, earlier)) if shown else Html()
+    tools = partial(call_editor.tools, folds=folds) if focus.forker and not focus.still else None
+    return section("Conversation", call_cards.conversation(shown, folds, earlier, tools)) if shown else Html()
 
 
 def output(frame: LiveFrame) -> Html:

@@ -19,7 +19,16 @@ from procnb.timeline.access import queue_of
 from procnb.timeline.thread import Thread
 from procnb.timeline.timeline import Timeline
 from procnb.values.validating import Misfit, Place
-from procnb.views import actions, comparing, experiment_panel, inspection, live_panels, painter, stored_panels
+from procnb.views import (
+    actions,
+    call_actions,
+    comparing,
+    experiment_panel,
+    inspection,
+    live_panels,
+    painter,
+    stored_panels,
+)
 from procnb.views.focus import Focus, Trial
 from procnb.views.frames import LiveFrame, StoredFrame
 from procnb.watching import Watchers
@@ -144,7 +153,7 @@ class Session:
         """Take a click, on whichever thread the kernel delivers it. `done` hears of its faults, if any."""
         if name in actions.IMMEDIATE:  # here and now, since a painter may be busy with a layout or a slow store
             self._do(actions.IMMEDIATE[name], name, argument, value, done)
-        elif found := actions.STORED.get(name) or experiment_panel.ACTIONS.get(name):
+        elif found := (actions.STORED | call_actions.ACTIONS | experiment_panel.ACTIONS).get(name):
             action = self._with_store(found)
             painter.stored.now(partial(self.as_cell, self._do, action, name, argument, value, done))
 

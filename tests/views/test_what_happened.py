@@ -19,10 +19,11 @@ from tests.views.shown import html, words
 
 
 def focus_on(run):
-    focus = views.Controls(run)._session.focus
-    focus.levels["talk",] = 3
-    StoredFrame(focus).read_conversation()
-    return focus
+    session = views.Controls(run)._session
+    session.focus.levels["talk",] = 3
+    session.catch_up(frame := StoredFrame(session.focus))
+    frame.read_conversation()
+    return session.focus
 
 
 def spoken(run):
