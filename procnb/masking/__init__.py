@@ -1,6 +1,6 @@
 """Keeping API keys and passwords out of what is recorded or handed on."""
 
-from procnb.masking.credentials import Credentials, is_credential, note_refused, without_credentials
+from procnb.masking.credentials import Credentials, is_credential, note_refused, with_masked_path, without_credentials
 from procnb.masking.known_secrets import known
 from procnb.masking.masker import Masker, masked
 from procnb.masking.secret import Secret
@@ -17,5 +17,6 @@ __all__ = [
     "marks_in",
     "masked",
     "note_refused",
+    "with_masked_path",
     "without_credentials",
 ]

@@ -148,6 +148,12 @@ def note_refused(url: str, headers: Iterable[tuple[str, str]]) -> None:
             known.sent(secret)
 
 
+def with_masked_path(url: str) -> str:
+    """A gateway may take its key in the path."""
+    *host, path = url.split("/", 3)
+    return "/".join([*host, Masker(known.for_data()).text(path)])
+
+
 def without_credentials(text: str) -> str:
     """The text without the keys of this process's latest calls."""
     return Masker(tuple(known.lately_sent), shapes=False).text(text)

@@ -9,9 +9,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from procnb.masking import note_refused
 from procnb.runtime.calls.models.model_call import Answer, ModelCall, Sent, is_watched, model_call
 from procnb.runtime.calls.pipeline import in_flight, stored
 from procnb.runtime.calls.waits import awaiting, blocking
+from procnb.runtime.trace import current
 
 is_sending = ContextVar("procnb_sending", default=False)  # litellm's transport passes a request on to aiohttp
 _hooked: set[type] = set()  # httpx2 can be told to stand in for httpx
@@ -28,6 +30,12 @@ def _call_of(request: Any) -> ModelCall | None:
     if not is_watched(request.method):
         return None
     return model_call(str(request.url), request.headers.items(), getattr(request, "_content", None))
+
+
+def _passed_on(request: Any, response: Any) -> Any:
+    if current.get() is not None and response.status_code >= 300:
+        note_refused(str(request.url), request.headers.items())
+    return response
 
 
 def _response(library: Any, request: Any, answer: Answer) -> Any:
@@ -50,7 +58,7 @@ def _hook_plain(library: Any) -> None:
     @functools.wraps(original)
     def send(client: Any, request: Any, **options: Any) -> Any:
         if (call := _call_of(request)) is None:
-            return original(client, request, **options)
+            return _passed_on(request, original(client, request, **options))
         if isinstance(prepared := blocking(call.prepared()), Answer):
             return _response(library, request, prepared)
         with in_flight(call), call.watching():
@@ -71,7 +79,7 @@ def _hook_async(library: Any) -> None:
     @functools.wraps(original)
     async def send(client: Any, request: Any, **options: Any) -> Any:
         if (call := _call_of(request)) is None:
-            return await original(client, request, **options)
+            return _passed_on(request, await original(client, request, **options))
         if isinstance(prepared := await awaiting(call.prepared()), Answer):
             return _response(library, request, prepared)
         with in_flight(call), call.watching():

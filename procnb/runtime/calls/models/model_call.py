@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from procnb.errors import FlowWarning
-from procnb.masking import Credentials
+from procnb.masking import Credentials, with_masked_path
 from procnb.providers import rewriting
 from procnb.providers.encodings import CONTENT_TYPES, STREAMS, as_sent, encoding_of
 from procnb.providers.matching import fingerprint
@@ -299,7 +299,8 @@ def _digest(text: str) -> str:
 
 
 def _described(request: Request) -> Record:
-    return {"model": request.model, "url": request.url, "request": frozen_or_repr(sharing_long_texts(request.body))}
+    body = frozen_or_repr(sharing_long_texts(request.body))
+    return {"model": request.model, "url": with_masked_path(request.url), "request": body}
 
 
 def _reused(found: Record) -> Record:
