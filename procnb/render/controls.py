@@ -19,14 +19,14 @@ from procnb.values import Tree, same
 CARDS, OTHERS = 4, 100  # shown at first
 
 
-def pause_cards(state: RunState, shape: Shape | None, run: str | None, folds: Folds) -> Html:
+def pause_cards(asking: list[Question], state: RunState, shape: Shape | None, run: str | None, folds: Folds) -> Html:
     """`run` names the live run that can take an answer, if there is one."""
 
     def item(pause: Question) -> Html:
         found = state.map_items(pause, shape) if shape else []
         return join(h("div.given", value(one, ("item", pause.id, i), folds)) for i, one in enumerate(found))
 
-    asking, room, cards = state.questions, folds.room(("pauses",), CARDS), []
+    room, cards = folds.room(("pauses",), CARDS), []
     for at, pause in enumerate(asking[:room]):
         step = label_of(pause.step, pause.item)
         head = h(
@@ -43,7 +43,7 @@ def pause_cards(state: RunState, shape: Shape | None, run: str | None, folds: Fo
         )
         body = head, given, _data(pause, folds, True), _together(pause, others, item, folds)
         named: dict[str, Any] = {"data_key": key, "aria_label": f"Pause at {step}", "data_once": True}
-        controls = forms.draft(key, _controls(pause))
+        controls = forms.draft(_controls(pause))
         cards.append(
             h("form.card", body, controls, deadline, novalidate=True, **named, **act("resume", [run, pause.id]))
         )
@@ -105,5 +105,5 @@ def sender(events: Mapping[str, fields.Field | None], run: str) -> Html:
     options = [h("option", name, value=i) for i, name in enumerate(events)]
     names = h("select.input", options, name="event", aria_label="Event")
     chooser = h("label.field.narrow", h("span.caption", "Event"), names)
-    body = forms.draft(run, chooser, each[0], [h("template", one) for one in each])
+    body = forms.draft(chooser, each[0], [h("template", one) for one in each])
     return h("form.sender", body, data_key=run, aria_label="Send an event", novalidate=True, **act("send", run))

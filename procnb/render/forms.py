@@ -8,7 +8,7 @@ from typing import Any
 
 from procnb.render.fields import Field, editable_text, text_of
 from procnb.render.markup import Html, act, button, cut, h, join
-from procnb.values import MISSING, Tree, same, thaw
+from procnb.values import MISSING, Tree, digest, same, thaw
 
 FEW, SHORT = 8, 40  # choices that stand as radio buttons, and the characters of one that a menu can show
 NEW_ROW = "#"  # in the names of a list's template; the page puts a number in its place
@@ -16,9 +16,15 @@ _PICKERS = {"date": "date", "datetime": "datetime-local", "time": "time"}
 _NUMBERS = {"int": "a whole number", "float": "a number", "decimal": "a number"}
 
 
-def draft(key: str, *children: Any, **attributes: Any) -> Html:
-    """The page keeps what is entered here for as long as `key` stays the same, even while it is out of view."""
-    return h("div.draft", children, data_draft=key, **attributes)
+def draft(*children: Any, **attributes: Any) -> Html:
+    """The page keeps what is entered here, for as long as its form has the same key and these are its controls."""
+    body = join(children)
+    return h("div.draft", body, data_draft=digest(str(body)), **attributes)
+
+
+def version(field: Field) -> str:
+    """Controls are named by position, so what was entered must be read by the fields that it was entered in."""
+    return digest(str(control(field, "", "answer")))
 
 
 def submit(verb: str, kind: str = "primary", **attributes: Any) -> Html:
@@ -27,16 +33,17 @@ def submit(verb: str, kind: str = "primary", **attributes: Any) -> Html:
 
 def whole(field: Field, label: str, *buttons: Any) -> Html:
     """All the controls of a form, and its buttons."""
+    controls = h("input", type="hidden", name="version", value=version(field)), control(field, label, "answer")
     if field.kind in ("group", "rows") or _has_radios(field, "answer") or "\n" in text_of(field):
-        return join(control(field, label, "answer"), h("div.row", buttons))
-    return h("div.row.end", control(field, label, "answer"), buttons)
+        return join(controls, h("div.row", buttons))
+    return h("div.row.end", controls, buttons)
 
 
 def editor(field: Field, key: str, action: str, argument: Any, verb: str, cancel: tuple[str, Any]) -> Html:
     """It takes the keyboard when it opens. `cancel` is an action with its argument."""
     body = whole(field, "New value", submit(verb), button("Cancel", *cancel, data_cancel=True))
-    named = draft(f"{action}/{key}", body, data_focus=True)
-    return h("form.editor", named, data_key=key, data_once=True, novalidate=True, **act(action, argument))
+    named = draft(body, data_focus=True)
+    return h("form.editor", named, data_key=f"{action}/{key}", data_once=True, novalidate=True, **act(action, argument))
 
 
 def control(field: Field, label: str, name: str, *tools: Any) -> Html:
@@ -94,7 +101,7 @@ def _input(field: Field, label: str, name: str) -> Html:
     if field.kind in _PICKERS:
         zone = text and getattr(thaw(field.initial), "tzinfo", None)
         picker = h("input.input", type=_PICKERS[field.kind], value=text, step=text.count(":") > 1 and 1, **common)
-        return join(picker, zone and h("span.hint", str(zone)))
+        return join(picker, [h("span.hint", str(one)) for one in (zone, default) if one])
     hint = "; ".join(filter(None, (_NUMBERS.get(field.kind, field.hint), default)))
     if field.kind in _NUMBERS:
         return h("input.input", value=text, placeholder=hint, inputmode="decimal", autocomplete="off", **common)

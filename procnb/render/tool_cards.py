@@ -8,20 +8,15 @@ from procnb.render import comparison, fields, forms
 from procnb.render.folds import Address, Folds
 from procnb.render.markup import Html, counted, h, join
 from procnb.render.values import value
-from procnb.values import MISSING, Tree, children, same, thaw
+from procnb.values import MISSING, Tree, children, same
 
 
-def call(data: Tree, address: Address, folds: Folds, is_live: bool) -> Html:
+def call(data: Tree, address: Address, folds: Folds, is_live: bool) -> Html | None:
     """The arguments are shown here only if their controls do not show all of them."""
-    arguments = data["arguments"]
+    if not (arguments := data["arguments"]):
+        return h("div.hint", "It has no arguments.")
     is_all_there = is_live and all(one.kind != "kept" for one in fields.of_arguments(arguments).walk())
-    name = h(
-        "div.row",
-        h("span.label", "Tool"),
-        h("span.key", data["tool"]),
-        not arguments and h("span.hint", "no arguments"),
-    )
-    return join(name, bool(arguments) and not is_all_there and h("div.quote", value(arguments, address, folds)))
+    return None if is_all_there else h("div.quote", value(arguments, address, folds), tabindex=0)
 
 
 def approval(data: Tree) -> Html:
@@ -48,14 +43,7 @@ def _beside(firing: Tree, data: Tree, address: Address, folds: Folds) -> Html:
             rows.append(comparison.pair(str(name), *[value(new, (*address, name), folds)] * 2))
         else:
             rows.append(h("div.differs", comparison.values([(str(name), "changed", old, new)], str(address), folds)))
+    began = dt.datetime.fromisoformat(firing["began"]).astimezone().strftime(" %Y-%m-%d %H:%M:%S")
     is_same = same(firing["earlier"], data["now"]) and h("span.hint", " the same arguments")
-    sides = h("div", h("b", "Earlier"), _when(firing["began"])), h("div", h("b", "Now"), is_same)
+    sides = h("div", h("b", "Earlier"), h("span.hint", began)), h("div", h("b", "Now"), is_same)
     return h("div.calls", h("div.pair.heads", h("div.path", data["tool"]), sides), rows)
-
-
-def _when(began: Tree) -> Html | None:
-    if began is None:
-        return None
-    moment = thaw(began)
-    moment = moment if isinstance(moment, dt.datetime) else dt.datetime.fromtimestamp(moment, dt.UTC)
-    return h("span.hint", moment.astimezone().strftime(" %Y-%m-%d %H:%M:%S"))

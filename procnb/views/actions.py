@@ -232,6 +232,12 @@ def _control(method: str) -> Callable[[Focus, str, Any], None]:
     return lambda focus, key, _: focus.script.call(_run(focus, key), method)
 
 
+def _follow(focus: Focus) -> None:
+    """Show what comes of an answer or an event, unless an editor is open on the selected entry."""
+    if focus.editing is None:
+        focus.entry = None
+
+
 def resume(focus: Focus, names: tuple[str, str], filled: dict[str, str]) -> None:
     """Answers the card's question, and each equal one that is ticked on it."""
     run = _run(focus, names[0])
@@ -243,7 +249,7 @@ def resume(focus: Focus, names: tuple[str, str], filled: dict[str, str]) -> None
     answer = filling.answer(asking[names[1]], filled, is_shared=len(ids) > 1)
     for id in ids:
         focus.script.call(run, "resume", answer, **({"pause": id} if len(asking) > 1 else {}))
-    focus.entry = None
+    _follow(focus)
 
 
 def send(focus: Focus, key: str, filled: dict[str, str]) -> None:
@@ -256,7 +262,7 @@ def send(focus: Focus, key: str, filled: dict[str, str]) -> None:
         data.append(validating.validated(annotation, given) if "type" in form else thaw(expects.accept(form, given)))
     if not focus.script.call(run, "send", event, *data):
         raise InvalidState("The run has ended, so nothing was sent.")
-    focus.entry = None
+    _follow(focus)
 
 
 def toggle_breakpoint(focus: Focus, path: str, _: Any) -> None:

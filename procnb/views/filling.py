@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from procnb.engine.snapshot.reading import Question
+from procnb.render import forms
 from procnb.render.fields import Field, of_arguments, of_form, text_of
 from procnb.values import MISSING, freeze, same, thaw, validating
 from procnb.values.validating import Misfit, Place
@@ -23,6 +24,8 @@ _MOMENTS: dict[str, Any] = {"date": dt.date, "datetime": dt.datetime, "time": dt
 
 def read(field: Field, filled: Mapping[str, str], if_empty: Any = MISSING) -> Any:
     """Raises Misfit with every field at fault. `if_empty` is what an empty form gives, if it may be empty."""
+    if "version" in filled and filled["version"] != forms.version(field):
+        raise Misfit({(): "This form's class has just changed, so nothing was taken. Fill it in again."})
     reading = _Reading(filled)
     found = reading.of(field, "answer", ())
     if faults := reading.faults:
@@ -92,11 +95,14 @@ class _Reading:
 
     def _needed(self, field: Field, name: str, place: Place, lacking: str) -> Any:
         found = self.of(field, name, place)
-        if found is MISSING and place not in self.faults and field.required:
-            if field.nullable:
-                return None
-            self.faults[place] = lacking
-        return found
+        if found is not MISSING or place in self.faults:
+            return found
+        if not field.required:
+            return MISSING if field.initial is MISSING or field.initial is None else thaw(field.initial)
+        if field.nullable and not field.is_edit:
+            return None
+        self.faults[place] = lacking
+        return MISSING
 
     def _is_at_fault(self, place: Place) -> bool:
         return any(other[: len(place)] == place for other in self.faults)
@@ -133,7 +139,8 @@ def _parsed(field: Field, text: str) -> Any:
     if text and text == text_of(field):
         return thaw(old)
     if kind == "text" and not field.hint and type(field.like) is not dict:
-        is_meant = isinstance(field.like, str) or (field.nullable and not field.takes_json)  # None was unticked
+        is_unticked = field.nullable and (field.is_edit or not field.takes_json)  # its None
+        is_meant = isinstance(field.like, str) or is_unticked
         return text or ("" if is_meant else MISSING)
     if not text.strip():
         return MISSING
@@ -142,7 +149,8 @@ def _parsed(field: Field, text: str) -> Any:
             number = _NUMBERS[kind](text.strip())
             if kind == "int" or (number.is_finite() if kind == "decimal" else math.isfinite(number)):
                 return number
-        raise ValueError(f"It must be {'a whole' if kind == 'int' else 'a'} number, not {text!r}.")
+        way_out = " For another type, tick JSON." if field.takes_json else ""
+        raise ValueError(f"It must be {'a whole' if kind == 'int' else 'a'} number, not {text!r}.{way_out}")
     if kind in _MOMENTS:
         return _moment(field, text)
     if kind == "json":

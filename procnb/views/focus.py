@@ -79,6 +79,7 @@ class Focus:
     unfolded: dict[tuple[str, int], None] = field(default_factory=dict)
     levels: dict[Address, int] = field(default_factory=dict)
     editing: Address | None = None
+    cards: dict[str, int] = field(default_factory=dict)  # the place of each open question
     opening: int = 0  # tells this editor from earlier ones
     errors: dict[str, dict[Place, str]] = field(default_factory=dict)  # by where each shows, and then by field
     branch_names: list[str] = field(default_factory=list)

@@ -22,7 +22,7 @@ from procnb.views.focus import key_of
 from procnb.views.frames import LiveFrame
 
 SAID = 8  # activations in the output panel
-_senders: weakref.WeakKeyDictionary[Run, Html] = weakref.WeakKeyDictionary()
+_senders: weakref.WeakKeyDictionary[Run, tuple[object, Html]] = weakref.WeakKeyDictionary()
 _NOTHING_RAN = (
     "No step ran on this branch, since none was left at that entry. "
     "To see what a change does, select an entry before the step that reads it, or rerun that step."
@@ -101,23 +101,25 @@ def marks(frame: LiveFrame) -> str:
 
 
 def pauses(frame: LiveFrame) -> Html:
+    focus = frame.focus
     if not frame.now:
         return Html()
-    key = key_of(frame.run) if frame.run and not frame.focus.still else None
-    return controls.pause_cards(
-        frame.now, frame.live.shape if frame.live else frame.focus.shape, key, frame.focus.folds()
-    )
+    key = key_of(frame.run) if frame.run and not focus.still else None
+    # A new card comes last, so that it never pushes one that is being filled in out of view.
+    asking = sorted(frame.now.questions, key=lambda one: focus.cards.get(one.id, len(focus.cards)))
+    focus.cards = {one.id: at for at, one in enumerate(asking)}
+    return controls.pause_cards(asking, frame.now, frame.live.shape if frame.live else focus.shape, key, focus.folds())
 
 
 def sender(frame: LiveFrame) -> Html:
     run = frame.run
     if run is None or not LiveRun(run).alive or not LiveRun(run).externals:
         return Html()
-    if run not in _senders:
-        takes = {event: LiveRun(run).takes(event) for event in LiveRun(run).externals}
+    takes = {event: LiveRun(run).takes(event) for event in LiveRun(run).externals}
+    if run not in _senders or _senders[run][0] != takes:
         events = {event: None if one is MISSING else of_annotation(one) for event, one in takes.items()}
-        _senders[run] = controls.sender(events, key_of(run))
-    return _senders[run]
+        _senders[run] = takes, controls.sender(events, key_of(run))
+    return _senders[run][1]
 
 
 def conversation(frame: LiveFrame) -> Html:

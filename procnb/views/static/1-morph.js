@@ -10,7 +10,7 @@ function morph(parent, html) {
 
 function identity(node) {
   return node.nodeType === Node.ELEMENT_NODE
-    ? `${node.nodeName} ${node.getAttribute("class")} ${node.dataset.key ?? node.dataset.action ?? node.name ?? ""}`
+    ? `${node.nodeName} ${node.getAttribute("class")} ${node.dataset.key ?? node.dataset.draft ?? node.dataset.action ?? node.name ?? ""}`
     : node.nodeName;
 }
 
@@ -38,7 +38,7 @@ function morphNode(node, wanted) {
     if (node.nodeValue !== wanted.nodeValue) node.nodeValue = wanted.nodeValue;
     return;
   }
-  if (node.dataset.draft !== undefined && node.dataset.draft === wanted.dataset.draft) return;
+  if (node.dataset.draft) return; // it holds what the user has entered
   for (const { name } of [...node.attributes]) {
     if (!wanted.hasAttribute(name) && name !== "open") node.removeAttribute(name);
   }

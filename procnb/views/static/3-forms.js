@@ -86,7 +86,7 @@ function countTicked(form) {
 
 // The sender shows one event's controls, and holds those of the others.
 function slotsOf(form) {
-  return form.slots ??= new Map([["0", form.querySelector(".pn-sent")]]);
+  return form.querySelector("[data-draft]").slots ??= new Map([["0", form.querySelector(".pn-sent")]]);
 }
 
 function blankOf(form, event) {
@@ -132,9 +132,10 @@ function sending(form) {
 
 // A second answer to the same question could only be dropped, so none is taken until the first is refused.
 function answering(form) {
+  const shelf = shelfOf(form.closest(".pn-root"));
   lock(form, true);
   return (faults) => {
-    if (!faults.length && form.hasAttribute("data-once")) return;
+    if (!faults.length && form.hasAttribute("data-once")) return shelf.delete(form.dataset.key);
     lock(form, false);
     showFaults(form.querySelector("[data-draft]") ?? form, faults);
   };
