@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from procnb.errors import ContextConflict
 from procnb.values import MISSING, Clash, Tree, freeze, merged, thaw
@@ -38,7 +39,8 @@ def not_a_list(key: str, value: object) -> TypeError:
     return TypeError(f"Cannot append to ctx[{key!r}]: it holds a {type(value).__name__}. Assign a list to it first.")
 
 
-class Write(NamedTuple):
+@dataclass(slots=True)
+class Write:
     """One change that an attempt makes to a context key.
 
     set, del: made without a look at the key, so the last one wins.
@@ -54,7 +56,7 @@ class Write(NamedTuple):
 
 def applied(write: Write, old: Tree | Log, reducers: Reducers) -> Tree | Log:
     """What a key holds after the write, if it held `old` and nobody else has changed it."""
-    op, key, value, _ = write
+    op, key, value = write.op, write.key, write.value
     if op == "del":
         return MISSING
     if old is MISSING or op in ("set", "edit"):
@@ -103,8 +105,11 @@ class Context:
         staged: dict[str, Tree | Log] = {}
         for write in writes:
             key = write.key
+            if write.op == "set" or (write.op == "edit" and since == self.tick):
+                staged[key] = write.value
+                continue
             old = staged[key] if key in staged else self.held.get(key, MISSING)
-            if write.op == "edit" and since != self.tick and (earlier := self._writer_since(key, since)):
+            if write.op == "edit" and (earlier := self._writer_since(key, since)):
                 staged[key] = _reconciled(write, tree_of(old), earlier, step)
             elif write.op != "default" or old is MISSING:
                 staged[key] = applied(write, old, self.reducers)

@@ -30,7 +30,9 @@ def put(state: State, value: Value) -> None:
     else:
         if node.spec.join_on:
             value.key = _hashable(node.spec.join_on(thaw(value.data)))
-        group = node.groups.setdefault(value.key, {})
+        if value.key not in node.groups:
+            node.groups[value.key] = {}
+        group = node.groups[value.key]
         if value.slot in group:
             group[value.slot].append(value)
         else:
@@ -108,6 +110,10 @@ def choose(state: State, node: Node) -> list[Value] | None:
     Raises GuardError or UnclearPairing.
     """
     spec = node.spec
+    if only := spec.plain_slot:
+        for key in node.full:
+            return [node.groups[key][only][0]]
+        return None
     if spec.keep and any(slot in spec.keep and slot not in node.kept for slot in spec.required):
         return None
     for key in list(node.full) if spec.can_activate else node.full:

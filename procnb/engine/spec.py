@@ -111,6 +111,11 @@ class StepSpec:
             and not (self.child and not self.map)
         )
 
+    @cached_property
+    def plain_slot(self) -> str | None:
+        """Its one slot, if it takes the values there as they come: none is kept, and no guard is asked."""
+        return self.slots[0] if len(self.slots) == 1 and not self.keep and not self.can_activate else None
+
     @property
     def may_emit_any(self) -> bool:
         """Whether it takes `ctx`, and no `emits=` says what it does with it."""

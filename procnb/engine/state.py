@@ -16,7 +16,7 @@ from procnb.values import MISSING, Tree, freeze, thaw
 Status = Literal["running", "idle", "paused", "completed", "failed", "stopped"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Rules:
     """The options of a run that the machine obeys."""
 

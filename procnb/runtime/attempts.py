@@ -94,7 +94,7 @@ class Attempts:
                 trace, spare, self._spare = attempt.trace, self._spare, None
                 loop = trace.loop = self._pump.loop
                 earlier = self.abandoned.before(attempt) if self.abandoned else []
-                if spare is None or self.abandoned or not spare.takes(attempt, loop):
+                if spare is None or self.abandoned or not spare.takes(attempt):
                     context = self._pump.context.copy()
                     attempt.task = loop.create_task(self._work(attempt, earlier, context), context=context)
                 self._subscribers.note("started", trace.inputs, trace)

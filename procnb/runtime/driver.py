@@ -70,7 +70,7 @@ class Driver:
     ) -> None:
         """Take in one transition, under the lock. The caller then kicks, or drains if it is on the loop."""
         recorder, subscribers, state, started = self.recorder, self.subscribers, self.state, 0
-        trace = None
+        trace, is_heard = None, subscribers.listening or subscribers.log.wanted
         if tracing.tracer and self.attempts.run_span is None and commands:
             facts = {"name": state.root.flow.name, "thread": recorder.thread.name, "branch": recorder.writer.branch}
             self.attempts.run_span = tracing.begin("run", facts)
@@ -86,9 +86,9 @@ class Driver:
             elif type(command) is Emitted:
                 if recorder.on:
                     recorder.event(command)
-                subscribers.note(
-                    "event", command, trace if trace and trace.step == command.source else None, command.source
-                )
+                if is_heard:
+                    source = command.source
+                    subscribers.note("event", command, trace if trace and trace.step == source else None, source)
             else:
                 self._carry_out(command)
         was, status = self.status, self.machine.status
@@ -218,7 +218,8 @@ class Driver:
                         result = failure_of(trace.step, error, trace.inputs)
                     self.warn_of_refs(who, parts)
                 if type(result) is Outcome:
-                    self.apply(self.machine.commit(job, result, clock.now()), "step_done", trace.step)
+                    commands = self.machine.commit(job, result, attempt.returned_at or clock.now())
+                    self.apply(commands, "step_done", trace.step)
                 else:
                     tallies = trace.ledger.tallies() if trace.ledger else None
                     commands = self.machine.fail(job, result, clock.now(), own_fault=trace.own_fault, tallies=tallies)

@@ -10,7 +10,6 @@ import contextvars
 import sys
 import time
 import weakref
-from itertools import starmap, zip_longest
 from operator import is_
 from typing import Any
 
@@ -22,18 +21,20 @@ TURN = 0.002  # seconds after which a task takes no more steps, so that the loop
 class StepTask:
     """Made inside the task, before its first step. `context` is the task's own, which began as a copy of `clean`."""
 
-    __slots__ = ("_clean", "_context", "_marks", "_until", "attempt")
+    __slots__ = ("_clean", "_context", "_marks", "_ready", "_until", "attempt")
 
     def __init__(self, first: Attempt, context: contextvars.Context, clean: contextvars.Context) -> None:
         self.attempt, self._context, self._clean = first, context, clean
+        self._ready = getattr(asyncio.get_running_loop(), "_ready", True)  # a loop that does not tell counts as busy
         self._until = time.monotonic() + TURN
         self._marks = self._marks_now()
 
-    def takes(self, attempt: Attempt, loop: asyncio.AbstractEventLoop) -> bool:
+    def takes(self, attempt: Attempt) -> bool:
         """Pass the task from its attempt, which has ended, to this one, if that would run just as in a new task."""
-        if getattr(loop, "_ready", True) or time.monotonic() > self._until or self._marks_now() != self._marks:
+        if self._ready or time.monotonic() > self._until or self._marks_now() != self._marks:
             return False
-        if not all(starmap(is_, zip_longest(self._context.values(), self._clean.values(), fillvalue=self))):
+        context, clean = self._context, self._clean
+        if len(context) != len(clean) or not all(map(is_, context.values(), clean.values())):
             return False
         attempt.task, self.attempt.task = self.attempt.task, None
         self.attempt = attempt

@@ -101,7 +101,8 @@ class Ctx(ContextView):
             check_number(delay, "delay")
         if type(name) is not str or not name.isidentifier():
             name = check_name(name, "An event's name")
-        self._events.append((name, self._freeze_event(data), "internal" if internal else "public", delay))
+        tree = None if data is None else self._freeze_event(data)
+        self._events.append((name, tree, "internal" if internal else "public", delay))
 
     def stream(self, text: str) -> None:
         """Show text at once. If the step then fails or is cancelled, the text is kept and marked partial."""
@@ -121,8 +122,6 @@ class Ctx(ContextView):
 
     def _freeze_event(self, data: Any) -> Tree:
         """An input that is passed on stays the same tree, so that storing it again costs nothing."""
-        if data is None:
-            return None
         if self._inputs is not MISSING:
             for slot, value in self._inputs.items():
                 if value is data:
