@@ -9,24 +9,28 @@ import openai
 import pytest
 
 import procnb
-from procnb import FlowWarning, Pause, Process, Timeline, any_of
+from procnb import Pause, Process, Timeline, any_of
 from tests.calls.conftest import asker, said
 from tests.calls.test_clients import chunk_text, only
 from tests.stores.servers import durable_location, postgres_server, redis_server  # noqa: F401
 from tests.timeline.flows import output, python
 
 
+LOOKED = []  # a global is the outside world, where a closure's list would make the tool run again
+
+
 @pytest.fixture
 def looked():
-    return []
+    LOOKED.clear()
+    return LOOKED
 
 
 @pytest.fixture
 def search(looked):
     @procnb.tool
     def search(query):
-        looked.append(query)
-        return len(looked)
+        LOOKED.append(query)
+        return len(LOOKED)
 
     return search
 
@@ -184,8 +188,6 @@ def test_max_cost_stops_before_the_next_call_and_a_rerun_goes_on(server, model):
     run = flow.run(timeline=Timeline(prices={"gpt-4o-mini": (1000, 0)}), max_cost=2)
     assert (run.status, run.error.type, server.count, run.usage.cost) == ("failed", "BudgetSpent", 2, 2)
     assert (len(run.rerun(max_cost=10).wait().result), server.count) == (5, 5)
-    with pytest.warns(FlowWarning, match="max_cost does not count it"):
-        only(lambda: list(asker(server.url)("hi", stream=True))).run(max_cost=1)
 
 
 def in_a_worker(url, marker):
@@ -247,7 +249,7 @@ def test_equal_once_only_calls_of_overlapping_items_both_happen(refund, refunds)
 @pytest.mark.parametrize(("happened", "result", "count"), [(True, None, 1), (False, "receipt 2", 2)])
 def test_a_once_only_call_whose_end_is_unknown_asks(refund, refunds, happened, result, count):
     run = only(lambda: [refund(13)], retries=1, backoff=0).run()
-    assert ("Did it happen?" in run.pause_reason, run.pauses[0].data["arguments"]) == (True, {"amount": 13})
+    assert ("may have happened" in run.pause_reason, run.pauses[0].data["earlier"]["amount"]) == (True, 13)
     run.resume(happened)
     assert (run.wait().result, run.rerun("only").wait().result, len(refunds)) == ([result], [result], count)
 

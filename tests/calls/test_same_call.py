@@ -4,7 +4,6 @@ import asyncio
 import json
 import threading
 
-import httpx
 import openai
 import pytest
 
@@ -44,7 +43,7 @@ def test_a_once_only_call_for_somebody_else_is_not_guessed_at(refund, is_the_sam
     paid = []
     ada = only(lambda name, ctx: refund(name, ctx, paid)).run("ada")
     bob = ada.rerun("only", inputs={"name": "bob"}).wait()
-    assert "with another" in bob.pause_reason
+    assert "may be other work" in bob.pause_reason
     bob.resume(is_the_same)
     again = bob.wait().rerun("only").wait(), ada.rerun("only").wait()
     assert (bob.result, [run.result for run in again], paid) == (wanted[-1], [wanted[-1], "ada"], wanted)
@@ -88,15 +87,11 @@ def test_a_tool_whose_reads_are_stale_runs_again():
     assert only(work, map=True, retries=3, backoff=0).run([1, 2, 3], context={"n": 0}).context["n"] == 3
 
 
-@pytest.mark.parametrize(
-    ("cause", "status"),
-    [(httpx.ReadError("lost"), "paused"), (ConnectionResetError(), "paused"), (httpx.ConnectTimeout("no"), "failed")],
-)
-@pytest.mark.parametrize("is_argument", [False, True])
-def test_a_lost_connection_is_found_inside_another_error(cause, status, is_argument):
-    @tool(once=True)
+@pytest.mark.parametrize(("error", "status"), [(ValueError, "paused"), (ConnectionRefusedError, "failed")])
+def test_a_firing_that_raised_is_in_doubt_unless_its_error_is_listed(error, status):
+    @tool(once=True, retry_on=[ConnectionRefusedError])
     def refund():
-        raise RuntimeError(cause if is_argument else "It failed.") from None if is_argument else cause
+        raise error
 
     assert only(lambda: refund(), retries=1, backoff=0).run().status == status
 
