@@ -6,7 +6,7 @@ import pytest
 
 import procnb
 from procnb import InvalidState, Terminate, Timeline
-from tests.calls.test_clients import only
+from tests.calls.flows import only
 from tests.kernel.notebook import Notebook
 from tests.runtime.steps import add
 from tests.virtual_time import elapsed, virtual

@@ -41,7 +41,12 @@ def test_calls_lists_the_branch_in_order(model):
     first, second, *_ = calls = run.calls
     assert [call.kind for call in calls] == ["model", "tool"] * 2 + ["model"]
     assert (first.name, first.reply, first.request["messages"][0]["content"]) == ("gpt-4o-mini", "answer 1", "plan")
-    assert (second.name, second.arguments, second.result, second.step) == ("search", {"query": "answer 1"}, "found 1", "only")
+    assert (second.name, second.arguments, second.result, second.step) == (
+        "search",
+        {"query": "answer 1"},
+        "found 1",
+        "only",
+    )
     assert (first.cost > 0, first.reused, calls == run.thread.calls()) == (True, False, True)
     assert "found 2" in calls._repr_html_() and "answer 3" in repr(calls)
 
@@ -78,7 +83,11 @@ def test_an_edit_lasts_through_a_question_a_restore_and_a_rerun():
     restored.resume(1)
     again = restored.wait().rerun("only").wait()
     again.resume(2)
-    assert (restored.result, again.wait().result, RAN) == (["found 1", "edited", 1], ["found 1", "edited", 2], ["a", "b"])
+    assert (restored.result, again.wait().result, RAN) == (
+        ["found 1", "edited", 1],
+        ["found 1", "edited", 2],
+        ["a", "b"],
+    )
 
 
 def test_changed_code_fails_with_the_first_difference_before_it_pays(server, model):
@@ -117,7 +126,11 @@ def test_a_call_inside_a_tool_in_a_later_turn_of_a_mapped_sub_process(server, mo
     inner = Process("inner")
     research = tool(lambda topic: [model(topic), search(topic), model(topic)])
     inner.step(on="start", name="work")(lambda topic: research(topic))
-    flow = Process("chat").add_process("each", inner, map=True, max_concurrency=1).on_external_event("say", "each")
+    flow = (
+        Process("chat")
+        .add_process("each", inner, map=True, max_concurrency=1, output="work.done")
+        .on_external_event("say", "each")
+    )
     flow.step(on="each.done", name="keep")(lambda found, ctx: ctx.append("turns", found))
     run = flow.run()
     for turn in (["a"], ["b", "c"]):

@@ -106,7 +106,9 @@ def test_bob_does_not_get_anns_refund(read):
     refund = tool(lambda amount, ctx: read(ctx), once=True)
     flow = only(lambda: refund(30))
     ann = flow.run("ann", context={"customer": {"id": "ann"}})
-    bob = flow.run("bob" if "inputs" in read.__code__.co_names else "ann", context={"customer": {"id": "bob"}}, thread=ann.thread)
+    bob = flow.run(
+        "bob" if "inputs" in read.__code__.co_names else "ann", context={"customer": {"id": "bob"}}, thread=ann.thread
+    )
     bob.resume(False)
     assert (ann.result, bob.wait().result) == ("ann", "bob")
 

@@ -11,7 +11,8 @@ import pytest
 import procnb
 from procnb import Pause, Process, Timeline, any_of
 from tests.calls.conftest import asker, said
-from tests.calls.test_clients import chunk_text, only
+from tests.calls.flows import only
+from tests.calls.test_clients import chunk_text
 from tests.stores.servers import durable_location, postgres_server, redis_server  # noqa: F401
 from tests.timeline.flows import output, python
 

@@ -9,7 +9,8 @@ import pytest
 
 from procnb import Placeholder, Process, Timeline, ask, testing, tool
 from tests.calls.conftest import asker, said
-from tests.calls.test_clients import chunk_text, only
+from tests.calls.flows import only
+from tests.calls.test_clients import chunk_text
 from tests.timeline.flows import output, python
 
 

@@ -31,7 +31,7 @@ def taken_up(work, **options):
         return made
 
     def fork(**edits):
-        other = run.fork(**edits)
+        other = run.fork(**edits).wait()
         other.resume(True)
         return other.wait().raise_for_status()
 

@@ -29,6 +29,7 @@ class Call:
     takes_changes = False  # it is a chat request, whose model and settings can be changed
     refusal: Replace | None = None  # a person has refused it
     is_afresh = False  # a fork begins at it, so no other work's record may stand in for it
+    is_under_way = False  # it is being sent or run, and no longer waits for a decision
     holds_edit = False  # a call inside it was edited
     only_same_work = False  # its answer depends on state at the server
 
@@ -59,6 +60,10 @@ class Call:
     def fits(self, record: Record) -> bool:
         """Whether a record with its key may stand for it."""
         return bool(record.get("changes", {}) == self.record.get("changes", {}))
+
+    def is_told_the_same(self, record: Record) -> bool:
+        """Whether the step's context and answers are to this call what they were to that one."""
+        return True
 
     def mark_edited(self, how: str) -> None:
         self.record["edited"] = how

@@ -126,8 +126,11 @@ class Ledger:
     def close(self, *, lets_calls_end: bool = False) -> None:
         under_way = sorted(self.open, key=lambda call: -call.record["order"])
         for call in under_way:
-            call.end("cut" if call.kind == "model" else "unfinished", {})
-        self._awaited = {one for one in under_way if lets_calls_end and one.record["status"] == "cut"}
+            if call.is_under_way:
+                call.end("cut" if call.kind == "model" else "unfinished", {})
+            else:
+                call.drop()
+        self._awaited = {one for one in under_way if lets_calls_end and one.record.get("status") == "cut"}
         self.is_ending = bool(self._awaited)
         for waiting in list(self.waiting.values()):
             if not waiting.done():

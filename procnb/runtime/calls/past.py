@@ -53,7 +53,7 @@ class Past:
         ledger, rewind = call.ledger, self._rewind
         if rewind and (record := self._take(call)):
             self._rewrite(call, record.get("rewrites", 0))
-            if not _can_be_repeated(record):
+            if not (_can_be_repeated(record) and call.is_told_the_same(record)):
                 return (yield from otherwise(call))
             is_slow = ledger.host.store.is_slow and "children" in record
             return Reuse(record, (yield from doing(lambda: inner_of(ledger.host.store, record), is_slow=is_slow)))

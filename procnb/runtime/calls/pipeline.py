@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from procnb import clock
 from procnb.runtime.calls.call import Call, new_id
-from procnb.runtime.calls.kept import Record
+from procnb.runtime.calls.kept import Interruption, Record
 from procnb.runtime.calls.reuse import Decision, Reuse
 from procnb.runtime.calls.tools.oversight import oversight_of
 from procnb.runtime.calls.waits import Slow, Until, Waiting, doing, release
@@ -26,9 +26,12 @@ def decided(call: Call) -> Waiting[Decision]:
         decision = yield from (host.past.decide(call, asked_of_policy) if host.past else asked_of_policy(call))
         if decision is None and call.kind == "model" and host.refusal():
             yield from _refuse(call)
+        if call not in call.ledger.open:
+            raise Interruption("The step ended before this call was made.")
     except BaseException:
         call.drop()
         raise
+    call.is_under_way = decision is None and call.kind == "model"
     if isinstance(decision, Reuse) and "id" in decision.record:
         call.ledger.used.add(decision.record["id"])
     return decision

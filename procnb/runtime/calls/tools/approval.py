@@ -10,7 +10,7 @@ from procnb.runtime.calls.reuse import Replace
 from procnb.runtime.calls.tools.tool_call import recorded
 from procnb.runtime.calls.tools.tool_use import ToolUse
 from procnb.runtime.calls.waits import Waiting
-from procnb.values import thaw
+from procnb.values import same, thaw
 
 REFUSED = "The user refused this call, so it was not made."
 
@@ -21,11 +21,8 @@ def approved(use: ToolUse) -> Waiting[tuple[ToolUse, Replace | None]]:
     answer = yield ask(f"Run {use.name}?", {"tool": use.name, "arguments": thaw(shown)}, AboutTool.APPROVAL)
     if answer is False or isinstance(answer, str):
         return use, Replace("refusal", answer or REFUSED)
-    edits = (
-        {}
-        if answer is True
-        else {name: answer[name] for name, tree in recorded(answer).items() if name not in shown or tree != shown[name]}
-    )
+    given = {} if answer is True else recorded(answer)
+    edits = {name: answer[name] for name in given if name not in shown or not same(given[name], shown[name])}
     if not edits:
         return use, None
     defaults = {name: value for name, value in use.defaults.items() if name not in edits}

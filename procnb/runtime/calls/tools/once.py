@@ -14,6 +14,7 @@ from procnb.runtime.calls.ask import ask
 from procnb.runtime.calls.call import new_id
 from procnb.runtime.calls.kept import Kept, Record, work_of
 from procnb.runtime.calls.reuse import Reuse, reuse_of
+from procnb.runtime.calls.tools.ctx_watch import sight
 from procnb.runtime.calls.tools.firings import (
     Firing,
     by_value,
@@ -146,15 +147,13 @@ class _Once:
     def _reuse(self, firing: Firing) -> Reuse:
         if firing.end is None:
             return Reuse({"status": "done", "result": None, "firing": firing.id})
-        record, inner = (found := reuse_of(self._store, firing.end)).record, found.inner
-        # What it saw and was told is no fact about this call.
-        kept = {name: value for name, value in record.items() if name not in ("asked", "begun")}
-        return Reuse(
-            kept
-            | {"firing": firing.id}
-            | ({"asked": record["asked"]} if self._call.has_the_answers(record) and "asked" in record else {}),
-            inner,
-        )
+        call, found = self._call, reuse_of(self._store, firing.end)
+        # The new record says what this call sees and was told, so that the same call again needs no question.
+        record = found.record | {"firing": firing.id}
+        record["sees"] = {name: sight(call.ledger.trace.ctx, name) for name in record.get("sees", ())}
+        if not call.has_the_answers(record):
+            record.pop("asked", None)
+        return Reuse(record, found.inner)
 
     def _ask(self, rivals: list[_Rival]) -> Waiting[Firing | None]:
         """The firing that the person says this call is."""

@@ -66,6 +66,10 @@ class ToolCall(Call):
         is_same = record["source"] == self.use.source and record["holds"] == self._held
         return is_same and None not in self._held.values() and self.has_the_answers(record) and self.sees_as(record)
 
+    def is_told_the_same(self, record: Record) -> bool:
+        but = (*ctx_watch.OF_THE_ATTEMPT, "attr resources", *(name for name, then in record.get("sees", {}).items() if not then))
+        return self.has_the_answers(record) and self.sees_as(record, but)
+
     def still_fits(self, record: Record) -> bool:
         """Other code may have written to the ctx while the record was being loaded."""
         return not self._has_fitted or self.sees_as(record)
@@ -132,7 +136,7 @@ class ToolCall(Call):
     def running(self) -> Iterator[None]:
         """The tool's own code runs in this."""
         if self._watch is None:
-            self._watch = ctx_watch.Watch(self)
+            self._watch, self.is_under_way = ctx_watch.Watch(self), True
             self.ledger.watches.add(self._watch)
         token, leave = inside.set((*self.parents, self)), self.span and self.span.enter()
         try:
