@@ -231,3 +231,54 @@ for rate in range(1, 12):
     with contextlib.suppress(Exception):
         await run.fork(at=run.thread.entries()[0], context={{"rate": rate}})
 """
+REFUND = f"""
+import json, sys
+sys.path.append({ROOT!r})
+import openai
+from procnb import Process, tool
+from tests.calls.server import counting_server
+
+server = (serving := counting_server()).__enter__()
+client = openai.OpenAI(base_url=server.url, api_key="none")
+
+def say(request, number):
+    told = [one["content"] for one in request["messages"] if one["role"] == "tool"]
+    plan = [("find_order", {{"id": "A1"}}), ("track", {{"parcel": "P7"}})]
+    if "lost" in " ".join(told):
+        plan.append(("refund", {{"amount": 30}}))
+    plan.append(("email", {{"text": "We have refunded you." if plan[2:] else "Your parcel has arrived."}}))
+    return ([], [plan[len(told)]]) if plan[len(told) :] else ["I have told the customer: " + plan[-1][1]["text"]]
+
+server.say = say
+
+@tool
+def find_order(id):
+    return f"order {{id}}: a kettle, sent as parcel P7"
+
+@tool
+def track(parcel):
+    return f"parcel {{parcel}} was delivered on Monday"
+
+@tool
+def refund(amount):
+    return "refunded"
+
+@tool
+def email(text):
+    return "sent"
+
+flow = Process("support")
+flow.step(on="start", name="receive")(lambda text: text)
+
+@flow.step(on="receive.done")
+def agent(text):
+    chat = [{{"role": "system", "content": "Help the customer."}}, {{"role": "user", "content": text}}]
+    while (reply := client.chat.completions.create(model="gpt-4o-mini", messages=chat).choices[0].message).tool_calls:
+        [call] = reply.tool_calls
+        result = globals()[call.function.name](**json.loads(call.function.arguments))
+        chat += [reply, {{"role": "tool", "tool_call_id": call.id, "content": result}}]
+    return reply.content
+
+flow.step(on=agent, name="close")(lambda text: text)
+run = flow.run("Where is order A1?")
+"""
