@@ -121,6 +121,17 @@ def calls_up_to(thread: Thread, branch: str, last_id: str | None) -> Calls:
     """Those of the lineage of entry `last_id`, and those that `branch` has made since."""
     reader = access.reader_of(thread)
     stored = [(row, json.loads(row.record)) for row in reader.store.calls(reader.thread)]
+    ordered = listed(reader, stored, branch, last_id)
+    calls = {row.id: Call(thread, row, record) for row, record in ordered}
+    for row, record in ordered:
+        calls[row.id].parent = calls.get(record.get("parent", ""))
+    return Calls(calls.values())
+
+
+def listed(
+    reader: Reader, stored: list[tuple[CallRow, Record]], branch: str, last_id: str | None
+) -> list[tuple[CallRow, Record]]:
+    """Of all the thread's calls, those of the branch, in order."""
     found = _in_lineage(reader, [pair for pair in stored if pair[1]["kind"] in ("model", "tool")], branch, last_id)
     # A step that was taken up again has filed its earlier calls anew, and a call that ended late has two records.
     latest = {
@@ -131,11 +142,7 @@ def calls_up_to(thread: Thread, branch: str, last_id: str | None) -> Calls:
         (record["attempt_key"], record["order"]) if "order" in record else row.id: (row, record)
         for row, record in found
     }
-    ordered = sorted(once.values(), key=lambda one: (one[1]["started_at"], one[1].get("order", 0)))
-    calls = {row.id: Call(thread, row, record) for row, record in ordered}
-    for row, record in ordered:
-        calls[row.id].parent = calls.get(record.get("parent", ""))
-    return Calls(calls.values())
+    return sorted(once.values(), key=lambda one: (one[1]["started_at"], one[1].get("order", 0)))
 
 
 def _try(record: Record) -> tuple[str, int]:
@@ -148,12 +155,12 @@ def _in_lineage(
     """A call belongs if it began after one of the lineage's entries, on the branch that wrote the next."""
     rows = reader.lineage(last_id) if last_id else []
     places = {(row.id, later.branch) for row, later in pairwise(rows)}
-    listed: set[str] = set()
+    recorded: set[str] = set()
     if rows and (len(rows) < rows[-1].version or any(not record.get("entry") for _, record in stored)):
         records = reader.records(reader.rows(seqs=[row.seq for row in rows], heavy=True))
-        listed = {id for record in records for one in record.get("activations", ()) for id in one.get("calls", ())}
+        recorded = {id for record in records for one in record.get("activations", ()) for id in one.get("calls", ())}
     return [
         (row, record)
         for row, record in stored
-        if record["branch"] == branch or (record.get("entry"), record["branch"]) in places or row.id in listed
+        if record["branch"] == branch or (record.get("entry"), record["branch"]) in places or row.id in recorded
     ]

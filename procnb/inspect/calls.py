@@ -5,17 +5,20 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Sequence
 
-from procnb.inspect.records import CallRecord, call_from
+from procnb.inspect.records import Call, call_from
+from procnb.runtime.calls.kept import Record
 from procnb.runtime.calls.usage import Usage, with_call
 from procnb.timeline.index import Index
 from procnb.timeline.reader import Reader
+from procnb.timeline.stores.base import CallRow
 
 
 class CallLog:
     """Outlines of the calls, in which large values are still references. Each call is read from the store once."""
 
     def __init__(self) -> None:
-        self.outlines: dict[str, CallRecord] = {}  # by id, in the order that they ended
+        self.outlines: dict[str, Call] = {}  # by id, in the order that they ended
+        self.stored: list[tuple[CallRow, Record]] = []  # the same, as they were read
         self.by_branch: dict[str, Usage] = {}
         self.total = Usage()
         self._read = 0
@@ -25,6 +28,7 @@ class CallLog:
             self._read, saved = row.seq, json.loads(row.record)
             if saved["kind"] in ("model", "tool"):
                 self.outlines[row.id] = call_from(saved | {"key": row.key})
+                self.stored.append((row, saved))
             if saved["kind"] == "model":
                 self.by_branch[saved["branch"]] = with_call(self.by_branch.get(saved["branch"], Usage()), saved)
                 self.total = with_call(self.total, saved)

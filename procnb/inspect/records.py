@@ -32,6 +32,8 @@ class CallRecord:
     reused: bool = False
     order: int = 0  # when it began, among the calls of its attempt
     parent: str | None = None  # the id of the tool call that it was made in
+    entry: str | None = None  # the id of the last entry before it began
+    reused_from: str | None = None  # the id of the record that it stood in for
     attempt_key: str = ""  # tells apart the runs of one attempt, as before and after a restart
     edited: str | None = None  # result, reply, request, refusal or stub
     rewound: str | None = None  # the id of the call that a fork made it in place of
@@ -56,6 +58,10 @@ class CallRecord:
     output_tokens: int | None = None
     cost: float | None = None
     saved: float | None = 0.0
+
+    @property
+    def name(self) -> str:
+        return self.tool or self.asked_model or "model"
 
     @property
     def label(self) -> str:

@@ -9,12 +9,10 @@ from itertools import islice, takewhile
 from operator import eq
 from typing import Any
 
-from procnb.inspect.chat_messages import Message, Part
-from procnb.render.fields import editable_text
-from procnb.render.folds import Folds
+from procnb.render.folds import Address, Folds
 from procnb.render.markup import Html, cut, h, join
 from procnb.render.table_changes import differing_cells
-from procnb.render.values import summary, value
+from procnb.render.values import value
 from procnb.values import MISSING, Tree
 
 ROWS = 15
@@ -34,18 +32,20 @@ def pair(label: str, left: Any, right: Any) -> Html:
 def values(found: Iterable[Difference], name: str, folds: Folds) -> list[Html]:
     room = folds.room(("compare", name), ROWS)
     first = list(islice((one for whole in found for one in differing_cells(*whole)), room + 1))
-    rows = [pair(path or "value", *_sides(path, old, new, folds)) for path, _, old, new in first[:room]]
+    rows = [
+        pair(path or "value", *_sides(("compare", name, path), old, new, folds)) for path, _, old, new in first[:room]
+    ]
     return rows + ([h("div.pad", folds.more(("compare", name), "More differences"))] if len(first) > room else [])
 
 
-def _sides(path: str, old: Tree, new: Tree, folds: Folds) -> tuple[Html, Html]:
+def _sides(address: Address, old: Tree, new: Tree, folds: Folds) -> tuple[Html, Html]:
     if isinstance(old, str) and isinstance(new, str):
-        stretches, room = list(_by_words(old, new)), folds.room(("compare", path), 100)
+        stretches, room = list(_by_words(old, new)), folds.room(address, 100)
         left, right = _marked(stretches[:room], 100 * room)
         is_cut = len(stretches) > room or any(len(a + b) > 100 * room for same, a, b in stretches if not same)
-        return h("span.text", left, is_cut and folds.more(("compare", path), "more")), h("span.text", right)
+        return h("span.text", left, is_cut and folds.more(address, "more")), h("span.text", right)
     shown = [
-        h("span.hint", "absent") if tree is MISSING else value(tree, ("compare", side, path), folds)
+        h("span.hint", "absent") if tree is MISSING else value(tree, (*address, side), folds)
         for side, tree in enumerate((old, new))
     ]
     return shown[0], shown[1]
@@ -54,17 +54,6 @@ def _sides(path: str, old: Tree, new: Tree, folds: Folds) -> tuple[Html, Html]:
 def code(step: str, old: str, new: str) -> Html:
     left, right = _marked(_matched(old.splitlines(keepends=True), new.splitlines(keepends=True)), 100_000)
     return pair(f"code of {step}", h("pre.code", left), h("pre.code", right))
-
-
-def as_text(prompt: Iterable[Message]) -> str:
-    def words(part: Part) -> str:
-        return cut(part.text, 80) if part.kind == "image" else part.text or _called(part)
-
-    return "\n\n".join(f"{role}: {' '.join(map(words, parts))}" for role, parts in prompt)
-
-
-def _called(part: Part) -> str:
-    return f"{part.name or ''} {editable_text(part.value) or summary(part.value)}".strip()
 
 
 def _by_words(old: str, new: str) -> Iterator[Stretch]:

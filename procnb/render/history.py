@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Sequence
+from typing import Any
 
+from procnb.render.call_rows import CallLine, described, selecting
 from procnb.render.markup import Html, act, badge, button, cut, duration, h
 from procnb.timeline.stores.base import Row
 
@@ -30,22 +32,18 @@ def clock_time(seconds: float) -> str:
     return time.strftime("%H:%M:%S" if at[:3] == time.localtime()[:3] else "%b %d %H:%M", at)
 
 
-def table(rows: Sequence[Row], selected: str | None) -> Html:
+def table(rows: Sequence[Html]) -> Html:
     head = h("tr", [h(f"th.{name}", label, scope="col") for name, label in _COLUMNS.items()])
-    return h(
-        "table.history",
-        h("thead", head),
-        h("tbody", [entry_row(row, row.id == selected) for row in rows]),
-        aria_label="History",
-    )
+    return h("table.history", h("thead", head), h("tbody", rows), aria_label="History")
 
 
-def entry_row(row: Row, selected: bool) -> Html:
+def entry_row(row: Row, selected: bool = False, toggle: Html | None = None) -> Html:
+    """`toggle` unfolds its calls."""
     changed = cut(", ".join(json.loads(row.changed)), 200)
     return h(
         "tr",
         h("td.v", row.version, data_wide=row.version > 999),
-        h("td.step", row.step, title=row.step),
+        h("td.step", h("div.with-calls", h("span.words", row.step), toggle) if toggle else row.step, title=row.step),
         h("td.why", badge(tone(row), reason(row))),
         h("td.on", row.branch, title=row.branch),
         h("td.at", clock_time(row.created_at)),
@@ -59,6 +57,19 @@ def entry_row(row: Row, selected: bool) -> Html:
     )
 
 
+def under_way_row(steps: str, toggle: Html) -> Html:
+    cells = h("td.v"), h("td.step", h("div.with-calls", h("span.words", steps), toggle), title=steps)
+    return h("tr", cells, h("td.why", badge("running", "not ended")), h("td.on"), data_key="under way")
+
+
+def call_row(line: CallLine, entry: str | None, selected: str | None) -> Html:
+    return wide_row(h("div.knot", described(line)), tabindex=0, **selecting(line, entry, selected))
+
+
+def wide_row(body: Html, **attributes: Any) -> Html:
+    return h("tr.of-call", h("td.v"), h("td", body, colspan=len(_COLUMNS) - 1), **attributes)
+
+
 def pager(action: str, offset: int, shown: int, total: int, size: int, what: str) -> Html | None:
     if total <= size and not offset:
         return None
@@ -70,9 +81,12 @@ def pager(action: str, offset: int, shown: int, total: int, size: int, what: str
     )
 
 
-def slider(at: int, total: int, row: Row | None) -> Html:
-    """`row` is the selected entry; with none, the view follows the newest."""
-    caption = f"#{row.version} {row.step or ''} {reason(row)}" if row else f"{total:,} of {total:,}"
+def slider(at: int, total: int, moment: str | None, unfolds: bool | None) -> Html:
+    """With no `moment` selected, the view follows the newest. `unfolds` is None for a thread that has no calls."""
+    caption, is_last = moment or f"{total:,} of {total:,}", moment is None
+    calls = unfolds is not None and button(
+        "Calls", "unfold_calls", [None, not unfolds], aria_pressed=str(unfolds).lower(), title="Stop at each call too"
+    )
     return h(
         "div.row.scrubber",
         button("◀", "nudge", -1, kind="icon", aria_label="Back one entry", title="Back (←)", disabled=at <= 1),
@@ -87,7 +101,8 @@ def slider(at: int, total: int, row: Row | None) -> Html:
             aria_valuetext=caption,
             **act("scrub"),
         ),
-        button("▶", "nudge", 1, kind="icon", aria_label="Forward one entry", title="Forward (→)", disabled=row is None),
+        button("▶", "nudge", 1, kind="icon", aria_label="Forward one entry", title="Forward (→)", disabled=is_last),
         h("span.moment", caption, title=caption),
-        button("Latest", "entry", None, disabled=row is None, title="Follow the newest entry (Esc)"),
+        calls,
+        button("Latest", "entry", None, disabled=is_last, title="Follow the newest entry (Esc)"),
     )

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from procnb.inspect.evidence import Evidence
 from procnb.inspect.turns import Turn
 from procnb.render.call_cards import marks
+from procnb.render.call_rows import in_brief
 from procnb.render.folds import Address, Folds
-from procnb.render.markup import Html, act, counted, cut, h, join
-from procnb.render.values import items, summary
-from procnb.values import MISSING, Tree, children
+from procnb.render.markup import Html, act, counted, h, join
+from procnb.render.values import items
 
 CALLS = 12  # of one step, at first
 
@@ -46,20 +46,6 @@ def _calls(turns: Sequence[Turn], address: Address, folds: Folds) -> Html:
 def _call(turn: Turn, address: Address, folds: Folds) -> Html:
     one = turn.call
     assert one
-    if one.kind == "tool":
-        name = f"⚙ {one.tool}({_arguments(one.arguments)})"
-        gave = _brief(one.error if one.result is MISSING else one.result)
-    else:
-        parts = [part for message in turn.messages for part in message.parts if part.kind in ("text", "call")]
-        said = [part.text if part.kind == "text" else f"{part.name}({_arguments(part.value)})" for part in parts]
-        name, gave = one.asked_model or "model", cut(" ".join(said), 300) or _brief(one.error)
+    name, gave = in_brief(turn)
     row = h("div.item", h("span.key", name), h("span.hint", "→"), h("span.text", gave), marks(turn, one))
     return join(row, bool(turn.inside) and h("div.nested", _calls(turn.inside, address, folds)))
-
-
-def _arguments(tree: Tree) -> str:
-    return cut(", ".join(f"{name}={summary(item)}" for name, item in (children(tree) or {}).items()), 160)
-
-
-def _brief(tree: Tree) -> str:
-    return "" if tree is MISSING else cut(tree, 300) if isinstance(tree, str) else summary(tree)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import reduce
 from typing import Any
 
@@ -37,7 +37,7 @@ def choose(focus: Focus, row: Row | None) -> None:
         frame = StoredFrame(focus)
         if not any(span.branch == row.branch and row.seq <= span.last for span in frame.lineage):
             focus.branch = row.branch
-    focus.entry, focus.editing, focus.against = row, None, None
+    focus.entry, focus.editing, focus.against, focus.stop = row, None, None, None
     focus.offsets = {name: offset for name, offset in focus.offsets.items() if name == "threads"}
 
 
@@ -49,23 +49,6 @@ def look(focus: Focus, named: str | None, chosen: str | None) -> None:
     focus.branch, focus.why = str(named or chosen), None
     focus.filters.pop("branch", None)
     choose(focus, None)
-
-
-def scrub(focus: Focus, _: Any, at: str) -> None:
-    for row in focus.reader().rows(spans=StoredFrame(focus).lineage, limit=1, offset=max(0, int(at) - 1)):
-        choose(focus, row)
-
-
-def nudge(focus: Focus, by: int, _: Any) -> None:
-    frame = StoredFrame(focus)
-    if frame.selected is None:
-        return
-    if by < 0:
-        spans = frame.index.lineage(frame.selected)
-        choose(focus, frame.thread.reader.rows(spans=spans, newest_first=True, limit=2)[-1])
-    else:
-        ahead = [span._replace(first=frame.selected.seq + 1) for span in frame.lineage]
-        choose(focus, next(iter(frame.thread.reader.rows(spans=ahead, limit=1)), None))
 
 
 def step(focus: Focus, path: str | None, _: Any) -> None:
@@ -111,8 +94,11 @@ def edit(focus: Focus, address: list[Any] | None, _: Any) -> None:
 def compare(focus: Focus, _: Any, id: str | None) -> None:
     assert focus.thread
     focus.compared, focus.against = Side(focus.thread, focus.reader().row(str(id))) if id else None, None
-    if focus.compared and focus.loaded and focus.compared.row.id != focus.loaded.row.id:
-        old, new = _entry(focus, focus.compared.row), _entry(focus, focus.loaded.row)
+    focus.compared_at = focus.call_id
+    if id and focus.stop and (tip := StoredFrame(focus).tip):  # a call stands for its whole branch
+        focus.against = Side(focus.thread, focus.reader().marked(tip))
+    if focus.compared and (other := focus.against or focus.loaded) and focus.compared.row.id != other.row.id:
+        old, new = _entry(focus, focus.compared.row), _entry(focus, other.row)
         focus.script.lines.append([*_thread(focus), ".diff(", *old.code, ", ", *new.code, ")"])
 
 
@@ -125,10 +111,12 @@ def side_of(given: Entry | Run | str, thread: Thread) -> Side:
     return Side(thread, reader.row(line.tip.id if line and line.tip else name))
 
 
-def set_side_by_side(focus: Focus, old: Side, new: Side) -> None:
+def set_side_by_side(focus: Focus, old: Side, new: Side, *, at: str | None = None) -> None:
+    """`at` is the id of a call of either side, at which the comparison opens."""
     if new.thread == focus.thread:
         choose(focus, new.row)
     focus.compared, focus.against = old, None if new.thread == focus.thread else new
+    focus.compared_at = at
 
 
 def why(focus: Focus, address: list[str] | None, _: Any) -> None:
@@ -184,6 +172,22 @@ def branch_off(focus: Focus, method: str, *args: Any, run: Run | None = None, **
 
 def fork(focus: Focus, id: str, _: Any) -> None:
     branch_off(focus, "fork", at=_entry(focus, focus.reader().row(str(id))))
+
+
+def fork_call(focus: Focus, id: str, _: Any) -> None:
+    branch_off(focus, "fork", at=given_call(focus, [str(id)]))
+
+
+def given_call(focus: Focus, ids: Container[str]) -> Given:
+    """The first of those calls that the branch in view lists."""
+    assert focus.thread
+    branch = focus.viewed_branch
+    run = next((run for run in focus.script.named(focus.thread, focus.runs) if run.branch == branch), None)
+    listed: Code = [run, ".calls"] if run else [*_thread(focus), f".calls({branch!r})"]
+    for at, call in enumerate(focus.thread.calls(branch)):
+        if call.id in ids:
+            return Given(call, [*listed, f"[{at}]"])
+    raise NotFound(f"That call is not part of the branch {branch!r}. Look at the branch that made it.")
 
 
 def rerun(focus: Focus, id: str, _: Any) -> None:
@@ -282,11 +286,11 @@ IMMEDIATE |= {
     "toggle_breakpoint": toggle_breakpoint,
 }
 STORED: dict[str, Action] = {f"page_{name}": _pager(name) for name in ("history", "branches", "threads")}
-STORED |= {one.__name__: one for one in (entry, look, scrub, nudge, step, sort, unfold, edit, compare, why)}
-STORED |= {one.__name__: one for one in (fork, rerun, rerun_failed, fork_edited, goto, switch)}
+STORED |= {one.__name__: one for one in (entry, look, step, sort, unfold, edit, compare, why)}
+STORED |= {one.__name__: one for one in (fork, fork_call, rerun, rerun_failed, fork_edited, goto, switch)}
 STORED |= {"filter": set_filter}
 STORED |= {"open": open_thread, "refresh": lambda *_: None}
 
 
 def place_of_error(name: str) -> str:
-    return "inspector" if name in ("fork", "rerun", "goto", "switch", "compare", "why") else "view"
+    return "inspector" if name in ("fork", "fork_call", "rerun", "goto", "switch", "compare", "why") else "view"

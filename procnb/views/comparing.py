@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from procnb.engine.snapshot.loading import drawn_as
 from procnb.engine.snapshot.public import is_run
-from procnb.inspect.calls import CallLog, in_full
-from procnb.inspect.chat_messages import asked_in
-from procnb.inspect.records import CallRecord, LoadedEntry
+from procnb.inspect.call_differences import lined_up
+from procnb.inspect.records import LoadedEntry
 from procnb.inspect.stored import StoredThread
-from procnb.render import comparison
+from procnb.render import call_comparison, comparison
+from procnb.render.call_comparison import Match
+from procnb.render.call_rows import CallLine
 from procnb.render.folds import Folds
 from procnb.render.history import reason
 from procnb.render.markup import Html, counted, h, join, link, section
@@ -18,10 +19,11 @@ from procnb.timeline.index import ref_of
 from procnb.timeline.stores.base import Row
 from procnb.timeline.thread import Thread
 from procnb.values import MISSING, Tree, differences, readable
-from procnb.views.focus import Side
+from procnb.views.focus import Focus, Side
 from procnb.views.frames import StoredFrame
 
-RECENT = 300  # entries of each side that are searched for results, prompts and code
+RECENT = 300  # entries of each side that are searched for results and code
+_TICK = 1e-4  # seconds; a call's duration is rounded
 
 
 class _Latest(NamedTuple):
@@ -29,7 +31,6 @@ class _Latest(NamedTuple):
 
     state: Tree
     results: dict[str, Tree]
-    prompts: dict[str, str]
     code: dict[str, str | None]
 
 
@@ -40,22 +41,52 @@ def compare(frame: StoredFrame) -> Html:
     new = focus.against or (focus.loaded and Side(focus.thread, focus.loaded.row))
     if not new or (new.thread, new.row.id) == (old.thread, old.row.id):
         return _section(h("div.empty", f"Select another entry to compare with {_label(old.row)}."))
-    return Comparer().panel(old, new, focus.thread, focus.folds())
+    return Comparer(frame).panel(old, new, focus.compared_at)
 
 
 class Comparer:
     """It reads each side once."""
 
-    def __init__(self) -> None:
+    def __init__(self, frame: StoredFrame) -> None:
+        self._focus, self._frames = frame.focus, {frame.focus.thread: frame}
         self._sides: dict[tuple[Thread, str], _Latest] = {}
 
-    def panel(self, old: Side, new: Side, viewed: Thread, folds: Folds) -> Html:
+    def panel(self, old: Side, new: Side, at: str | None = None) -> Html:
+        """`at` is the id of the call to open it at."""
+        folds, is_here = self._focus.folds(), [side.thread == self._focus.thread for side in (old, new)]
+
         def name(side: Side) -> Html:
             label = _label(side.row) if old.thread == new.thread else f"{side.thread.name}: {_label(side.row)}"
-            return link(label, "entry", side.row.id) if side.thread == viewed else h("b", label)
+            return link(label, "entry", side.row.id) if side.thread == self._focus.thread else h("b", label)
 
-        rows = _rows(self._read(old), self._read(new), folds)
-        return _section(h("div.pad", _parted(old, new)), _table(name(old), name(new), rows, old.row.id))
+        matches, rows = self._matches(old, new), _rows(self._read(old), self._read(new), folds)
+        calls = bool(matches) and [
+            h("div.pair.heads", h("b", "Calls")),
+            call_comparison.rows(matches, at, is_here, folds),
+        ]
+        parted = h("div.pad", _parted(old, new), " ", call_comparison.parting(matches))
+        return _section(parted, _table(name(old), name(new), rows, old.row.id), calls)
+
+    def _frame(self, thread: Thread) -> StoredFrame:
+        if thread not in self._frames:
+            self._frames[thread] = StoredFrame(Focus(thread=thread))
+        return self._frames[thread]
+
+    def calls(self, side: Side) -> list[CallLine]:
+        """Those of its branch. An entry before the head has only those that had ended by then."""
+        frame, row = self._frame(side.thread), side.row
+        outlines, tip = frame.calls.outlines, frame.index.line(row.branch).tip
+        calls = [outlines[id] for id in frame.focus.places.numbers(frame.thread, row.branch)]
+        is_head = tip is not None and tip.id == row.id
+        return frame.lines([call for call in calls if is_head or call.ended_at <= row.created_at + _TICK], row.branch)
+
+    def _matches(self, a: Side, b: Side) -> list[Match]:
+        old, new = self.calls(a), self.calls(b)
+        pairs = lined_up([line.call for line in old], [line.call for line in new])
+        lines = [(None if i is None else old[i], None if j is None else new[j]) for i, j in pairs]
+        both = [(ours.call, theirs.call) for ours, theirs in lines if ours and theirs]
+        found = iter(self._focus.differences.of(both, [self._frame(side.thread).thread.reader for side in (a, b)]))
+        return [Match(ours, theirs, next(found) if ours and theirs else []) for ours, theirs in lines]
 
     def _read(self, side: Side) -> _Latest:
         if (key := (side.thread, side.row.id)) not in self._sides:
@@ -100,10 +131,9 @@ def _parted(a: Side, b: Side) -> Html:
 
 def _rows(old: _Latest, new: _Latest, folds: Folds) -> list[Html]:
     rows = comparison.values(differences(old.state, new.state), "state", folds)
-    for name, ours, theirs in (("prompt of {}", old.prompts, new.prompts), ("{} returned", old.results, new.results)):
-        shared = [step for step in ours if step in theirs]
-        found = (one for step in shared for one in differences(ours[step], theirs[step], name.format(step)))
-        rows += comparison.values(found, name, folds)
+    shared = [step for step in old.results if step in new.results]
+    found = (one for step in shared for one in differences(old.results[step], new.results[step], f"{step} returned"))
+    rows += comparison.values(found, "results", folds)
     changed = [step for step, text in old.code.items() if new.code.get(step, text) != text]
     return rows + [comparison.code(step, old.code[step] or "", new.code[step] or "") for step in changed]
 
@@ -119,7 +149,6 @@ def _compared(tree: Tree) -> Tree:
 
 def _latest(side: Side) -> _Latest:
     stored, results, code = StoredThread(side.thread), {}, {}
-    log, calls = CallLog().catch_up(stored.reader, stored.index), dict[str, CallRecord]()
     for _, record in stored.records(spans=stored.index.lineage(ref_of(side.row)), newest_first=True, limit=RECENT)[
         ::-1
     ]:
@@ -128,12 +157,5 @@ def _latest(side: Side) -> _Latest:
                 results[one.label] = one.result
             if one.source:
                 code[drawn_as(one.step) + ("" if one.answer is MISSING else " (on_resume)")] = one.source
-            calls.update((one.label, call) for call in log.among(one.calls) if call.kind == "model")
-    whole = zip(calls, in_full(stored.reader, list(calls.values())), strict=True)
-    prompts = {step: comparison.as_text(asked_in(call.request, call.format)) for step, call in whole}
-    return _Latest(
-        _compared(stored.reader.tree(side.row)),
-        results,
-        prompts,
-        {step: stored.reader.text(key) for step, key in code.items()},
-    )
+    sources = {step: stored.reader.text(key) for step, key in code.items()}
+    return _Latest(_compared(stored.reader.tree(side.row)), results, sources)

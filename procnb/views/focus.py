@@ -13,12 +13,14 @@ from procnb.engine.snapshot.shape import Shape
 from procnb.experiments.experiment import Experiment
 from procnb.experiments.experiment_log import Cell
 from procnb.inspect.branches import Standing
+from procnb.inspect.call_differences import Differences
+from procnb.inspect.call_places import CallPlaces
 from procnb.inspect.calls import CallLog
 from procnb.inspect.causes import Why
 from procnb.inspect.conversation import Conversation
 from procnb.inspect.evidence import Evidence
 from procnb.inspect.live import LiveRun
-from procnb.inspect.records import LoadedEntry
+from procnb.inspect.records import Call, LoadedEntry
 from procnb.inspect.stored import StoredThread
 from procnb.inspect.turns import Turn
 from procnb.render.branch_table import Order
@@ -41,6 +43,13 @@ class Side(NamedTuple):
 
     thread: Thread
     row: Row
+
+
+class Stop(NamedTuple):
+    """An entry, or one of the calls that it records. A call whose step has not ended has no entry."""
+
+    row: Row | None
+    call: Call | None = None
 
 
 @dataclass
@@ -66,9 +75,11 @@ class Focus:
 
     branch: str | None = None  # None follows the first run, or else the thread's current branch
     entry: Row | None = None  # None follows the branch's head
+    stop: Stop | None = None  # the selected call; `entry` is then the last one before it began
     step: str | None = None
     compared: Side | None = None
     against: Side | None = None  # the other side, if it is not the selected entry
+    compared_at: str | None = None  # the id of the call that the comparison marks
     why: Why | None = None
     evidence: list[Evidence] = field(default_factory=list)  # for as many of its causes as have been shown
     loaded: LoadedEntry | None = None  # of `entry`, else of the head
@@ -77,6 +88,8 @@ class Focus:
     offsets: dict[str, int] = field(default_factory=dict)  # of each paged list; one that is absent finds the selection
     order: Order = field(default_factory=Order)  # of the table of branches
     unfolded: dict[tuple[str, int], None] = field(default_factory=dict)
+    unfolded_calls: dict[str, bool] = field(default_factory=dict)  # by entry; "" is for steps that have not ended
+    unfolds_calls: bool = False  # of all other entries
     levels: dict[Address, int] = field(default_factory=dict)
     editing: Address | None = None
     cards: dict[str, int] = field(default_factory=dict)  # the place of each open question
@@ -93,6 +106,18 @@ class Focus:
     has_earlier_turns: bool = False
     standings: dict[str, Standing] = field(default_factory=dict)  # by the id of a branch's last entry
     logs: dict[str, CallLog] = field(default_factory=dict)  # of the threads in the list
+    differences: Differences = field(default_factory=Differences)
+    places: CallPlaces = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.places = CallPlaces(self.calls)
+
+    @property
+    def call_id(self) -> str | None:
+        return self.stop.call.id if self.stop and self.stop.call else None
+
+    def shows_calls_of(self, row: Row | None) -> bool:
+        return self.unfolded_calls.get(row.id if row else "", self.unfolds_calls)
 
     @property
     def viewed_branch(self) -> str:

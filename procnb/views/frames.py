@@ -12,14 +12,16 @@ from procnb.errors import NotFound
 from procnb.inspect.branches import Standing, standing_at
 from procnb.inspect.calls import CallLog
 from procnb.inspect.live import LiveRun
+from procnb.inspect.records import Call
 from procnb.inspect.stored import StoredThread
+from procnb.render.call_rows import CallLine
 from procnb.render.diagram import Diagram, diagram, steps_in
 from procnb.render.marks import NodeStatus, marks_of
 from procnb.render.timing import Bar
 from procnb.timeline.index import EntryRef, Index, ref_of
 from procnb.timeline.reader import Reader
 from procnb.timeline.stores.base import Row, Span
-from procnb.views.focus import Focus
+from procnb.views.focus import Focus, Stop
 
 TALK = 60  # entries that the conversation shows at first
 UNFOLDED = 8  # a flow of more steps than this starts with its sub-processes folded
@@ -114,6 +116,46 @@ class StoredFrame:
     def calls(self) -> CallLog:
         return self.focus.calls.catch_up(self.thread.reader, self.index)
 
+    @cached_property
+    def under_way(self) -> list[Call]:
+        return self.focus.places.under_way(self.thread, self.focus.viewed_branch) if self.calls.outlines else []
+
+    @cached_property
+    def departures(self) -> dict[str, Call]:
+        return self.focus.places.departures(self.thread) if self.calls.outlines else {}
+
+    def made_in(self, rows: list[Row]) -> dict[str, list[Call]]:
+        return self.focus.places.made_in(self.thread, rows) if self.calls.outlines else {}
+
+    def lines(self, calls: list[Call], branch: str | None = None) -> list[CallLine]:
+        """Each is numbered as on `branch`, or else as on the branch that made it."""
+        places, forks = self.focus.places, dict[str, list[str]]()
+        for name, call in self.departures.items():
+            forks.setdefault(call.id, []).append(name)
+        numbers = {name: places.numbers(self.thread, name) for name in {branch or call.branch for call in calls}}
+        return [
+            CallLine(turn, numbers[branch or call.branch].get(call.id), forks.get(call.id, ()))
+            for call, turn in zip(calls, places.turns(self.thread, calls), strict=True)
+        ]
+
+    @cached_property
+    def stops(self) -> list[Stop]:
+        """Along the branch in view, oldest first. With no step unfolded it is empty, since entries are only counted."""
+        focus = self.focus
+        if not (self.lineage and (focus.unfolds_calls or any(focus.unfolded_calls.values()))):
+            return []
+        rows = self.thread.reader.rows(spans=self.lineage)
+        made = self.made_in(list(filter(focus.shows_calls_of, rows)))
+        found = [Stop(row, call) for row in rows for call in (*made.get(row.id, ()), None)]
+        return found + [Stop(None, call) for call in self.under_way if focus.shows_calls_of(None)]
+
+    @property
+    def stop_number(self) -> int:
+        """The selection's place among the stops."""
+        ids = [one.id for stop in self.stops if (one := stop.call or stop.row)]
+        chosen = self.focus.call_id, self.focus.entry and self.focus.entry.id
+        return next((ids.index(id) for id in chosen if id in ids), len(ids) - 1)
+
     def standing(self, reader: Reader, tip: EntryRef | None) -> Standing:
         known = self.focus.standings
         if len(known) > 1000 + len(self.focus.branch_names):
@@ -125,7 +167,9 @@ class StoredFrame:
     def read_conversation(self) -> None:
         focus, most = self.focus, self.focus.folds().room(("talk",), TALK)
         spans, open_on = self.index.lineage(self.selected), None if focus.entry else focus.viewed_branch
-        focus.turns = focus.conversation.read(self.thread.reader, self.calls, spans, most, open_on)
+        last = focus.stop and focus.stop.call
+        turns = focus.conversation.read(self.thread.reader, self.calls, spans, most, last.branch if last else open_on)
+        focus.turns = [turn for turn in turns if turn.at <= last.started_at] if last else turns
         focus.has_earlier_turns = bool(spans) and self.thread.reader.count(spans=spans) > most
 
     def load_selected(self) -> None:
@@ -136,4 +180,4 @@ class StoredFrame:
             try:
                 focus.loaded = self.thread.load(selected.id, focus.loaded)
             except NotFound:  # it was pruned
-                focus.entry = focus.loaded = None
+                focus.entry = focus.loaded = focus.stop = None

@@ -8,11 +8,12 @@ from procnb.engine.snapshot.reading import RunState
 from procnb.inspect.conversation import of_calls
 from procnb.inspect.evidence import evidence
 from procnb.inspect.live import LiveRun
-from procnb.inspect.records import Activation, LoadedEntry
+from procnb.inspect.records import Activation, Call, LoadedEntry
 from procnb.inspect.stored import step_filter
 from procnb.inspect.turns import Turn, turn_of
 from procnb.render import activations
 from procnb.render.activations import part
+from procnb.render.call_cards import Cards
 from procnb.render.folds import Folds
 from procnb.render.history import clock_time, reason, tone
 from procnb.render.markup import (
@@ -35,6 +36,8 @@ from procnb.values import Tree, loads
 from procnb.views.focus import breaks_at
 from procnb.views.frames import StoredFrame
 
+_AT_A_CALL = "Keep the calls before this one, and make it again"
+
 
 def inspector(frame: StoredFrame, actions: Html | None = None) -> Html:
     """`actions` stand in for its own where no kernel listens."""
@@ -45,6 +48,8 @@ def inspector(frame: StoredFrame, actions: Html | None = None) -> Html:
         focus.folds(can_edit=bool(loaded and loaded.shape and focus.forker), explains=bool(loaded and loaded.state)),
         _step(frame),
     )
+    if focus.stop and focus.stop.call:
+        return _of_call(frame, focus.stop.call, of_step)
     if loaded is None:
         assert run
         return section(
@@ -84,6 +89,31 @@ def inspector(frame: StoredFrame, actions: Html | None = None) -> Html:
     )
 
 
+def _of_call(frame: StoredFrame, call: Call, of_step: Html | None) -> Html:
+    """The call, beside the run as it was when the call began."""
+    focus, folds = frame.focus, frame.focus.folds()
+    [line] = frame.lines([call], focus.viewed_branch)
+    turns = Conversation().of_calls(frame.thread.reader, frame.calls, [call])
+    why = None if focus.forker else "Needs the flow's code: use flow.restore(call)."
+    fork = button("Fork here", "fork_call", call.id, kind="primary", disabled=bool(why), title=why or _AT_A_CALL)
+    others = [("", "Compare with…"), *_heads(frame, frame.tip and frame.tip.id)]
+    tools = h("div.row.actions", line.number is not None and fork, select("Compare with", "compare", others, ""))
+    state = focus.loaded and focus.loaded.state
+    columns = h(
+        "div.halves",
+        h("div.parts", part("Call", Cards(folds, ("chosen",)).of(turns[:1]))),
+        state and h("div.parts", _state(state, None, folds)),
+    )
+    title = h("span.mono", f"{cut(focus.viewed_branch, 40)} {line.title}")
+    trouble = problem(focus.error_at("inspector"))
+    return section("Inspector", of_step, not focus.still and tools, trouble, columns, tools=title)
+
+
+def _heads(frame: StoredFrame, but: str | None) -> list[tuple[str, str]]:
+    lines = frame.index.lines.items()
+    return [(line.tip.id, cut(name, 30)) for name, line in lines if line.tip and line.tip.id != but][-200:]
+
+
 def _first_calls(frame: StoredFrame, record: Activation, most: int) -> list[Turn]:
     turns = of_calls(frame.thread.reader, frame.calls.among(record.calls)[:most])
     return sorted([*map(turn_of, record.tools), *turns], key=lambda turn: turn.at)
@@ -109,8 +139,8 @@ def _actions(frame: StoredFrame, loaded: LoadedEntry) -> Html:
     focus, row, index = frame.focus, loaded.row, frame.index
     can_fork = bool(loaded.shape and focus.forker)
     why = None if can_fork else "Needs the flow's code: use flow.restore(entry)."
-    heads = [(line.tip.id, cut(name, 30)) for name, line in index.lines.items() if line.tip and line.tip.id != row.id]
-    others = [("", "Compare with…"), *([(row.parent_id, "its parent")] if row.parent_id else []), *heads[-200:]]
+    heads = _heads(frame, row.id)
+    others = [("", "Compare with…"), *([(row.parent_id, "its parent")] if row.parent_id else []), *heads]
     branch = focus.viewed_branch
     return h(
         "div.row.actions",

@@ -8,7 +8,6 @@ import html
 import json
 import re
 import tempfile
-from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -88,7 +87,7 @@ class _Drawing:
         self._reasons = Reasons(frame, self._held)
         calls = in_full(frame.thread.reader, list(frame.calls.outlines.values()))
         self._texts = SearchTexts({call.id: call for call in calls})
-        self._comparer = Comparer()
+        self._comparer = Comparer(frame)
 
     def _held(self, markup: str) -> int:
         return self._folds.parts.of_markup(inert(markup, but=_ACTIONS))
@@ -98,10 +97,10 @@ class _Drawing:
         every = sorted(frame.thread.every(), key=lambda loaded: loaded.row.branch)  # a branch's causes are read once
         entries = {loaded.row.seq: (loaded.row.id, self._entry(loaded, menus)) for loaded in every}
         self._focus.entry = None
-        knots = branch_tree.knots(frame.index, frame.thread.reader.rows())
-        tree = branch_tree.tree(knots, range(len(knots)), frame.index, None, [], partial(stored_panels.caption, frame))
+        knots = branch_tree.knots(frame.index, frame.thread.reader.rows(), frame.departures)
+        tree = branch_tree.tree(knots, range(len(knots)), frame.index, None, stored_panels.labels(frame, knots))
         search = h("input.input", type="search", placeholder="Search all branches", aria_label="Search the history")
-        listed = h("div.scroll.tall", history.table([], None))
+        listed = h("div.scroll.tall", history.table([]))
         panels = {
             "history": section("History", listed, tools=h("span.row", h("span.hint", aria_live="polite"), search)),
             "branches": section("Branches", h("div.scroll.tall", tree)),
@@ -131,7 +130,7 @@ class _Drawing:
         return {
             "branch": row.branch,
             "parent": row.parent_id,
-            "row": self._held(history.entry_row(row, False)),
+            "row": self._held(history.entry_row(row)),
             "panels": {"inspector": self._held(inspector), "canvas": parts.of_markup(_canvas(live))},
             "marks": parts.of_list(map(parts.of_text, re.split(r"(?<=\],)", json.dumps(live.marks)))),
             "why": self._reasons.at(row, inspector),
@@ -164,7 +163,7 @@ class _Drawing:
         for (a, old), (b, new) in combinations(heads.items(), 2):
             fork = index.lines[b].fork
             if len(heads) <= ALL_PAIRS or index.current in (a, b) or (fork and fork.branch == a):
-                part = str(self._held(self._comparer.panel(old, new, self._thread, self._folds)))
+                part = str(self._held(self._comparer.panel(old, new)))
                 menus.setdefault(old.row.id, []).append((part, cut(b, 30)))
                 menus.setdefault(new.row.id, []).append((part, cut(a, 30)))
         return menus

@@ -27,6 +27,7 @@ from procnb.views import (
     inspection,
     live_panels,
     painter,
+    stops,
     stored_panels,
 )
 from procnb.views.focus import Focus, Trial
@@ -153,7 +154,7 @@ class Session:
         """Take a click, on whichever thread the kernel delivers it. `done` hears of its faults, if any."""
         if name in actions.IMMEDIATE:  # here and now, since a painter may be busy with a layout or a slow store
             self._do(actions.IMMEDIATE[name], name, argument, value, done)
-        elif found := (actions.STORED | call_actions.ACTIONS | experiment_panel.ACTIONS).get(name):
+        elif found := (actions.STORED | stops.ACTIONS | call_actions.ACTIONS | experiment_panel.ACTIONS).get(name):
             action = self._with_store(found)
             painter.stored.now(partial(self.as_cell, self._do, action, name, argument, value, done))
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 from procnb.inspect.calls import CallLog
 from procnb.inspect.live import LiveRun
+from procnb.inspect.records import Call
 from procnb.inspect.stored import step_filter, step_paths
-from procnb.render import branch_table
+from procnb.render import branch_table, call_rows
 from procnb.render import branch_tree as tree
 from procnb.render import history as table
 from procnb.render import timing as lanes
@@ -19,7 +19,7 @@ from procnb.timeline.index import BranchState, Index
 from procnb.timeline.stores.base import Head, Row, Span
 from procnb.views.frames import StoredFrame
 
-PAGE, THREADS, BRANCHES, KNOTS, BARS = 10, 12, 5, 40, 150
+PAGE, THREADS, BRANCHES, KNOTS, BARS, CALLS = 10, 12, 5, 40, 150, 100
 _STATUSES = ("running", "paused", "idle", "completed", "failed", "stopped", "retrying")
 
 
@@ -83,9 +83,16 @@ def slider(frame: StoredFrame) -> Html:
     focus = frame.focus
     if focus.thread is None or frame.tip is None:
         return Html()
-    total = frame.thread.reader.count(spans=frame.lineage)
-    at = frame.thread.reader.count(spans=frame.index.lineage(frame.selected)) if focus.entry else total
-    return table.slider(at, total, focus.entry)
+    if frame.stops:
+        at, total = frame.stop_number + 1, len(frame.stops)
+    else:
+        total = frame.thread.reader.count(spans=frame.lineage)
+        at = frame.thread.reader.count(spans=frame.index.lineage(frame.selected)) if focus.entry else total
+    row = focus.entry
+    moment = row and f"#{row.version} {row.step or ''} {table.reason(row)}"
+    if call := focus.stop and focus.stop.call:
+        moment = f"{frame.lines([call], focus.viewed_branch)[0].title} {call.name}"
+    return table.slider(at, total, moment, focus.unfolds_calls if frame.calls.outlines else None)
 
 
 def history(frame: StoredFrame) -> Html:
@@ -100,8 +107,8 @@ def history(frame: StoredFrame) -> Html:
     spans = frame.lineage if branch else None
     total = reader.count(spans=spans, **where) if frame.index.lines and spans != [] else 0
     offset = focus.offsets.get("history", 0)
-    if "history" not in focus.offsets and focus.entry:
-        newer = [one._replace(first=focus.entry.seq + 1) for one in spans or map(Span, frame.index.lines)]
+    if "history" not in focus.offsets and (chosen := focus.stop.row if focus.stop else focus.entry):
+        newer = [one._replace(first=chosen.seq + 1) for one in spans or map(Span, frame.index.lines)]
         offset = reader.count(spans=newer, **where) // PAGE * PAGE
     offset = min(offset, max(0, total - 1) // PAGE * PAGE)
     rows = reader.rows(spans=spans, newest_first=True, limit=PAGE, offset=offset, **where) if total else []
@@ -121,8 +128,34 @@ def history(frame: StoredFrame) -> Html:
     nothing = (
         "No entry matches." if frame.index.lines else "This run has checkpoint='off'." if off else "No entries yet."
     )
-    body = table.table(rows, focus.entry and focus.entry.id) if rows else h("div.empty", nothing)
+    is_at_head = bool(branch) and not offset and not any(where.values())
+    listed = _history_rows(frame, rows, frame.under_way if is_at_head else [], branch or None)
+    body = h("div.scroll.tall", table.table(listed)) if rows else h("div.empty", nothing)
     return section("History", tools, body, tools=table.pager("page_history", offset, len(rows), total, PAGE, "entries"))
+
+
+def _history_rows(frame: StoredFrame, rows: list[Row], under_way: list[Call], branch: str | None) -> list[Html]:
+    focus, made, found = frame.focus, frame.made_in(rows), list[Html]()
+    for row in (None, *rows):
+        id, calls = (row.id, made.get(row.id, [])) if row else (None, under_way)
+        toggle = call_rows.toggle(id, len(calls), focus.shows_calls_of(row)) if calls else None
+        if row:
+            found.append(table.entry_row(row, not focus.stop and bool(focus.entry and focus.entry.id == id), toggle))
+        elif toggle:
+            found.append(table.under_way_row(", ".join(dict.fromkeys(call.label for call in calls)), toggle))
+        if calls and focus.shows_calls_of(row):
+            shown = _newest(frame, calls, id)
+            found += [table.call_row(line, id, focus.call_id) for line in frame.lines(shown[::-1], branch)]
+            if rest := len(calls) - len(shown):
+                found.append(table.wide_row(focus.folds().more(("calls", id or ""), f"{rest:,} earlier")))
+    return found
+
+
+def _newest(frame: StoredFrame, calls: list[Call], entry: str | None) -> list[Call]:
+    """As many as there is room for, and those back to the selected one."""
+    room = frame.focus.folds().room(("calls", entry or ""), CALLS)
+    chosen = next((at for at, call in enumerate(calls) if call.id == frame.focus.call_id), len(calls))
+    return calls[max(0, min(chosen, len(calls) - room)) :]
 
 
 def outcomes(frame: StoredFrame) -> Html:
@@ -132,7 +165,7 @@ def outcomes(frame: StoredFrame) -> Html:
     found = [
         branch_table.Outcome(
             name,
-            f"{line.fork.branch} #{line.fork.version}" if line.fork else "",
+            _origin(frame, line),
             frame.standing(frame.thread.reader, line.tip),
             frame.calls.by_branch.get(name, Usage()),
         )
@@ -141,17 +174,27 @@ def outcomes(frame: StoredFrame) -> Html:
     return section("Outcomes", branch_table.table(found, focus.order, focus.viewed_branch, focus.folds()))
 
 
+def _origin(frame: StoredFrame, line: BranchState) -> str:
+    if call := frame.departures.get(line.name):
+        return f"{call.branch}, {frame.lines([call])[0].title}"
+    return f"{line.fork.branch} #{line.fork.version}" if line.fork else ""
+
+
 def branches(frame: StoredFrame) -> Html:
     focus = frame.focus
     if focus.thread is None or not frame.index.lines:
         return Html()
-    index, mark = frame.index, frame.selected
-    knots = tree.knots(index, _landmarks(frame))
-    at = next((i for i, knot in enumerate(knots) if knot.row and mark and knot.row.id == mark.id), 0)
-    offset = min(focus.offsets.get("branches", at // KNOTS * KNOTS), (len(knots) - 1) // KNOTS * KNOTS)
+    index, rows = frame.index, _landmarks(frame)
+    made = frame.made_in(list(filter(focus.shows_calls_of, rows)))
+    calls = {id: _since_fork(frame, own) for id, own in made.items()}
+    going = _since_fork(frame, frame.under_way) if focus.shows_calls_of(None) else []
+    knots = tree.knots(index, rows, frame.departures, calls, going)
+    ids = [knot.id for knot in knots]
+    at = next((ids.index(id) for id in (focus.call_id, frame.selected and frame.selected.id) if id and id in ids), None)
+    offset = min(focus.offsets.get("branches", (at or 0) // KNOTS * KNOTS), (len(knots) - 1) // KNOTS * KNOTS)
     window = range(offset, min(len(knots), offset + KNOTS))
     drawn = tree.tree(
-        knots, window, index, focus.entry and focus.entry.id, index.lineage(mark), partial(caption, frame)
+        knots, window, index, None if at is None else knots[at], labels(frame, knots[offset : window.stop])
     )
     pager = table.pager("page_branches", offset, len(window), len(knots), KNOTS, "rows of the tree")
     return section(
@@ -161,8 +204,24 @@ def branches(frame: StoredFrame) -> Html:
     )
 
 
-def caption(frame: StoredFrame, line: BranchState) -> Html:
-    return tree.standing(frame.standing(frame.thread.reader, line.tip), frame.calls.by_branch.get(line.name))
+def _since_fork(frame: StoredFrame, calls: list[Call]) -> list[Call]:
+    """A fork at a call files the calls before it again, and the tree has those on the branch that it left."""
+    left_at = frame.departures.get(calls[0].branch) if calls else None
+    return calls[next((at for at, call in enumerate(calls) if left_at and call.rewound == left_at.id), 0) :]
+
+
+def labels(frame: StoredFrame, knots: list[tree.Knot]) -> tree.Labels:
+    focus, made = frame.focus, frame.made_in([knot.row for knot in knots if knot.row])
+    return tree.Labels(
+        focus.call_id or (focus.entry and focus.entry.id),
+        lambda line: tree.standing(frame.standing(frame.thread.reader, line.tip), frame.calls.by_branch.get(line.name)),
+        {line.call.id: line for line in frame.lines([knot.call for knot in knots if knot.call])},
+        {
+            row.id: call_rows.toggle(row.id, len(made[row.id]), focus.shows_calls_of(row))
+            for knot in knots
+            if (row := knot.row) and row.id in made and not focus.still
+        },
+    )
 
 
 def _landmarks(frame: StoredFrame) -> list[Row]:
@@ -177,6 +236,9 @@ def _landmarks(frame: StoredFrame) -> list[Row]:
     ]
     rows = reader.rows(seqs=sorted({mark.seq for mark in marks if mark}))
     rows += reader.rows(spans=index.lineage(frame.selected), newest_first=True, limit=5)
+    rows += [focus.stop.row] if focus.stop and focus.stop.row else []
+    opened = [id for id, is_open in focus.unfolded_calls.items() if id and is_open][-20:]
+    rows += reader.rows(ids=opened) if opened else []
     notable = reader.rows(notable=True, newest_first=True, limit=200)
     rows += [row for row in notable if table.tone(row) in ("paused", "failed", "stopped")]
     for name, above in list(focus.unfolded)[-20:]:
@@ -184,7 +246,7 @@ def _landmarks(frame: StoredFrame) -> list[Row]:
     found = {row.id: row for row in rows if row.branch in index.lines}
     short = [
         Span(knot.line.name, knot.parent.row.seq + 1 if knot.parent and knot.parent.row else 0, knot.above - 1)
-        for knot in tree.knots(index, found.values())
+        for knot in tree.knots(index, found.values(), {})
         if 0 < knot.folded <= 2
     ]
     return [*found.values(), *(reader.rows(spans=short[:100]) if short else ())]

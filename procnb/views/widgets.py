@@ -11,13 +11,16 @@ import anywidget
 import traitlets
 
 from procnb.errors import InvalidState, hint
+from procnb.inspect.branch_calls import Call
 from procnb.inspect.stored import step_paths
 from procnb.runtime.run import Run
 from procnb.timeline.access import reader_of
 from procnb.timeline.entry import Entry
 from procnb.timeline.thread import entry_id
 from procnb.values.validating import Place
-from procnb.views import actions, stills
+from procnb.views import actions, stills, stops
+from procnb.views.comparing import Comparer
+from procnb.views.frames import StoredFrame
 from procnb.views.session import session_of
 
 
@@ -30,6 +33,7 @@ class Selection:
     branch: str | None
     compared: Entry | None
     run: Run | None  # the run on that branch, if this kernel has one
+    call: Call | None = None  # `entry` is then the last one before it began
 
 
 def _panel() -> Any:
@@ -68,25 +72,40 @@ class View(anywidget.AnyWidget):
             return Selection(None, None, None, None, None)
         entry = focus.entry and focus.thread.load(focus.entry.id)
         compared = focus.compared.thread.load(focus.compared.row.id) if focus.compared else None
-        return Selection(entry, focus.step, focus.viewed_branch, compared, focus.run)
+        calls = focus.thread.calls(focus.viewed_branch) if focus.stop else ()
+        call = next((one for one in calls if one.id == focus.call_id), None)
+        return Selection(entry, focus.step, focus.viewed_branch, compared, focus.run, call)
 
-    def select(self, entry: Entry | str | None = None, *, step: Any = None) -> Self:
-        """Select an entry and a step, as clicks would. With no entry, the views follow the newest."""
+    def select(self, entry: Entry | Call | str | None = None, *, step: Any = None) -> Self:
+        """Select an entry or a call, and a step, as clicks would. With no entry, the views follow the newest."""
         focus, name = self._session.focus, getattr(step, "name", step)
         with self._session.store_lock:
-            row = None if entry is None else reader_of(self._thread()).row(entry_id(entry))
+            row = None if entry is None or isinstance(entry, Call) else reader_of(self._thread()).row(entry_id(entry))
             if name is not None and name not in (known := step_paths(focus.shape)):
                 raise ValueError(f"There is no step {name!r}. {hint(name, known, 'steps')}")
-            actions.choose(focus, row)
+            if not isinstance(entry, Call):
+                actions.choose(focus, row)
+            elif entry.thread == self._thread():
+                stops.call(focus, (entry.id, None), None)
+            else:
+                raise ValueError(f"That call is of the thread {entry.thread.name!r}, which this view does not show.")
             focus.step = name
         self._session.paint()
         return self
 
-    def compare(self, a: Entry | Run | str, b: Entry | Run | str) -> Self:
-        """Show two entries side by side. A run or a branch's name stands for the head of that branch."""
+    def compare(self, a: Entry | Run | str, b: Entry | Run | str, *, at: Call | None = None) -> Self:
+        """Show two entries side by side. A run or a branch's name stands for the head of that branch.
+
+        `at` is a call of either, at which the comparison opens.
+        """
+        if at is not None and not isinstance(at, Call):
+            raise TypeError(f"at= takes a call, such as run.calls[3], not {at!r}.")
         sides = [actions.side_of(one, self._thread()) for one in (a, b)]
         with self._session.store_lock:
-            actions.set_side_by_side(self._session.focus, *sides)
+            comparer = Comparer(StoredFrame(self._session.focus))
+            if at and not any(line.call.id == at.id for side in sides for line in comparer.calls(side)):
+                raise ValueError(f"{at!r} is a call of neither side. Take it from the calls of one of the two runs.")
+            actions.set_side_by_side(self._session.focus, *sides, at=at.id if at else None)
         self._session.paint()
         return self
 

@@ -9,9 +9,9 @@ function revealing(root, signal) {
   for (const type of ["pointerdown", "keydown", "input"]) root.ownerDocument.addEventListener(type, note, { signal, capture: true });
   const look = () => {
     const found = [...root.querySelectorAll("[data-reveal]")];
-    const opened = found.find((one) => !known.has(one.dataset.reveal));
+    const opened = found.findLast((one) => !known.has(one.dataset.reveal));
     known = new Set(found.map((one) => one.dataset.reveal));
-    const panel = asked && opened?.closest(".pn-panel");
+    const panel = asked && opened?.closest("[aria-current], .pn-panel");
     if (panel) panel.scrollIntoView({ block: panel.offsetHeight > globalThis.innerHeight * 0.7 ? "start" : "nearest" });
   };
   const observer = new MutationObserver(look);
