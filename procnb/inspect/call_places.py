@@ -24,7 +24,7 @@ class CallPlaces:
         self._log = log
         self._of_rows: dict[str, list[str]] = {}  # by entry, the ids of its calls
         self._numbers: dict[str, tuple[object, dict[str, int]]] = {}  # by branch, after how far that had come
-        self._left_at: dict[str, str | None] = {}  # by branch
+        self._left_at: dict[tuple[str, str | None], str | None] = {}  # by branch, since rows were last removed
         self._turns: dict[str, Turn] = {}
 
     def made_in(self, thread: StoredThread, rows: Sequence[Row]) -> dict[str, list[Call]]:
@@ -73,11 +73,11 @@ class CallPlaces:
         found = {}
         for name, line in thread.index.lines.items() if self._log.outlines else ():
             if line.fork and line.head:
-                if name not in self._left_at:
+                if (key := (name, thread.index.removals)) not in self._left_at:
                     trees = map(thread.reader.tree, thread.reader.rows(spans=[Span(name)], limit=1))
                     rewind = next((RunState(tree).info.rewind for tree in trees if is_run(tree)), None)
-                    self._left_at[name] = rewind and rewind["call"]
-                call = self._log.outlines.get(self._left_at[name] or "")
+                    self._left_at[key] = rewind and rewind["call"]
+                call = self._log.outlines.get(self._left_at[key] or "")
                 # A later fork of such a branch still names the call, but leaves from one of that branch's entries.
                 if call and (call.entry == line.fork.id if call.entry else call.branch == line.fork.branch):
                     found[name] = call

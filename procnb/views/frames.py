@@ -118,7 +118,8 @@ class StoredFrame:
 
     @cached_property
     def under_way(self) -> list[Call]:
-        return self.focus.places.under_way(self.thread, self.focus.viewed_branch) if self.calls.outlines else []
+        branch = self.focus.viewed_branch
+        return self.focus.places.under_way(self.thread, branch) if self.tip and self.calls.outlines else []
 
     @cached_property
     def departures(self) -> dict[str, Call]:

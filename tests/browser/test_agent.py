@@ -54,7 +54,7 @@ def test_the_graph_the_question_and_the_conversation_fit_a_small_screen(open_not
     talk.get_by_role("button", name="Prompt").last.click()
     expect(talk).to_contain_text("Help with refunds.")
     view.get_by_label("Compare with").select_option(label="fork")
-    expect(view.locator(".pn-pair", has_text="prompt of answer").locator("ins")).to_have_text(["approved"])
+    expect(view.locator(".pn-pair", has_text="prompt[3]").locator("ins")).to_have_text(["approved"])
     click(view, "Why chat?")
     expect(panel(view, "why").locator("b")).to_have_text(
         ["answer", "you", "check_the_policy", "fetch_the_customer", "classify", "listen", "you"]

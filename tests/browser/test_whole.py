@@ -2,9 +2,9 @@
 
 from playwright.sync_api import expect
 
-from tests.browser.flows import BRANCHES, TWELVE
+from tests.browser.flows import BRANCHES, REFUND, TWELVE
 from tests.browser.test_agent import SMALLEST_TEXT
-from tests.browser.test_workbench import click, panel
+from tests.browser.test_workbench import click, is_on, panel
 
 
 def on_a_laptop(open_notebook, *cells):
@@ -48,6 +48,24 @@ def test_twelve_branches_are_sorted_and_a_comparison_comes_into_view(open_notebo
     dropped = panel(view, "compare").locator(".pn-pair", has_text="context.table")
     all_in_sight(dropped, 1)
     expect(dropped).to_contain_text("absent")
+
+
+def test_a_step_unfolds_into_its_calls_and_a_fork_shows_where_it_left(open_notebook):
+    notebook, view = on_a_laptop(open_notebook, REFUND, "run")
+    click(panel(view, "history"), "▸ 7 calls")
+    for name in ("history", "branches"):
+        expect(panel(view, name).locator("[data-call-id]")).to_have_count(7)
+    view.get_by_label("Time").fill("7")
+    expect(view.locator("tr[aria-current]")).to_contain_text("call 4")
+    click(view, "Back one entry")
+    expect(panel(view, "inspector")).to_contain_text("delivered on Monday")
+    expect(view.locator('[data-step="agent"]')).to_have_attribute("data-state", "running")
+    expect(panel(view, "conversation")).not_to_contain_text("email")
+    click(view, "Fork here")
+    is_on(view, "fork", "completed")
+    expect(view.get_by_label("The same in Python")).to_contain_text("run.fork(at=run.calls[3])")
+    expect(view.locator('[data-outcome="fork"]')).to_contain_text("main, call 3")
+    notebook.shot("calls", view)
 
 
 SHOP = """

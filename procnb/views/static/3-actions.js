@@ -94,7 +94,8 @@ function pressKey(event, send, fire) {
   else if (target.matches(CONTROLS) || target.form || event.ctrlKey || event.metaKey || event.altKey) return false;
   else if ((key === "Enter" || key === " ") && target.matches("tr, g")) fire(target);
   else if ((key === "ArrowUp" || key === "ArrowDown") && target.matches("tr, .pn-knot")) {
-    (key === "ArrowUp" ? target.previousElementSibling : target.nextElementSibling)?.focus();
+    const rows = [...target.parentElement.children].filter((one) => one.matches("[tabindex], button"));
+    rows[rows.indexOf(target) + (key === "ArrowUp" ? -1 : 1)]?.focus();
   } else if (target.matches(".pn-viewport, .pn-scroll")) return false;
   else if (key === "ArrowLeft" || key === "ArrowRight") send("nudge", key === "ArrowLeft" ? -1 : 1);
   else if (key === "Escape") send("entry", null);
