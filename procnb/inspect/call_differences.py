@@ -10,7 +10,7 @@ from typing import NamedTuple
 from procnb import providers
 from procnb.inspect.alignment import Pair, aligned
 from procnb.inspect.calls import in_full
-from procnb.inspect.records import Call
+from procnb.inspect.records import CallRecord
 from procnb.providers import Message, Part
 from procnb.providers.recognising import format_named
 from procnb.providers.shapes import fields
@@ -34,7 +34,7 @@ class Reading(NamedTuple):
     sent: Tree  # the fields of the request that hold the prompt
 
 
-def lined_up(old: Sequence[Call], new: Sequence[Call]) -> list[Pair]:
+def lined_up(old: Sequence[CallRecord], new: Sequence[CallRecord]) -> list[Pair]:
     """Calls pair within a step and map item: equal ones, and then those of one tool, in the order they were made."""
     groups: dict[str, tuple[list[int], list[int]]] = {}
     for side, calls in enumerate((old, new)):
@@ -67,7 +67,7 @@ class Differences:
     def __init__(self) -> None:
         self._known: dict[tuple[str, str], list[Difference]] = {}
 
-    def of(self, pairs: Sequence[tuple[Call, Call]], readers: Sequence[Reader]) -> list[list[Difference]]:
+    def of(self, pairs: Sequence[tuple[CallRecord, CallRecord]], readers: Sequence[Reader]) -> list[list[Difference]]:
         """Each side's calls are outlines, and `readers` has that side's thread."""
         new = [(a, b) for a, b in pairs if (a.id, b.id) not in self._known and not _is_copy(a, b)]
         for batch in (new[at : at + 50] for at in range(0, len(new), 50)):
@@ -76,11 +76,11 @@ class Differences:
         return [self._known.get((a.id, b.id), []) for a, b in pairs]
 
 
-def _is_copy(a: Call, b: Call) -> bool:
+def _is_copy(a: CallRecord, b: CallRecord) -> bool:
     return a.id == b.id or (a.key == b.key and (a.reused_from or a.id) == (b.reused_from or b.id))
 
 
-def _reading(call: Call) -> Reading:
+def _reading(call: CallRecord) -> Reading:
     """Of a call that has been read in full."""
     ending = {"error": call.error, "status": call.status}
     if call.kind == "tool":

@@ -9,7 +9,7 @@ from procnb.engine.snapshot.public import is_run
 from procnb.engine.snapshot.reading import RunState
 from procnb.inspect.branch_calls import listed
 from procnb.inspect.calls import CallLog, in_full
-from procnb.inspect.records import Call
+from procnb.inspect.records import CallRecord
 from procnb.inspect.stored import StoredThread
 from procnb.inspect.turns import Turn, turn_of
 from procnb.timeline.stores.base import Row, Span
@@ -27,7 +27,7 @@ class CallPlaces:
         self._left_at: dict[tuple[str, str | None], str | None] = {}  # by branch, since rows were last removed
         self._turns: dict[str, Turn] = {}
 
-    def made_in(self, thread: StoredThread, rows: Sequence[Row]) -> dict[str, list[Call]]:
+    def made_in(self, thread: StoredThread, rows: Sequence[Row]) -> dict[str, list[CallRecord]]:
         """By entry, the calls of the activations that it records. Entries with none are left out."""
         if not self._log.outlines:
             return {}
@@ -35,7 +35,7 @@ class CallPlaces:
             self._of_rows[row.id] = [id for one in record.activations for id in one.calls]
         return {row.id: calls for row in rows if (calls := self._log.among(self._of_rows.get(row.id, ())))}
 
-    def entry_of(self, thread: StoredThread, call: Call) -> Row | None:
+    def entry_of(self, thread: StoredThread, call: CallRecord) -> Row | None:
         """The entry that records it, if its step has ended."""
         began = thread.reader.find(call.entry) if call.entry else None
         spans, offset = [Span(call.branch, began.seq if began else 0)], 0
@@ -46,7 +46,7 @@ class CallPlaces:
                     return row
         return None
 
-    def under_way(self, thread: StoredThread, branch: str) -> list[Call]:
+    def under_way(self, thread: StoredThread, branch: str) -> list[CallRecord]:
         """The calls of the branch's steps that have not ended, so that no entry records them."""
         own = [call for call in self._log.outlines.values() if call.branch == branch]
         if not own:
@@ -68,7 +68,7 @@ class CallPlaces:
             self._numbers[branch] = now, {row.id: number for number, (row, _) in enumerate(found)}
         return self._numbers[branch][1]
 
-    def departures(self, thread: StoredThread) -> dict[str, Call]:
+    def departures(self, thread: StoredThread) -> dict[str, CallRecord]:
         """For each branch that is a fork at a call, that call."""
         found = {}
         for name, line in thread.index.lines.items() if self._log.outlines else ():
@@ -83,7 +83,7 @@ class CallPlaces:
                     found[name] = call
         return found
 
-    def turns(self, thread: StoredThread, calls: Sequence[Call]) -> list[Turn]:
+    def turns(self, thread: StoredThread, calls: Sequence[CallRecord]) -> list[Turn]:
         """Each with what it gave, and without its prompt."""
         if len(self._turns) > 5000:
             self._turns.clear()

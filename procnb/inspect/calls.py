@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Sequence
 
-from procnb.inspect.records import Call, call_from
+from procnb.inspect.records import CallRecord, call_from
 from procnb.runtime.calls.kept import Record
 from procnb.runtime.calls.usage import Usage, with_call
 from procnb.timeline.index import Index
@@ -17,7 +17,7 @@ class CallLog:
     """Outlines of the calls, in which large values are still references. Each call is read from the store once."""
 
     def __init__(self) -> None:
-        self.outlines: dict[str, Call] = {}  # by id, in the order that they ended
+        self.outlines: dict[str, CallRecord] = {}  # by id, in the order that they ended
         self.stored: list[tuple[CallRow, Record]] = []  # the same, as they were read
         self.by_branch: dict[str, Usage] = {}
         self.total = Usage()

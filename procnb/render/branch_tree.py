@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from procnb.inspect.branches import Standing
-from procnb.inspect.records import Call
+from procnb.inspect.records import CallRecord
 from procnb.render.branch_table import in_words
 from procnb.render.call_rows import CallLine, described, selecting
 from procnb.render.history import reason, tone
@@ -27,7 +27,7 @@ class Knot:
     line: BranchState
     lane: int
     row: Row | None = None
-    call: Call | None = None
+    call: CallRecord | None = None
     folded: int = 0
     above: int = 0
     parent: Knot | None = None
@@ -47,17 +47,17 @@ class Labels(NamedTuple):
 def knots(
     index: Index,
     rows: Iterable[Row],
-    departures: Mapping[str, Call],
-    unfolded: Mapping[str, Sequence[Call]] | None = None,
-    under_way: Sequence[Call] = (),
+    departures: Mapping[str, CallRecord],
+    unfolded: Mapping[str, Sequence[CallRecord]] | None = None,
+    under_way: Sequence[CallRecord] = (),
 ) -> list[Knot]:
     """`rows` are the entries to show, which include every head and fork point. What lies between them is folded.
 
     `departures` has the call at which a branch left, if it left at one. `unfolded` has the calls to show, by entry.
     """
-    unfolded, own = unfolded or {}, dict[str, list[Row | Call]]()
+    unfolded, own = unfolded or {}, dict[str, list[Row | CallRecord]]()
     listed = {call.id for calls in (under_way, *unfolded.values()) for call in calls}
-    alone: dict[tuple[str, str | None], dict[str, Call]] = {}  # by its branch, and the entry that it followed
+    alone: dict[tuple[str, str | None], dict[str, CallRecord]] = {}  # by its branch, and the entry that it followed
     for name, call in sorted(departures.items(), key=lambda item: item[1].started_at):
         if call.id not in listed and (fork := index.lines[name].fork):
             alone.setdefault((call.branch, fork.id if fork.branch == call.branch else None), {})[call.id] = call
@@ -85,11 +85,11 @@ def knots(
     return found[::-1]
 
 
-def _of_branch(line: BranchState, fork: Knot | None, items: list[Row | Call]) -> list[Knot]:
+def _of_branch(line: BranchState, fork: Knot | None, items: list[Row | CallRecord]) -> list[Knot]:
     lane, made = fork.lane + 1 if fork else 0, list[Knot]()
     version, below = (line.fork.version, line.fork.id) if line.fork else (0, None)
     for item in items:
-        if isinstance(item, Call):
+        if isinstance(item, CallRecord):
             made.append(Knot(line, lane, call=item))
             continue
         if item.parent_id != below:

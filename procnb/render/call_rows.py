@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from procnb.inspect.records import Call
+from procnb.inspect.records import CallRecord
 from procnb.inspect.turns import Turn
 from procnb.render.markup import Html, act, badge, counted, cut, h, join, link
 from procnb.render.values import summary
@@ -18,7 +18,7 @@ class CallLine(NamedTuple):
     forks: Sequence[str] = ()  # the branches that left at it
 
     @property
-    def call(self) -> Call:
+    def call(self) -> CallRecord:
         assert self.turn.call
         return self.turn.call
 
@@ -53,7 +53,7 @@ def described(line: CallLine, *, names_forks: bool = True) -> Html:
         h("span.hint.numbered", line.title),
         h("span.words", one.parent and "↳ ", h("span.called", name), gave and f" → {gave}", title=f"{name} → {gave}"),
         one.status != "done" and badge("failed" if one.status == "failed" else "stopped", one.status),
-        bool(one.edited) and h("span.change", "edited", data_change="changed"),
+        (bool(one.edited) or one.proposed is not MISSING) and h("span.change", "edited", data_change="changed"),
         one.reused and h("span.flag", "reused"),
         bool(forks) and h("span.flag", f"fork: {forks}" if names_forks else "fork", title=", ".join(line.forks)),
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -174,22 +174,6 @@ def fork(focus: Focus, id: str, _: Any) -> None:
     branch_off(focus, "fork", at=_entry(focus, focus.reader().row(str(id))))
 
 
-def fork_call(focus: Focus, id: str, _: Any) -> None:
-    branch_off(focus, "fork", at=given_call(focus, [str(id)]))
-
-
-def given_call(focus: Focus, ids: Container[str]) -> Given:
-    """The first of those calls that the branch in view lists."""
-    assert focus.thread
-    branch = focus.viewed_branch
-    run = next((run for run in focus.script.named(focus.thread, focus.runs) if run.branch == branch), None)
-    listed: Code = [run, ".calls"] if run else [*_thread(focus), f".calls({branch!r})"]
-    for at, call in enumerate(focus.thread.calls(branch)):
-        if call.id in ids:
-            return Given(call, [*listed, f"[{at}]"])
-    raise NotFound(f"That call is not part of the branch {branch!r}. Look at the branch that made it.")
-
-
 def rerun(focus: Focus, id: str, _: Any) -> None:
     row = focus.reader().row(str(id))
     branch_off(focus, "rerun", row.step, at=_entry(focus, row))
@@ -287,7 +271,7 @@ IMMEDIATE |= {
 }
 STORED: dict[str, Action] = {f"page_{name}": _pager(name) for name in ("history", "branches", "threads")}
 STORED |= {one.__name__: one for one in (entry, look, step, sort, unfold, edit, compare, why)}
-STORED |= {one.__name__: one for one in (fork, fork_call, rerun, rerun_failed, fork_edited, goto, switch)}
+STORED |= {one.__name__: one for one in (fork, rerun, rerun_failed, fork_edited, goto, switch)}
 STORED |= {"filter": set_filter}
 STORED |= {"open": open_thread, "refresh": lambda *_: None}
 

@@ -29,6 +29,14 @@ def try_again(focus: Focus, id: str, _: Any) -> None:
     actions.branch_off(focus, "fork", "again", at=_call(focus, _turn(focus, id)))
 
 
+def fork_call(focus: Focus, id: str, _: Any) -> None:
+    """`id` is that of the selected call."""
+    frame = StoredFrame(focus)
+    actions.branch_off(
+        focus, "fork", at=_call(focus, focus.places.turns(frame.thread, [frame.calls.outlines[str(id)]])[0])
+    )
+
+
 def fork_at_call(focus: Focus, which: tuple[str, str], filled: dict[str, str]) -> None:
     if focus.editing != ("call", *which):
         raise InvalidState("That editor has been closed, so no fork was made.")
@@ -96,4 +104,4 @@ def _changes(field: Field, given: Mapping[str, Any]) -> dict[str, Any]:
     return changes | others
 
 
-ACTIONS: dict[str, actions.Action] = {one.__name__: one for one in (edit_call, try_again, fork_at_call)}
+ACTIONS: dict[str, actions.Action] = {one.__name__: one for one in (edit_call, try_again, fork_call, fork_at_call)}

@@ -20,7 +20,7 @@ from procnb.inspect.causes import Why
 from procnb.inspect.conversation import Conversation
 from procnb.inspect.evidence import Evidence
 from procnb.inspect.live import LiveRun
-from procnb.inspect.records import Call, LoadedEntry
+from procnb.inspect.records import CallRecord, LoadedEntry
 from procnb.inspect.stored import StoredThread
 from procnb.inspect.turns import Turn
 from procnb.render.branch_table import Order
@@ -49,7 +49,7 @@ class Stop(NamedTuple):
     """An entry, or one of the calls that it records. A call whose step has not ended has no entry."""
 
     row: Row | None
-    call: Call | None = None
+    call: CallRecord | None = None
 
 
 @dataclass

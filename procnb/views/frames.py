@@ -12,7 +12,7 @@ from procnb.errors import NotFound
 from procnb.inspect.branches import Standing, standing_at
 from procnb.inspect.calls import CallLog
 from procnb.inspect.live import LiveRun
-from procnb.inspect.records import Call
+from procnb.inspect.records import CallRecord
 from procnb.inspect.stored import StoredThread
 from procnb.render.call_rows import CallLine
 from procnb.render.diagram import Diagram, diagram, steps_in
@@ -117,18 +117,18 @@ class StoredFrame:
         return self.focus.calls.catch_up(self.thread.reader, self.index)
 
     @cached_property
-    def under_way(self) -> list[Call]:
+    def under_way(self) -> list[CallRecord]:
         branch = self.focus.viewed_branch
         return self.focus.places.under_way(self.thread, branch) if self.tip and self.calls.outlines else []
 
     @cached_property
-    def departures(self) -> dict[str, Call]:
+    def departures(self) -> dict[str, CallRecord]:
         return self.focus.places.departures(self.thread) if self.calls.outlines else {}
 
-    def made_in(self, rows: list[Row]) -> dict[str, list[Call]]:
+    def made_in(self, rows: list[Row]) -> dict[str, list[CallRecord]]:
         return self.focus.places.made_in(self.thread, rows) if self.calls.outlines else {}
 
-    def lines(self, calls: list[Call], branch: str | None = None) -> list[CallLine]:
+    def lines(self, calls: list[CallRecord], branch: str | None = None) -> list[CallLine]:
         """Each is numbered as on `branch`, or else as on the branch that made it."""
         places, forks = self.focus.places, dict[str, list[str]]()
         for name, call in self.departures.items():

@@ -8,7 +8,7 @@ from procnb.engine.snapshot.reading import RunState
 from procnb.inspect.conversation import of_calls
 from procnb.inspect.evidence import evidence
 from procnb.inspect.live import LiveRun
-from procnb.inspect.records import Activation, Call, LoadedEntry
+from procnb.inspect.records import Activation, CallRecord, LoadedEntry
 from procnb.inspect.stored import step_filter
 from procnb.inspect.turns import Turn, turn_of
 from procnb.render import activations
@@ -89,11 +89,11 @@ def inspector(frame: StoredFrame, actions: Html | None = None) -> Html:
     )
 
 
-def _of_call(frame: StoredFrame, call: Call, of_step: Html | None) -> Html:
+def _of_call(frame: StoredFrame, call: CallRecord, of_step: Html | None) -> Html:
     """The call, beside the run as it was when the call began."""
     focus, folds = frame.focus, frame.focus.folds()
     [line] = frame.lines([call], focus.viewed_branch)
-    turns = Conversation().of_calls(frame.thread.reader, frame.calls, [call])
+    turns = of_calls(frame.thread.reader, [call])
     why = None if focus.forker else "Needs the flow's code: use flow.restore(call)."
     fork = button("Fork here", "fork_call", call.id, kind="primary", disabled=bool(why), title=why or _AT_A_CALL)
     others = [("", "Compare with…"), *_heads(frame, frame.tip and frame.tip.id)]
@@ -101,7 +101,7 @@ def _of_call(frame: StoredFrame, call: Call, of_step: Html | None) -> Html:
     state = focus.loaded and focus.loaded.state
     columns = h(
         "div.halves",
-        h("div.parts", part("Call", Cards(folds, ("chosen",)).of(turns[:1]))),
+        h("div.parts", part("Call", Cards(folds, ("chosen",)).of(turns))),
         state and h("div.parts", _state(state, None, folds)),
     )
     title = h("span.mono", f"{cut(focus.viewed_branch, 40)} {line.title}")

@@ -6,7 +6,7 @@ from typing import Any
 
 from procnb.inspect.calls import CallLog
 from procnb.inspect.live import LiveRun
-from procnb.inspect.records import Call
+from procnb.inspect.records import CallRecord
 from procnb.inspect.stored import step_filter, step_paths
 from procnb.render import branch_table, call_rows
 from procnb.render import branch_tree as tree
@@ -134,7 +134,7 @@ def history(frame: StoredFrame) -> Html:
     return section("History", tools, body, tools=table.pager("page_history", offset, len(rows), total, PAGE, "entries"))
 
 
-def _history_rows(frame: StoredFrame, rows: list[Row], under_way: list[Call], branch: str | None) -> list[Html]:
+def _history_rows(frame: StoredFrame, rows: list[Row], under_way: list[CallRecord], branch: str | None) -> list[Html]:
     focus, made, found = frame.focus, frame.made_in(rows), list[Html]()
     for row in (None, *rows):
         id, calls = (row.id, made.get(row.id, [])) if row else (None, under_way)
@@ -151,7 +151,7 @@ def _history_rows(frame: StoredFrame, rows: list[Row], under_way: list[Call], br
     return found
 
 
-def _newest(frame: StoredFrame, calls: list[Call], entry: str | None) -> list[Call]:
+def _newest(frame: StoredFrame, calls: list[CallRecord], entry: str | None) -> list[CallRecord]:
     """As many as there is room for, and those back to the selected one."""
     room = frame.focus.folds().room(("calls", entry or ""), CALLS)
     chosen = next((at for at, call in enumerate(calls) if call.id == frame.focus.call_id), len(calls))
@@ -204,7 +204,7 @@ def branches(frame: StoredFrame) -> Html:
     )
 
 
-def _since_fork(frame: StoredFrame, calls: list[Call]) -> list[Call]:
+def _since_fork(frame: StoredFrame, calls: list[CallRecord]) -> list[CallRecord]:
     """A fork at a call files the calls before it again, and the tree has those on the branch that it left."""
     left_at = frame.departures.get(calls[0].branch) if calls else None
     return calls[next((at for at, call in enumerate(calls) if left_at and call.rewound == left_at.id), 0) :]

@@ -7,7 +7,7 @@ import pytest
 
 from procnb import Process, ask, tool, views
 from procnb.inspect.call_differences import lined_up
-from procnb.inspect.records import Call
+from procnb.inspect.records import CallRecord
 from procnb.views import stops
 from tests.calls.conftest import asker, said
 from tests.views.shown import words
@@ -123,7 +123,9 @@ def test_lining_up_loses_no_call_and_pairs_only_those_of_one_item_and_kind(seed)
 
     def calls():
         kinds = chance.choices(["model", "tool"], k=chance.randrange(25))
-        return [Call("done", 0, kind=one, key=one + chance.choice("abc"), step=chance.choice("xy")) for one in kinds]
+        return [
+            CallRecord("done", 0, kind=one, key=one + chance.choice("abc"), step=chance.choice("xy")) for one in kinds
+        ]
 
     old, new = calls(), calls()
     pairs = lined_up(old, new)
