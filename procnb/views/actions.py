@@ -223,7 +223,7 @@ def _control(method: str) -> Callable[[Focus, str, Any], None]:
 def _follow(focus: Focus) -> None:
     """Show what comes of an answer or an event, unless an editor is open on the selected entry."""
     if focus.editing is None:
-        focus.entry = None
+        focus.entry = focus.stop = None
 
 
 def resume(focus: Focus, names: tuple[str, str], filled: dict[str, str]) -> None:
