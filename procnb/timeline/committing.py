@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -26,6 +27,14 @@ class PendingCall(NamedTuple):
     key: str
     record: str
     parts: list[Part]
+    branch: str | None = None  # as the record names it
+
+    def row(self, seq: int, encode: Callable[[Tree], str]) -> CallRow:
+        """Another kernel may have taken the branch's name since."""
+        record = self.record
+        if self.branch not in (None, self.writer.branch):
+            record = encode(json.loads(record) | {"branch": self.writer.branch})
+        return CallRow(seq, self.id, self.key, record)
 
 
 Pending = PendingEntry | PendingCall
@@ -111,7 +120,7 @@ class Committer:
         placed.clear()
         placed.update(rows)
         pending_calls = (one for one in waiting if isinstance(one, PendingCall))
-        calls = [CallRow(seq, one.id, one.key, one.record) for seq, one in enumerate(pending_calls, index.calls + 1)]
+        calls = [one.row(seq, self._encode) for seq, one in enumerate(pending_calls, index.calls + 1)]
         index.calls += len(calls)
         parts = [part for one in waiting if isinstance(one, PendingCall) or one.id in rows for part in one.parts]
         parts += packer.parts_in(*(rows[e.id].data for e in entries if e.id in rows and _was_repacked(e, rows[e.id])))

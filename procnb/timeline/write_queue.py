@@ -10,7 +10,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -83,13 +83,13 @@ class WriteQueue:
 
         `is_new` says that the thread or the branch is known to be new, so the store need not be asked.
         """
-        if is_new:
-            return BranchWriter(thread, self.encode, wanted, parent_id, True, takes_over)
-        with self.write_lock:
-            taken = {*self._committer.index(thread).lines}
-            taken |= {writer.branch or "" for writer in self._opening if writer.opens and writer.thread == thread}
-            name = free_name(wanted, taken)
-            self._opening.add(writer := BranchWriter(thread, self.encode, name, parent_id, True, takes_over))
+        with nullcontext() if is_new else self.write_lock:
+            taken = set() if is_new else {*self._committer.index(thread).lines}
+            with self._queue_lock:
+                if not is_new:
+                    taken |= {one.branch or "" for one in self._opening if one.opens and one.thread == thread}
+                writer = BranchWriter(thread, self.encode, free_name(wanted, taken), parent_id, True, takes_over)
+                self._opening.add(writer)
         return writer
 
     def continue_branch(self, thread: str, line: BranchState) -> BranchWriter:

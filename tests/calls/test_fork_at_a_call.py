@@ -188,3 +188,19 @@ def test_bad_edits_are_refused(model):
     settled = agent(model).run(checkpoint="settled")
     with pytest.raises(InvalidState, match="checkpoint='step'"):
         settled.fork(at=settled.calls[1])
+
+
+def test_runs_that_start_in_one_thread_before_anything_is_written_keep_their_calls_apart():
+    flow = only(lambda query: search(query))
+    first = flow.run("a")
+    runs = [first, *(flow.run(query, thread=first.thread) for query in "bc")]
+    assert [run.branch for run in runs] == ["main", "main-2", "main-3"]
+    assert [[call.arguments["query"] for call in run.calls] for run in runs] == [["a"], ["b"], ["c"]]
+
+
+def test_a_later_edit_of_the_context_reaches_a_tool_in_the_past_of_a_fork():
+    rate = tool(lambda ctx: ctx["rate"])
+    run = only(lambda: [rate(), search("a"), ask("Go on?").wait()]).run(context={"rate": 1})
+    other = run.fork(at=run.calls[1], result="x").wait().fork(context={"rate": 5}).wait()
+    other.resume(True)
+    assert other.wait().result == [5, "x", True]

@@ -16,7 +16,6 @@ from tests.calls.test_clients import chunk_text
 from tests.stores.servers import durable_location, postgres_server, redis_server  # noqa: F401
 from tests.timeline.flows import output, python
 
-
 LOOKED = []  # a global is the outside world, where a closure's list would make the tool run again
 
 

@@ -86,12 +86,13 @@ def file_again(tool: Call, reuse: Reuse) -> None:
     ids = {record["id"]: new_id() for _, record in inner}
     moments = sorted((record[edge], edge, record["id"]) for _, record in inner for edge in ("order", "ended"))
     place, ticks = ledger.place(), {(id, edge): ledger.tick() for _, edge, id in moments}
+    now = clock.now()
     for key, old in inner:
         round = ledger.carryover.model_round if old["kind"] == "model" else tool.round
         record = {name: value for name, value in old.items() if name not in ("branch", "begun", "late", "estimate")}
         record |= place | as_reused(old) | {edge: ticks[old["id"], edge] for edge in ("order", "ended")}
         record |= {"id": ids[old["id"]], "parent": ids.get(old.get("parent"), tool.id)}
-        record |= {"scope": f"{tool.scope.rpartition('~')[0]}~{round}", "started_at": clock.now(), "duration_ms": 0.0}
+        record |= {"scope": f"{tool.scope.rpartition('~')[0]}~{round}", "started_at": now, "duration_ms": 0.0}
         if "children" in old:
             record["children"] = [ids[id] for id in old["children"] if id in ids]
         ledger.list_call(record["id"], (*tool.parents, tool))

@@ -72,8 +72,9 @@ class ThreadStore:
             return
         with self._writing:
             values = {name: self._packer.pack(record[name]) for name in _VALUES if name in record}
-            text = self._packer.encode({"branch": self._branch.branch} | record | values)
-            self._queue.submit(PendingCall(self._branch, record["id"], key, text, self._packer.parts_in(text)))
+            branch = None if "branch" in record else self._branch.branch
+            text = self._packer.encode({"branch": branch} | record | values)
+            self._queue.submit(PendingCall(self._branch, record["id"], key, text, self._packer.parts_in(text), branch))
 
     def find(self, key: str, *, anywhere: bool = False) -> list[Kept]:
         """Within the thread, it sees the calls that were there when it was first asked."""

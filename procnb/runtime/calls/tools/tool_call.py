@@ -67,7 +67,11 @@ class ToolCall(Call):
         return is_same and None not in self._held.values() and self.has_the_answers(record) and self.sees_as(record)
 
     def is_told_the_same(self, record: Record) -> bool:
-        but = (*ctx_watch.OF_THE_ATTEMPT, "attr resources", *(name for name, then in record.get("sees", {}).items() if not then))
+        but = (
+            *ctx_watch.OF_THE_ATTEMPT,
+            "attr resources",
+            *(name for name, then in record.get("sees", {}).items() if not then),
+        )
         return self.has_the_answers(record) and self.sees_as(record, but)
 
     def still_fits(self, record: Record) -> bool:
