@@ -33,7 +33,7 @@ def _takes_up(new: CallRecord, old: CallRecord) -> bool:
 
 def nested(turns: Sequence[Turn]) -> list[Turn]:
     places = {one.id: at for at, turn in enumerate(turns) if turn.call for one in (*turn.earlier, turn.call) if one.id}
-    askers: dict[tuple[str, str], list[int]] = {}  # the tools that a question was put in, outermost first
+    askers: dict[tuple[str, str], list[int]] = {}  # the tools that a question was put in
     for at, turn in enumerate(turns):
         for base, occurrence, *_ in turn.call.inner if turn.call else ():
             askers.setdefault((turn.who, key_of(base, occurrence)), []).append(at)
@@ -59,18 +59,15 @@ def nested(turns: Sequence[Turn]) -> list[Turn]:
 
 
 def _asker(turns: Sequence[Turn], tools: list[int], question: Turn) -> int | None:
-    """The innermost tool of the first to end after the answer. In a fork or a restored run, it begins after it too."""
-    later = [at for at in tools if _ends(turns[at]) >= question.at]
-    return next((at for at in reversed(later) if turns[at].at <= _ends(turns[later[0]])), None)
+    """The innermost tool to end after the answer. In a fork or a restored run, it may begin after it too."""
+    later = [(at, call) for at in tools if (call := turns[at].call) and call.ended_at >= question.at]
+    outer = {call.parent for _, call in later}
+    return next((at for at, call in later if call.id not in outer), None)
 
 
 def _is_after_a_reply(turns: Sequence[Turn], since_handoff: list[int] | None) -> bool:
     """Until the new agent has spoken, a tool call is one that the old agent asked for."""
     return any(turns[at].kind == "model" for at in since_handoff or ())
-
-
-def _ends(turn: Turn) -> float:
-    return turn.call.ended_at if turn.call else turn.at
 
 
 def flat(turns: Sequence[Turn]) -> Iterator[Turn]:

@@ -35,7 +35,8 @@ class CallLog:
         return self
 
     def among(self, ids: Iterable[str]) -> list[CallRecord]:
-        return sorted((self.outlines[id] for id in ids if id in self.outlines), key=lambda call: call.started_at)
+        found = (self.outlines[id] for id in ids if id in self.outlines)
+        return sorted(found, key=lambda call: (call.started_at, call.order))
 
 
 def in_full(reader: Reader, outlines: Sequence[CallRecord]) -> list[CallRecord]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -41,17 +42,17 @@ class Conversation:
         since = -math.inf if len(rows) < most else min(rows[0].created_at, *began, math.inf)
         until = {row.branch: row.created_at for row in rows} | ({open_on: math.inf} if open_on else {})
         listed = {id for read in self._of_rows.values() for one in read.record.activations for id in one.calls}
-        calls = [
-            call
-            for call in log.outlines.values()
-            if call.id in listed or (since <= call.started_at and call.ended_at <= until.get(call.branch, 0))
-        ]
-        return sorted([*turns, *self._read_calls(reader, calls)], key=lambda turn: turn.at)
+        begun = [one for one in log.outlines.values() if since <= one.started_at <= until.get(one.branch, 0)]
+        ended = listed | {one.id for one in begun if one.ended_at <= until[one.branch]}
+        wanted = ended | {one.id for one in begun if one.kind == "tool"}
+        calls = self._read_calls(reader, log.among(wanted))
+        turns += [turn if turn.id in ended else _under_way(turn) for turn in calls]
+        return sorted(turns, key=lambda turn: turn.at)
 
     def _read_calls(self, reader: Reader, outlines: Sequence[CallRecord]) -> list[Turn]:
         known = self._of_calls = {one.id: self._of_calls[one.id] for one in outlines if one.id in self._of_calls}
         known |= {turn.id: turn for turn in of_calls(reader, [one for one in outlines if one.id not in known])}
-        return [known[one.id] for one in sorted(outlines, key=lambda one: (one.started_at, one.order))]
+        return [known[one.id] for one in outlines]
 
     def _read_rows(self, reader: Reader, rows: list[Row]) -> None:
         known = self._of_rows = {row.id: self._of_rows[row.id] for row in rows if row.id in self._of_rows}
@@ -71,6 +72,12 @@ class Conversation:
 
 def of_calls(reader: Reader, outlines: Sequence[CallRecord]) -> list[Turn]:
     return list(map(turn_of, in_full(reader, outlines)))
+
+
+def _under_way(turn: Turn) -> Turn:
+    """A tool as it was at the lineage's last entry on its branch. How it ended belongs to another future."""
+    assert turn.call
+    return turn._replace(call=dataclasses.replace(turn.call, status="unfinished", result=MISSING, error=MISSING))
 
 
 class _Sources:

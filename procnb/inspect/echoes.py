@@ -81,8 +81,9 @@ def _less(
 def _beyond(stream: Turn, own: list[Turn]) -> list[Message]:
     """What an activation streamed besides its models' replies. Those that came at one time are interleaved."""
     rest, replies = stream.messages[0].parts[0].text.strip(), []
+    skipped = {turn.call.id for turn in own if turn.call and turn.call.reused}  # a tool that is, streams nothing
     for turn in own:
-        if turn.call and turn.kind == "model":
+        if turn.call and turn.kind == "model" and turn.call.parent not in skipped:
             text = "".join(part.text for one in turn.messages for part in one.parts if part.kind == "text").strip()
             if rest == text or (turn.call.encoding != "json" and rest.startswith(text)):
                 rest = rest.removeprefix(text).lstrip()

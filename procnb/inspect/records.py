@@ -61,15 +61,11 @@ class CallRecord:
 
     @property
     def name(self) -> str:
-        return self.tool or self.asked_model or "model"
+        return self.tool or self.model or "model"
 
     @property
     def label(self) -> str:
         return label_of(self.step, item_of(self.activation_id))
-
-    @property
-    def asked_model(self) -> str | None:
-        return (self.changes or {}).get("model") or self.model
 
     @property
     def work(self) -> str:

@@ -73,8 +73,8 @@ class Cards:
             arguments = value(one.arguments, (*address, "arguments"), folds) if one.arguments else None
             shown = None if outcome is MISSING else value(outcome, (*address, "result"), folds)
             return join(bubbles.tool_call(one.tool, arguments, shown, beside, inside), editor)
-        facts = f"{one.asked_model or 'model'} · {_tokens(one.input_tokens, one.output_tokens)} · {dollars(one.cost)}"
-        heading = h("span.hint", facts if one.status == "done" else one.asked_model), beside
+        facts = f"{one.model or 'model'} · {_tokens(one.input_tokens, one.output_tokens)} · {dollars(one.cost)}"
+        heading = h("span.hint", facts if one.status == "done" else one.model), beside
         return h(
             "div.call",
             folds.fold((*address, "prompt"), "Prompt", heading, lambda: _prompt(one, (*address, "chat"), folds), False),
@@ -105,10 +105,10 @@ def marks(turn: Turn, one: CallRecord) -> list[Any]:
     elif one.rewound and not one.edited:
         how = "tried again"
     else:
-        how = "interrupted, then run again" if turn.earlier and not (one.late or one.edited) else ""
+        how = "run again" if turn.earlier and not (one.late or one.edited) else ""
     edits = [_EDITS.get(one.edited, "edited")] if one.edited else []
     edits += ["arguments edited"] * (one.proposed is not MISSING)
-    is_made = (made or not one.reused) and one.edited in (None, "request")
+    is_made = (made or not one.reused) and one.status != "unfinished" and one.edited in (None, "request")
     return [
         one.status != "done" and badge("failed" if one.status == "failed" else "stopped", one.status),
         [h("span.change", edit, data_change="changed") for edit in edits],

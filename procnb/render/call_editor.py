@@ -97,8 +97,8 @@ def _request(turn: Turn) -> Field:
     return Field(
         "group",
         parts=(
-            Field("text", "model", call.asked_model or ""),
-            Field("float", "temperature", MISSING if temperature is None else temperature, like=0.0, required=False),
+            Field("text", "model", call.model or ""),
+            Field("float", "temperature", temperature, nullable=True),
             Field("json", "other settings", hint='{"max_tokens": 200}', required=False),
             Field("text", "system", "\n\n".join(system)),
         ),

@@ -17,8 +17,8 @@ def chat(request, words, calls):
     head = {"id": "c", "created": 1, "model": request["model"]}
     usage = {"usage": {"prompt_tokens": 1000, "completion_tokens": 500, "total_tokens": 1500}}
     tools = [
-        {"id": f"call-{i}", "type": "function", "function": {"name": n, "arguments": json.dumps(a)}}
-        for i, (n, a) in enumerate(calls)
+        {"id": id[0] if id else f"call-{i}", "type": "function", "function": {"name": n, "arguments": json.dumps(a)}}
+        for i, (n, a, *id) in enumerate(calls)
     ]
     end = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
     if not request.get("stream"):

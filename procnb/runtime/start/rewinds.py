@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -63,8 +64,12 @@ def rewind_point(call: CallHandle, edit: tuple[str, Any] | None, branch: str) ->
     if how == "request":
         [whole] = reader.records([row]) if "unedited" in record else [record]
         rewrites.append({"step": record["step"], "model": as_asked(whole)["model"], "changes": value})
+    info = state.info
+    first = _first_entry(reader, row.key, record)
+    if first and (earlier := RunState(reader.tree(reader.row(first))).before_call(work, record.get("heard", ()))):
+        entry, state = first, earlier
     rewind = {"call": call.id, "work": work, "how": how, "value": value}
-    info = state.info._replace(epoch=new_epoch(), forked=True, mends=None, rewind=rewind, rewrites=rewrites)
+    info = info._replace(epoch=new_epoch(), forked=True, mends=None, rewind=rewind, rewrites=rewrites)
     new = NewBranch(check_name(branch, "A branch's name"), entry, is_current=False)
     return StartPoint(call.thread, new, info, state.tree, keeps_hold=False)
 
@@ -85,6 +90,19 @@ def _checked(record: Record, how: str, value: Any) -> Tree:
         return freeze(check_changes(value))
     check_reply(value)
     return freeze(value)
+
+
+def _first_entry(reader: Reader, key: str, record: Record) -> str | None:
+    """A step that is taken up again repeats its calls. A fork leaves where the lineage first began this one."""
+    alike = [json.loads(row.record) for _, row in reader.store.find_calls(key, reader.thread)]
+    places = {
+        (one.get("entry"), one["branch"])
+        for one in alike
+        if one["kind"] == record["kind"] and one["id"] != record["id"]
+        if (work_of(one["activation_id"]), one["attempt"]) == (work_of(record["activation_id"]), record["attempt"])
+    }
+    rows = reader.lineage(record["entry"]) if places and record.get("entry") else []
+    return next((row.id for row, later in pairwise(rows) if (row.id, later.branch) in places), None)
 
 
 def _entry_before(reader: Reader, record: Record) -> str | None:
