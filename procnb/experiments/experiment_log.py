@@ -17,7 +17,7 @@ from procnb.runtime.calls.store import ThreadStore
 from procnb.timeline import access
 from procnb.timeline.branch_writer import BranchWriter
 from procnb.timeline.timeline import Timeline
-from procnb.values import MISSING, Tree, digest, thaw
+from procnb.values import MISSING, Tree, digest, thaw, without_stamps
 from procnb.watching import Watchers
 
 MEASURES = ("seconds", "input_tokens", "output_tokens", "cost")
@@ -238,7 +238,7 @@ class Log:
     def _outcome_digest(self, outcome: Outcome) -> str:
         """Of the result as it is stored, so that it is the same after a restart."""
         stored = json.loads(access.queue_of(self.thread).encode(outcome.result))
-        return digest([outcome.status, stored, outcome.error])
+        return digest([outcome.status, without_stamps(stored), outcome.error])
 
     # What later calls take up: a person's answers, and the starts that variants share
 

@@ -20,7 +20,26 @@ from procnb.values import digest
 Stubs = Mapping[str, Callable[..., Any] | None]  # None lets the tool run
 
 
-class RowPolicy(Policy):
+class StubPolicy(Policy):
+    """A stub stands in for its tool, and does so in every fork of the run too."""
+
+    def __init__(self, reuse: ReuseOption, stubs: Stubs) -> None:
+        super().__init__(reuse)
+        self._stubs = stubs
+
+    def decide(self, call: Call) -> Decision:
+        if call.kind == "tool":
+            if stub := self._stubs.get(call.name):
+                return Replace("stub", stub)
+            if call.record.get("once") and call.name not in self._stubs:
+                _check_no_near_miss(call.name, self._stubs)
+        return super().decide(call)
+
+    def for_a_fork(self, reuse: ReuseOption) -> Policy:
+        return StubPolicy(reuse, self._stubs)
+
+
+class RowPolicy(StubPolicy):
     """A row reuses only what it got itself, in any of its `epochs`. So each variant and repeat is its own sample."""
 
     may_ask = False
@@ -29,17 +48,12 @@ class RowPolicy(Policy):
         self, reuse: ReuseOption, epochs: Collection[str], avoided: Collection[str], stubs: Stubs, budget: SharedBudget
     ) -> None:
         """`avoided` holds the ids of replies that are to be asked for again."""
-        super().__init__(reuse if epochs else None)
-        self._epochs, self._avoided, self._stubs, self._budget = epochs, avoided, stubs, budget
+        super().__init__(reuse if epochs else None, stubs)
+        self._epochs, self._avoided, self._budget = epochs, avoided, budget
 
     def decide(self, call: Call) -> Decision:
-        if call.kind == "tool":
-            if self._budget.is_stopped:
-                raise Interruption("The experiment was stopped.")
-            if stub := self._stubs.get(call.name):
-                return Replace("stub", stub)
-            if call.record.get("once") and call.name not in self._stubs:
-                _check_no_near_miss(call.name, self._stubs)
+        if call.kind == "tool" and self._budget.is_stopped:
+            raise Interruption("The experiment was stopped.")
         return super().decide(call)
 
     def is_slow(self, call: Call) -> bool:

@@ -15,7 +15,7 @@ from procnb.errors import InvalidState
 from procnb.experiments.design import Design, Variant
 from procnb.experiments.drafts import Draft
 from procnb.experiments.experiment_log import Cell, Log, Manifest, Outcome
-from procnb.experiments.reusing import CaseStore, RowPolicy
+from procnb.experiments.reusing import CaseStore, RowPolicy, StubPolicy
 from procnb.experiments.spending import SharedBudget
 from procnb.experiments.stored_rows import StoredRow, tip_of
 from procnb.experiments.story import Story, ending_of
@@ -113,6 +113,7 @@ class Branches:
         if not (tip := tip_of(thread, outcome.branch)):
             raise InvalidState(f"The entries of that row were removed. Call rerun{tuple(cell)} to make it again.")
         options = dataclasses.replace(self._options, resources=variant.resources, request=variant.request)
+        options.policy = StubPolicy(None, self._design.stubs)
         return Run(launch(as_it_ended(thread, tip), variant.flow, options), variant.code)
 
     def _twins(self, case: int) -> list[tuple[Manifest, int]]:

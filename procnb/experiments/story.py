@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from procnb.engine.snapshot.reading import RunState
 from procnb.experiments.experiment_log import Outcome
-from procnb.values import MISSING, Tree, differences, digest, readable
+from procnb.values import MISSING, Tree, differences, digest, readable, without_stamps
 
 _SHOWN = 50  # characters of each side of a difference
 
@@ -110,7 +110,7 @@ def _of_call(call: Tree, step: str) -> Fact:
 
 
 def _digest(fact: Fact) -> str:
-    return digest([fact.what, fact.tree])
+    return digest([fact.what, without_stamps(fact.tree)])
 
 
 def _surplus(facts: Sequence[Fact], others: Sequence[Fact]) -> list[Fact]:
@@ -128,7 +128,7 @@ def _contrast(old: Fact, new: Fact, requests: Requests) -> str:
 
 
 def _described(what: str, old: Tree, new: Tree) -> str:
-    for path, _, was, now in differences(old, new):
+    for path, _, was, now in differences(without_stamps(old), without_stamps(new)):
         return "{} differs at {}: {} is now {}.".format(what, path, *_shown(was, now))
     return f"{what} differs."
 

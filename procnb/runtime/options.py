@@ -65,8 +65,9 @@ class Options:
 
     def for_a_fork(self, reuse: ReuseOption, max_cost: float | None) -> Options:
         limit = self.max_cost if max_cost is None else max_cost
+        policy = self.policy and self.policy.for_a_fork(reuse)
         return dataclasses.replace(
-            self, reuse=reuse, max_cost=limit, policy=None, store=ThreadStore, budget=None, logs_failure=True
+            self, reuse=reuse, max_cost=limit, policy=policy, store=ThreadStore, budget=None, logs_failure=True
         )
 
 

@@ -11,5 +11,6 @@ from procnb.values.freeze import appended, freeze, refreeze
 from procnb.values.merging import Clash, merged
 from procnb.values.objects import Ref, attributes
 from procnb.values.paths import child_path, children, differences, walk
+from procnb.values.stamps import without_stamps
 from procnb.values.thaw import Copies, thaw, thaw_for_step, unrestorable
 from procnb.values.tree import MISSING, Document, NotData, Placeholder, Tree, encoder, loads, readable, tree_of

@@ -56,9 +56,15 @@ class Handler(BaseHTTPRequestHandler):
         end = {"index": 0, "finish_reason": "stop" if isinstance(said, str) else "tool_calls"}
         usage = {"usage": {"prompt_tokens": 1000, "completion_tokens": 500, "total_tokens": 1500}}
         if not request.get("stream"):
-            return self.send(200, "application/json", json.dumps(head | usage | {"choices": [end | {"message": message}]}))
+            return self.send(
+                200, "application/json", json.dumps(head | usage | {"choices": [end | {"message": message}]})
+            )
         head["object"] = "chat.completion.chunk"
-        events = [{"choices": [{"index": 0, "delta": message}]}, {"choices": [end | {"delta": {}}]}, usage | {"choices": []}]
+        events = [
+            {"choices": [{"index": 0, "delta": message}]},
+            {"choices": [end | {"delta": {}}]},
+            usage | {"choices": []},
+        ]
         lines = [*(json.dumps(head | event) for event in events), "[DONE]"]
         self.send(200, "text/event-stream", "".join(f"data: {line}\n\n" for line in lines))
 

@@ -17,7 +17,9 @@ _tls = functools.cache(ssl.create_default_context)  # making one for each client
 
 
 def client(url):
-    return openai.OpenAI(base_url=url, api_key="none", max_retries=0, http_client=openai.DefaultHttpxClient(verify=_tls()))
+    return openai.OpenAI(
+        base_url=url, api_key="none", max_retries=0, http_client=openai.DefaultHttpxClient(verify=_tls())
+    )
 
 
 def async_client(url):
@@ -46,7 +48,11 @@ def tools_of(log):
 
 
 def chat(question, history):
-    said = [{"role": role, "content": text} for pair in history for role, text in zip(("user", "assistant"), pair, strict=True)]
+    said = [
+        {"role": role, "content": text}
+        for pair in history
+        for role, text in zip(("user", "assistant"), pair, strict=True)
+    ]
     return [*said, {"role": "user", "content": question}]
 
 
@@ -116,9 +122,15 @@ def pydantic_ai(url, log, stream=False):
     async def agent(question, history=()):
         from pydantic_ai import Agent, ModelRequest, ModelResponse, TextPart
 
-        past = [one for asked, said in history for one in (ModelRequest.user_text_prompt(asked), ModelResponse([TextPart(said)]))]
+        past = [
+            one
+            for asked, said in history
+            for one in (ModelRequest.user_text_prompt(asked), ModelResponse([TextPart(said)]))
+        ]
         support = Agent(pydantic_model(url), tools=tools_of(log))
-        return (await support.run(question, message_history=past, event_stream_handler=drain if stream else None)).output
+        return (
+            await support.run(question, message_history=past, event_stream_handler=drain if stream else None)
+        ).output
 
     return agent
 
@@ -165,7 +177,9 @@ def mcp(url, log, stream=False):
             messages = chat(question, history)
             while calls := (said := await reply(messages=messages, tools=tools)).tool_calls:
                 wanted = [(one.id, one.function.name, one.function.arguments) for one in calls]
-                listed = [{"id": id, "type": "function", "function": {"name": n, "arguments": a}} for id, n, a in wanted]
+                listed = [
+                    {"id": id, "type": "function", "function": {"name": n, "arguments": a}} for id, n, a in wanted
+                ]
                 results = await asyncio.gather(*(session.call_tool(name, json.loads(text)) for _, name, text in wanted))
                 messages.append({"role": "assistant", "tool_calls": listed})
                 for one, result in zip(calls, results, strict=True):

@@ -1,14 +1,16 @@
-"""An edit makes a row run again, wherever the edited value is kept. Merely using it does not."""
+"""An edit gives a new row, wherever the edited value is kept. An unchanged row sends nothing, and stores nothing."""
 
 import dataclasses
+import os
 import types
+from pathlib import Path
 
 import jinja2
 import pydantic
 import pytest
 
 from procnb import Timeline, ask
-from tests.calls.test_clients import only
+from tests.experiments.trials import only, stored, tried
 
 
 def a_chain(text, url):
@@ -78,22 +80,79 @@ def a_nested_schema(text, url):
     return lambda q: Outer.model_json_schema()
 
 
-KINDS = [a_chain, a_chains_model, an_agent, a_template, a_setter, an_attribute_of_the_same_name, slots, a_nested_schema]
+def messages_on_self(text, url):
+    class Bot:
+        def __init__(self):
+            self.messages = [{"role": "system", "content": text}]
+
+        def chat(self, q):
+            self.messages.append({"role": "user", "content": q})
+            return self.messages.pop()["content"] + self.messages[0]["content"]
+
+    return Bot().chat
 
 
-@pytest.mark.parametrize("make", KINDS)
-def test_only_an_edit_makes_a_row_run_again(server, make):
-    timeline, used = Timeline(), only(make("a", server.url))
+def a_config_with_a_counter(text, url):
+    config = {"prompt": text, "calls": 0}
 
-    def branches_after(flow):
-        assert flow.experiment(["q"], timeline=timeline, progress=False).wait().table.status[0] == "completed"
-        return timeline.sql("SELECT count(*) FROM branches WHERE thread LIKE '%case%'").iat[0, 0]
+    def step(q):
+        config["calls"] += 1
+        return config["prompt"]
 
-    flows = used, used, only(make("a", server.url)), only(make("b", server.url))
-    assert list(map(branches_after, flows)) == [1, 1, 1, 2]
+    return step
 
 
-def test_other_answers_make_a_row_run_again():
+def by_getattr(text, url):
+    prompts = types.SimpleNamespace(for_q=text)
+    return lambda q: getattr(prompts, f"for_{q}")
+
+
+def a_variable(text, url):
+    os.environ["PROCNB_TEST_PROMPT"] = text
+    return lambda q: os.environ["PROCNB_TEST_PROMPT"]
+
+
+def a_file(text, url):
+    Path("prompt.txt").write_text(text)
+    return lambda q: Path("prompt.txt").read_text()
+
+
+KINDS = [a_template, a_setter, an_attribute_of_the_same_name, slots, a_nested_schema, messages_on_self]
+KINDS += [a_config_with_a_counter, by_getattr, a_variable, a_file]
+
+
+@pytest.mark.parametrize("make", [a_chain, a_chains_model, an_agent, *KINDS])
+def test_only_an_edit_gives_a_new_row(server, model, make, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PROCNB_TEST_PROMPT", "")
+    timeline, seen = Timeline(), []
+    for text in "aab":
+        step = make(text, server.url)
+        flow = only((lambda q, step=step: model(str(step(q)))) if make in KINDS else step)
+        row = tried(flow, ["q"], timeline=timeline).table.iloc[0]
+        seen.append((row.change, row.result, server.count))
+        if len(seen) == 1:
+            before = stored(timeline)
+        assert (stored(timeline) == before) == (text == "a")
+    assert seen == [("new", "answer 1", 1), ("same", "answer 1", 1), ("changed", "answer 2", 2)]
+    assert row.first_difference.startswith("A model call of step 'step' differs at request.")
+
+
+@pytest.mark.parametrize("library", ["langchain", "pydantic-ai"])
+def test_the_ids_and_times_of_messages_are_no_change(server, library):
+    def langchain(q):
+        from langchain_core.messages import HumanMessage
+
+        return [HumanMessage(q, id=os.urandom(8).hex())]
+
+    async def pydantic_ai(q):
+        return (await an_agent("a", server.url).__closure__[0].cell_contents.run(q)).all_messages()
+
+    flow, timeline = only(langchain if library == "langchain" else pydantic_ai), Timeline()
+    assert [tried(flow, ["q"], timeline=timeline).table.change[0] for _ in "12"] == ["new", "same"]
+
+
+def test_other_answers_give_a_new_row():
     flow, timeline = only(lambda q: ask("Go on?", expects=bool).wait()), Timeline()
     trials = (flow.experiment([1], timeline=timeline, answers=one, progress=False).wait() for one in (True, False))
     assert [trial.table.result[0] for trial in trials] == [True, False]

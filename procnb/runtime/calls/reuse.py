@@ -61,6 +61,10 @@ class Policy:
         """A name for the effect of a once-only call that has no key of its own. One name fires once in its store."""
         return None
 
+    def for_a_fork(self, reuse: ReuseOption) -> Policy | None:
+        """The policy of a fork that a user makes of the run. None is the ordinary one."""
+        return None
+
     def for_worker(self, trace: Trace) -> Policy:
         """The policy of an attempt in another process, to which it is pickled."""
         return self
