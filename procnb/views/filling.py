@@ -98,7 +98,8 @@ class _Reading:
         if found is not MISSING or place in self.faults:
             return found
         if not field.required:
-            return MISSING if field.initial is MISSING or field.initial is None else thaw(field.initial)
+            has_default = not (field.is_edit or field.initial is MISSING or field.initial is None)
+            return thaw(field.initial) if has_default else MISSING
         if field.nullable and not field.is_edit:
             return None
         self.faults[place] = lacking
