@@ -7,6 +7,7 @@ import openai
 import pytest
 
 from procnb import FlowWarning, Timeline, Usage
+from procnb.runtime.calls.models.memories import sharing_long_texts
 from procnb.runtime.calls.usage import with_call
 from tests.providers import replies
 from tests.providers.clients import HI, KEY, SONNET, openai_at
@@ -111,14 +112,17 @@ def test_a_timeout_may_have_been_billed_and_a_refused_connection_was_not():
         assert str(usage_at(listener)) == "1 model call, cost unknown"
 
 
-@pytest.mark.parametrize("is_left", [False, True])
-def test_max_cost_holds_for_streams_with_no_counts(provider, is_left):
+@pytest.mark.parametrize("how", ["read", "closed", "dropped"])
+def test_max_cost_holds_for_streams_with_no_counts(provider, how):
+    is_left, kept = how != "read", []
     provider.says = sse(chunk(content="word " * 6000), *[] if is_left else [chunk("stop"), "[DONE]"])
 
     def work():
         for _ in range(20):
-            with ask(provider.url, stream=True) as stream:
-                next(stream) if is_left else list(stream)
+            kept.append(stream := ask(provider.url, stream=True))
+            next(stream) if is_left else list(stream)
+            if how == "closed":
+                stream.close()
 
     run = only(work).run(max_cost=0.25)  # each is about 10,000 tokens, at $10 for a million
     assert (run.error.type, len(provider.got), run.usage.cost) == ("BudgetSpent", 3, None)
@@ -148,3 +152,8 @@ def test_a_request_that_cannot_be_read_stops_a_budget(provider):
     with pytest.warns(FlowWarning):
         run = only(work).run(max_cost=1)
     assert (len(provider.got), "/v1/batches" in run.error.reason) == (1, True)
+
+
+def test_requests_share_an_image_that_they_repeat():
+    first, second = (sharing_long_texts({"images": ["A" * size]})["images"][0] for size in [10**5] * 2)
+    assert first is second

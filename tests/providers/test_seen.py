@@ -7,7 +7,7 @@ import warnings
 import httpx
 import pytest
 
-from procnb import FlowWarning, providers
+from procnb import FlowWarning, Timeline, providers
 from tests.providers import replies
 from tests.providers.clients import (
     HI,
@@ -245,10 +245,10 @@ def spoken(url):
         (
             {"predictions": [{"embeddings": {"values": [0.5], "statistics": {"token_count": 1000}}}]},
             lambda url: (
-                vertex_at(url).models.embed_content(model="gemini-embedding-001", contents="hi").embeddings[0].values
+                vertex_at(url).models.embed_content(model="text-embedding-005", contents="hi").embeddings[0].values
             ),
             [0.5],
-            0.00015,
+            0.0001,
         ),
         (
             {"predictions": [{"bytesBase64Encoded": "aGk=", "mimeType": "image/png"}]},
@@ -261,7 +261,7 @@ def spoken(url):
 )
 def test_calls_that_are_no_chat(provider, says, call, result, cost):
     provider.says = says
-    run, again = twice(lambda: call(provider.url))
+    run, again = twice(lambda: call(provider.url), timeline=Timeline(prices={"text-embedding-005": (0.1, 0)}))
     assert (run.result, again.result, len(provider.got), run.usage.calls) == (result, result, 1, 1)
     assert run.usage.cost == (cost and pytest.approx(cost))
 

@@ -40,6 +40,9 @@ class Gemini(Format):
     def may_finish(self, event: Any) -> bool:
         return any(at(one, "finishReason") for one in items(event, "candidates"))
 
+    def finishes_needed(self, body: Json) -> int:
+        return count(body, *self.place_of("n", body)) or 1
+
     def is_last(self, event: Any) -> bool:
         return bool(at(event, "promptFeedback", "blockReason"))
 

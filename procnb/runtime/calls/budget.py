@@ -21,7 +21,7 @@ class Budget:
     spent: float = 0.0
     remedy: str = "call run.rerun(max_cost=...)"
     unpriced: Record | None = None  # a call that has no price
-    _cut: dict[tuple[str, int], float] = field(default_factory=dict)  # what those that may end late were charged
+    _cut: dict[tuple[str, int], float] = field(default_factory=dict)  # what those that may yet end were charged
 
     def charge(self, record: Record) -> None:
         """A call whose cost is unknown is charged its estimate."""

@@ -61,6 +61,18 @@ class Host:
         if self.outer:
             self.outer.host.count(record)
 
+    @property
+    def has_budget(self) -> bool:
+        return bool(self.budget or (self.outer and self.outer.host.has_budget))
+
+    def charge(self, record: Record) -> None:
+        """For a call that has not ended. What it is charged when it does takes the place of this."""
+        if self.budget:
+            with self.lock:
+                self.budget.charge(record)
+        if self.outer:
+            self.outer.host.charge(record)
+
     def forget(self, activation: str) -> None:
         """It is over, so no later attempt here will want its calls."""
         self.recent.pop(activation, None)

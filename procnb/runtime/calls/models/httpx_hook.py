@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import functools
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -65,7 +65,7 @@ def _hook_plain(library: Any) -> None:
             response = original(client, _request(library, request, prepared), **options)
             if call.begin(response.status_code, response.headers.items()):
                 if not response.is_closed and response.status_code < 300:
-                    return _Tee(response, call).plain()
+                    return _tee(response, call)
                 call.read(response.read())
         blocking(stored(call))
         return response
@@ -87,7 +87,7 @@ def _hook_async(library: Any) -> None:
                 response = await original(client, _request(library, request, prepared), **options)
             if call.begin(response.status_code, response.headers.items()):
                 if not response.is_closed and response.status_code < 300:
-                    return _Tee(response, call).asynchronous()
+                    return _tee_async(response, call)
                 call.read(await response.aread())
         await call.settled()
         return response
@@ -104,46 +104,24 @@ def _sending() -> Iterator[None]:
         is_sending.set(False)
 
 
-class _Tee:
-    """Every way of reading a response goes through `iter_bytes`. One that is closed between two reads was left."""
+def _tee(response: Any, call: ModelCall) -> Any:
+    """Every way of reading a response goes through `iter_bytes`."""
+    chunks, close = response.iter_bytes, response.close
 
-    def __init__(self, response: Any, call: ModelCall) -> None:
-        self._response, self._call, self._is_reading = response, call, False
+    def leave() -> None:
+        call.leave()
+        close()
 
-    def plain(self) -> Any:
-        chunks, close = self._response.iter_bytes, self._response.close
+    response.iter_bytes, response.close = lambda *args, **kwargs: call.relayed(chunks(*args, **kwargs)), leave
+    return response
 
-        def iter_bytes(*args: Any, **kwargs: Any) -> Iterator[bytes]:
-            self._is_reading = True
-            for chunk in self._call.relayed(chunks(*args, **kwargs)):
-                self._is_reading = False
-                yield chunk
-                self._is_reading = True
 
-        def closing() -> None:
-            self._leave()
-            close()
+def _tee_async(response: Any, call: ModelCall) -> Any:
+    chunks, close = response.aiter_bytes, response.aclose
 
-        self._response.iter_bytes, self._response.close = iter_bytes, closing
-        return self._response
+    async def leave() -> None:
+        call.leave()
+        await close()
 
-    def asynchronous(self) -> Any:
-        chunks, close = self._response.aiter_bytes, self._response.aclose
-
-        async def aiter_bytes(*args: Any, **kwargs: Any) -> AsyncIterator[bytes]:
-            self._is_reading = True
-            async for chunk in self._call.relayed_async(chunks(*args, **kwargs)):
-                self._is_reading = False
-                yield chunk
-                self._is_reading = True
-
-        async def closing() -> None:
-            self._leave()
-            await close()
-
-        self._response.aiter_bytes, self._response.aclose = aiter_bytes, closing
-        return self._response
-
-    def _leave(self) -> None:
-        if not self._is_reading:
-            self._call.give_up()
+    response.aiter_bytes, response.aclose = lambda *args, **kwargs: call.relayed_async(chunks(*args, **kwargs)), leave
+    return response

@@ -73,6 +73,8 @@ class ModelCall(Call):
         self._reply: Reply | None = None  # from when the request is sent
         self._response: Record = {}  # the facts of its head
         self._is_over = False
+        self._is_reading = False  # its client is waiting for a chunk
+        self._charged = 0  # how many of its events the budget has been told of
         shown, trace = request._replace(body=self._credentials.request), ledger.trace
         asked = f"{trace.step} {trace.item} {fingerprint(shown, sent.url, sent.headers.items())}"
         self.takes_changes = request.format.is_chat(request.path)
@@ -87,6 +89,9 @@ class ModelCall(Call):
 
     def prepared(self) -> Waiting[Answer | Sent | None]:
         """What the call gets without being sent; or else what to send in its place, if anything."""
+        for other in list(self.ledger.open):
+            if isinstance(other, ModelCall):
+                other._charge_so_far()
         decision = yield from decided(self)
         try:
             asked = self._request
@@ -102,6 +107,13 @@ class ModelCall(Call):
             self.ledger.host.fail(self.ledger.trace, error)
             raise Interruption(str(error)) from error
         return self._stood_in(facts)
+
+    def _charge_so_far(self) -> None:
+        """A stream that was dropped and never closed stays open until its step ends, which must not escape a budget."""
+        host, reply = self.ledger.host, self._reply
+        if host.has_budget and reply and not self._is_reading and len(reply.names) > self._charged:
+            self._charged = len(reply.names)
+            host.charge(self.record | prices.bill(self._request, reply, host.store.prices).facts() | {"status": "cut"})
 
     def _change(self, changes: Mapping[str, Any]) -> None:
         self._request = rewriting.edited(self._request, changes)
@@ -171,13 +183,16 @@ class ModelCall(Call):
     def relayed(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """The chunks as they come. The one with the reason to stop waits for the counts, as readers leave there."""
         held: list[bytes] = []
+        self._is_reading = True
         try:
             for chunk in chunks:
                 held.append(chunk)
                 if self._feed(chunk):
                     blocking(stored(self))
                 while held and not self._is_finishing:
+                    self._is_reading = False
                     yield held.pop(0)
+                    self._is_reading = True
             self._close()
         except BaseException as error:
             self.give_up(error)
@@ -190,13 +205,16 @@ class ModelCall(Call):
 
     async def relayed_async(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         held: list[bytes] = []
+        self._is_reading = True
         try:
             async for chunk in chunks:
                 held.append(chunk)
                 if self._feed(chunk):
                     await self.settled()
                 while held and not self._is_finishing:
+                    self._is_reading = False
                     yield held.pop(0)
+                    self._is_reading = True
             self._close()
         except BaseException as error:
             self.give_up(error)
@@ -233,6 +251,11 @@ class ModelCall(Call):
             self._end(self._reply)
 
     # Its end
+
+    def leave(self) -> None:
+        """Its response is being closed. In the middle of a read, that only means that the body has ended."""
+        if not self._is_reading:
+            self.give_up()
 
     def give_up(self, error: BaseException | None = None) -> None:
         if not self._is_over and self._reply is not None:
