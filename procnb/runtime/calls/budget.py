@@ -21,14 +21,14 @@ class Budget:
     spent: float = 0.0
     remedy: str = "call run.rerun(max_cost=...)"
     unpriced: Record | None = None  # a call that has no price
-    _cut: dict[tuple[str, int], float] = field(default_factory=dict)  # what those that may yet end were charged
+    _cut: dict[object, float] = field(default_factory=dict)  # what those that may yet end were charged
 
     def charge(self, record: Record) -> None:
         """A call whose cost is unknown is charged its estimate."""
         cost = record.get("cost")
         charged, call = (
             (record.get("estimate") or 0) if cost is None else cost,
-            (record["attempt_key"], record["order"]),
+            (record.get("attempt_key"), record.get("order")),
         )
         self.spent += charged - self._cut.pop(call, 0)
         if record["status"] == "cut":
