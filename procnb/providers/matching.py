@@ -42,7 +42,8 @@ def _ordered(data: Any, keeps_order: bool = False) -> Any:
         return [_ordered(item) for item in data]
     if type(data) is not dict:
         return data
-    return {
-        name: _ordered(data[name], name == "properties" and not keeps_order)
-        for name in (data if keeps_order else sorted(data))
-    }
+    fields = {}
+    for name in data if keeps_order else sorted(data):
+        value = data[name]
+        fields[name] = value if type(value) is str else _ordered(value, name == "properties" and not keeps_order)
+    return fields

@@ -112,7 +112,10 @@ class Packer:
         """The JSON of a list or dict, with runs of its members made into parts until what is left is short."""
         is_list, step = type(packed) is list, 1 if size > 24 * len(packed) else 256  # numbers go in whole slices
         members = packed if is_list else list(packed.items())
-        texts = [self.encode(type(packed)(members[at : at + step]))[1:-1] for at in range(0, len(members), step)]
+        if is_list and step == 1:
+            texts = list(map(self.encode, members))
+        else:
+            texts = [self.encode(type(packed)(members[at : at + step]))[1:-1] for at in range(0, len(members), step)]
         while len(texts) > 4 and sum(map(len, texts)) > self._large:
             runs = [",".join(run) for run in self._runs(texts)]
             texts = [self._members(run, is_list) if len(run) > 2 * _REFERENCE_SIZE else run for run in runs]

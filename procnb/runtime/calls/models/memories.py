@@ -17,7 +17,11 @@ _lock = threading.Lock()
 def sharing_long_texts(data: Any) -> Any:
     """A copy that shares its long texts with recent requests, since a chat sends its images each time."""
     if type(data) is dict:
-        return {name: sharing_long_texts(value) for name, value in data.items()}
+        fields = data.copy()
+        for name, value in data.items():
+            if type(value) is not str or len(value) >= _LONG:
+                fields[name] = sharing_long_texts(value)
+        return fields
     if type(data) is list:
         return list(map(sharing_long_texts, data))
     if type(data) is not str or len(data) < _LONG:
