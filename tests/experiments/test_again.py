@@ -260,9 +260,9 @@ def test_the_file_is_attached_a_few_times_and_is_closed_once_idle(model, tmp_pat
     for _ in range(2):
         tried(only(lambda n: model(str(n))), range(20), timeline=timeline, scorers={"n": lambda run: len(run.calls)})
     assert len(attached) <= 12
-    script = "import duckdb, sys; print(duckdb.connect(sys.argv[1]).sql('SELECT count(*) FROM scores').fetchone()[0])"
+    script = "import duckdb, sys; print(duckdb.connect(sys.argv[1]).sql('SELECT count(*) FROM scores').fetchall())"
     done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)
-    assert done.stdout == "20\n", done.stderr
+    assert done.stdout == "[(20,)]\n", done.stderr
 
 
 def test_a_timeout_leaves_it_going_and_a_new_call_waits_for_its_calls(server, model):
