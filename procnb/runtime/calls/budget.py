@@ -25,11 +25,8 @@ class Budget:
 
     def charge(self, record: Record) -> None:
         """A call whose cost is unknown is charged its estimate."""
-        cost = record.get("cost")
-        charged, call = (
-            (record.get("estimate") or 0) if cost is None else cost,
-            (record.get("attempt_key"), record.get("order")),
-        )
+        cost, call = record.get("cost"), (record.get("attempt_key"), record.get("order"))
+        charged = (record.get("estimate") or 0) if cost is None else cost
         self.spent += charged - self._cut.pop(call, 0)
         if record["status"] == "cut":
             self._cut[call] = charged
