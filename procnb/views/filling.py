@@ -165,7 +165,7 @@ def _moment(field: Field, text: str) -> Any:
     try:
         found = _MOMENTS[field.kind].fromisoformat(text)
     except ValueError:
-        raise ValueError(f"It must be a whole {field.kind.replace('datetime', 'date and time')}.") from None
+        raise ValueError(f"Complete this {field.kind.replace('datetime', 'date and time')}.") from None
     like = field.like if field.is_edit else field.initial
     zone = None if like is MISSING else getattr(thaw(like), "tzinfo", None)  # a picker has no zone
     return found.replace(tzinfo=zone) if zone else found
