@@ -177,9 +177,8 @@ def _of_other_steps(calls: list[Kept], target: Record, pending: Collection[str])
 def _can_be_repeated(record: Record) -> bool:
     """A tool that changed its `self` or closure runs again, unless it must not."""
     if record["status"] == "failed":
-        return bool(
-            record.get("http_status") or ("exception" in record and (record.get("once") or not record.get("changed")))
-        )
+        is_whole = record.get("unknown") or not record.get("incomplete")
+        return bool(record.get("http_status") or ("exception" in record and is_whole))
     return record["status"] == "done" and bool(
         not record.get("incomplete") or record.get("once") or record.get("edited")
     )

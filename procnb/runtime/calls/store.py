@@ -27,6 +27,7 @@ _VALUES = (
     "proposed",
     "result",
     "effects",
+    "whole",
     "exception",
     "events",
     "values",
