@@ -14,6 +14,7 @@ from procnb.adapters.library_call import Arguments, LibraryCall, raised_by, use_
 from procnb.adapters.seams import wrap
 from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.calls.tools.held import is_library
+from procnb.runtime.calls.tools.oversight import oversight_of
 from procnb.runtime.calls.tools.tool_use import held_by
 
 
@@ -21,6 +22,7 @@ def adapt(library: Any) -> None:
     call_tool = functools.partial(_call_tool, library, importlib.import_module("smolagents.agent_types"))
     wrap(library.Tool, "__call__", call_tool, "sanitize_inputs_outputs")
     wrap(library.MultiStepAgent, "__call__", _call_agent, "task")
+    wrap(library.MultiStepAgent, "run", _run)
     wrap(importlib.import_module("smolagents.local_python_executor"), "timeout", _timeout)
 
 
@@ -69,6 +71,12 @@ def _call_tool(
         if sanitize_inputs_outputs and not call.is_refused
         else result
     )
+
+
+def _run(ledger: Ledger, original: Any, agent: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A code agent's requests name its tools only in their text."""
+    oversight_of(ledger).offered([*agent.tools, *agent.managed_agents])
+    return original(agent, *args, **kwargs)
 
 
 def _call_agent(ledger: Ledger, original: Any, agent: Any, /, task: str, **kwargs: Any) -> Any:

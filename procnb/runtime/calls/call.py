@@ -98,3 +98,5 @@ class Call:
         if self.span:
             self.span.end(self.record)
             self.span = None
+        if self.kind == "model" and status == "done" and ledger.trace.guards.names:
+            ledger.oversight.read(self.record)

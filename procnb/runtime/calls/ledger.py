@@ -11,7 +11,7 @@ from procnb.runtime.calls.kept import Interruption, Record, ended_at
 from procnb.runtime.calls.waits import release
 from procnb.runtime.trace import Trace
 from procnb.tracebacks import causes_of
-from procnb.values import Tree
+from procnb.values import Tree, digest
 
 if TYPE_CHECKING:
     from procnb.runtime.calls.host import Host
@@ -81,6 +81,14 @@ class Ledger:
         self.heard[key] = None if is_own else answer
         for tool in self.tools_under_way():
             tool.asked.append([key, answer])
+
+    def answers_heard(self) -> dict[str, str]:
+        return {key: digest(self.answers[key])[:16] for key in list(self.heard) if key in self.answers}
+
+    def was_answered_otherwise(self, record: Record) -> bool:
+        """Whether a tool call came after another answer than this attempt's, as in a fork at that question."""
+        answers, before = self.answers, record.get("after", {})
+        return any(key in answers and digest(answers[key])[:16] != then for key, then in before.items())
 
     def match(self, firing: str) -> None:
         """The firing is this branch's from now on."""

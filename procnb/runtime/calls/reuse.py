@@ -75,7 +75,8 @@ class Policy:
         epochs = (epoch_of(ledger.trace.id), *ledger.carryover.epochs)
 
         def is_own(record: Record) -> bool:
-            return record["scope"] == call.scope and epoch_of(record["activation_id"]) in epochs
+            is_this_works = record["scope"] == call.scope and epoch_of(record["activation_id"]) in epochs
+            return is_this_works and not ledger.was_answered_otherwise(record)
 
         if self.reuse is False:
             return None

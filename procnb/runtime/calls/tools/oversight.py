@@ -13,7 +13,7 @@ from typing import NoReturn
 from procnb.errors import FlowWarning, InvalidState
 from procnb.providers import Part, asked_in, said_in, tool_names
 from procnb.runtime.calls.call import Call
-from procnb.runtime.calls.kept import Interruption
+from procnb.runtime.calls.kept import Interruption, Record
 from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.trace import Trace, current
 from procnb.tracebacks import reason_of
@@ -66,8 +66,7 @@ class Oversight:
 
     def __init__(self, ledger: Ledger) -> None:
         self._trace, self._lock, self._names = ledger.trace, ledger.host.lock, ledger.trace.guards.names
-        self._unread: list[Call] = []  # model calls whose replies have not been looked at
-        self._wanted: list[Part] = []  # calls of the named tools in those replies, with no result yet
+        self._wanted: list[Part] = []  # calls of the named tools in replies, with no result yet
         self._seen, self._answered = Counter[str](), Counter[str]()
         self._offered: set[str] = set()
         self._adapted: set[str] = set()
@@ -80,14 +79,10 @@ class Oversight:
         """An adapter sees every run of these tools. Their library may answer a call itself, as for bad arguments."""
         self._adapted.update(names)
 
-    def check(self, call: Call) -> None:
-        """Before a model call is sent."""
-        request, format = call.record["request"], call.record.get("format")
+    def offered(self, names: Iterable[str]) -> None:
+        """The model can call these."""
         with self._lock:
-            misses = self._near_misses(tool_names(request, format))
-            self._read_replies()
-            unseen = self._unseen(call) if self._wanted else None
-            self._unread.append(call)
+            misses = self._near_misses(list(names))
         for name, meant in misses:
             self._trace.host.warn(
                 FlowWarning(
@@ -95,16 +90,35 @@ class Oversight:
                     f"such tool. Did you mean {meant!r}?"
                 )
             )
-        if unseen:
-            stop(
-                self._trace,
-                InvalidState(
-                    f"The model was given a result of {unseen}, but procnb saw no such call, so "
-                    f"{self._option(unseen)} was not kept and the tool may have run. Put @procnb.tool on the "
-                    f"function, name it {unseen}, and let it answer every call. Check what it did before you run "
-                    "the step again."
-                ),
+
+    def check(self, call: Call) -> None:
+        """Before a model call is sent."""
+        self.offered(tool_names(call.record["request"], call.record.get("format")))
+        with self._lock:
+            name = self._unseen(call) if self._wanted else None
+        if name:
+            message = (
+                f"The model was given a result of {name}, but procnb saw no such call, so {self._option(name)} could "
+                f"not be kept. Put @procnb.tool on the function, name it {name}, and let it answer every call. "
+                "Check what it did before you run the step again."
             )
+            stop(self._trace, InvalidState(message))
+
+    def read(self, record: Record) -> None:
+        """When a model call has ended well."""
+        said = said_in(record.get("response"), record.get("encoding"), record.get("format"))
+        parts = [part for message in said for part in message.parts]
+        results = {part.id for part in parts if part.kind == "result"}
+        for part in parts:
+            if part.kind == "call" and (name := part.name) and name in self._names:
+                if part.id in results:
+                    message = (
+                        f"The provider ran {name} on its own server, so {self._option(name)} could not be kept. "
+                        "Call that tool from your own process, as through an MCP client."
+                    )
+                    self._trace.host.fail(self._trace, InvalidState(message))
+                elif name not in self._adapted:
+                    self._wanted.append(part)
 
     def _option(self, name: str) -> str:
         guards = self._trace.guards
@@ -123,31 +137,23 @@ class Oversight:
             found += [(name, alike[close[0]])] if close else []
         return found
 
-    def _read_replies(self) -> None:
-        for call in [one for one in self._unread if "status" in one.record]:
-            self._unread.remove(call)
-            record = call.record
-            if record["status"] == "done":
-                said = said_in(record.get("response"), record.get("encoding"), record.get("format"))
-                self._wanted += [
-                    part
-                    for message in said
-                    for part in message.parts
-                    if part.kind == "call" and part.name in self._names and part.name not in self._adapted
-                ]
-
     def _unseen(self, call: Call) -> str | None:
         """Only the results after the model's last turn count. Those before it may be another run's."""
         asked = asked_in(call.record["request"], call.record.get("format"))
         for message in takewhile(lambda one: one.role != "assistant", reversed(asked)):
             for result in (part for part in message.parts if part.kind == "result"):
-                wanted = next((one for one in self._wanted if result.id == one.id or result.name == one.name), None)
+                wanted = next((one for one in self._wanted if _answers(result, one)), None)
                 if wanted and (name := wanted.name):
                     self._wanted.remove(wanted)
                     self._answered[name] += 1
                     if self._answered[name] > self._seen[name] and name not in self._adapted:
                         return name
         return None
+
+
+def _answers(result: Part, call: Part) -> bool:
+    """Some formats have no ids, and Ollama's result need not even name its tool."""
+    return result.id == call.id or result.name == call.name or (result.id is None and call.id == call.name)
 
 
 def _bare(name: str) -> str:

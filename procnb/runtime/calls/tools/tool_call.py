@@ -44,6 +44,8 @@ class ToolCall(Call):
         facts = {"tool": use.name, "arguments": arguments, "source": use.source, "holds": self._held, **use.facts}
         if use.defaults:
             facts["defaults"] = recorded(use.defaults)
+        if ledger.heard:
+            facts["after"] = ledger.answers_heard()
         if use.once:
             facts |= {"once": True, "origin": use.origin}
         super().__init__(ledger, "tool", digest([use.name, arguments, trace.step, trace.item])[:24], facts)
