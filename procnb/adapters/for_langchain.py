@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+from contextlib import suppress
 from typing import Any
 
 from procnb.adapters import for_langgraph
@@ -55,7 +56,9 @@ class _Invocation:
             id,
             config,
         )
-        self._parameters = tool.args
+        self._parameters: dict[str, Any] = {}
+        with suppress(Exception):  # a tool that is only called by hand need have no JSON schema
+            self._parameters = tool.args
         if isinstance(given, dict):
             self._arguments = tool._filter_injected_args(given)
             self._injected = {name: value for name, value in given.items() if name not in self._arguments}

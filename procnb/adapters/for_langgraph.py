@@ -24,8 +24,14 @@ def adapt(prebuilt: Any) -> None:
 def _stream(tool_node: Any, ledger: Ledger, original: Any, graph: Any, *args: Any, **kwargs: Any) -> Any:
     for node in graph.nodes.values():
         if isinstance(bound := getattr(node, "bound", None), tool_node):
-            oversight_of(ledger).adapted(bound.tools_by_name)
+            oversight_of(ledger).adapted(name for name, tool in bound.tools_by_name.items() if _is_usual(tool))
     return original(graph, *args, **kwargs)
+
+
+def _is_usual(tool: Any) -> bool:
+    """A class with its own way in may never come to the place where tools are recorded."""
+    ways = (getattr(type(tool), name) for name in ("invoke", "ainvoke", "run", "arun"))
+    return all(way.__module__.startswith("langchain_core.") for way in ways)
 
 
 def _is(value: object, module: str, name: str) -> bool:

@@ -24,6 +24,7 @@ def adapt(agents: Any) -> None:
     tools = importlib.import_module("agents.tool")
     require(tools._FailureHandlingFunctionToolInvoker, "invoke_tool_impl")
     require(tools._FunctionToolInvocationResult, "output", "is_sdk_generated_error")
+    require(agents.FunctionTool, "_is_agent_tool", "_mcp_tool_binding")
     require(agents.Handoff, "on_invoke_handoff", "failure_error_function")
     execution, turns = (
         importlib.import_module(f"agents.run_internal.{one}") for one in ("tool_execution", "turn_resolution")

@@ -12,9 +12,10 @@ from typing import Any
 
 from procnb.adapters.library_call import Arguments, LibraryCall, raised_by, use_of
 from procnb.adapters.seams import wrap
+from procnb.errors import InvalidState
 from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.calls.tools.held import is_library
-from procnb.runtime.calls.tools.oversight import oversight_of
+from procnb.runtime.calls.tools.oversight import oversight_of, stop
 from procnb.runtime.calls.tools.tool_use import held_by
 
 
@@ -22,7 +23,7 @@ def adapt(library: Any) -> None:
     call_tool = functools.partial(_call_tool, library, importlib.import_module("smolagents.agent_types"))
     wrap(library.Tool, "__call__", call_tool, "sanitize_inputs_outputs")
     wrap(library.MultiStepAgent, "__call__", _call_agent, "task")
-    wrap(library.MultiStepAgent, "run", _run)
+    wrap(library.MultiStepAgent, "run", functools.partial(_run, library))
     wrap(importlib.import_module("smolagents.local_python_executor"), "timeout", _timeout)
 
 
@@ -73,8 +74,17 @@ def _call_tool(
     )
 
 
-def _run(ledger: Ledger, original: Any, agent: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """A code agent's requests name its tools only in their text."""
+def _run(library: Any, ledger: Ledger, original: Any, agent: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Its requests hold tools and results only as text, so they cannot show that a named tool ran unseen."""
+    is_remote = getattr(agent, "executor_type", "local") != "local"
+    for name in sorted(ledger.trace.guards.names & agent.tools.keys()):
+        if is_remote or type(agent.tools[name]).__call__ is not library.Tool.__call__:
+            why = "runs in a remote executor" if is_remote else "has a __call__ of its own"
+            message = (
+                f"once= and approve= cannot be kept for {name}, which {why}. "
+                "Use the local executor, and a tool that does its work in forward."
+            )
+            stop(ledger.trace, InvalidState(message))
     oversight_of(ledger).offered([*agent.tools, *agent.managed_agents])
     return original(agent, *args, **kwargs)
 

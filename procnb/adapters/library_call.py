@@ -52,7 +52,10 @@ def use_of(
 
 def takes_more_than(function: Callable[..., Any], parameters: Mapping[str, Any]) -> bool:
     """Whether it has a parameter that the model does not fill, and so may be given the library's context."""
-    return not inspect.signature(function).parameters.keys() <= parameters.keys()
+    try:
+        return not inspect.signature(function).parameters.keys() <= parameters.keys()
+    except ValueError:  # a built-in
+        return False
 
 
 def raised_by(error: BaseException, *packages: str) -> bool:

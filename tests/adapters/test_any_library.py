@@ -150,7 +150,8 @@ def test_after_a_kill_nothing_is_asked_again_and_no_email_is_sent_again(desk, tm
             killed.wait()
 
     desk.server.trouble, desk.server.scripts = hold, {f"warm{library}": ["Hello"] for library in MAKERS}
-    code = f"import gc; gc.disable(); from {__name__} import start_them_all; start_them_all({desk.url!r}, {str(desk.log)!r}, {path!r})"
+    code = f"import gc; gc.disable(); from {__name__} import start_them_all; "
+    code += f"start_them_all({desk.url!r}, {str(desk.log)!r}, {path!r})"
     with subprocess.Popen([sys.executable, "-c", code]) as child:
         try:
             assert all(waiting.acquire(timeout=300) for _ in CASES)
@@ -198,7 +199,7 @@ def test_an_error_that_the_model_gets_as_text_leaves_a_once_only_tool_in_doubt(d
     desk.since()
 
     run.fork(at=models(run)[1], reply=[("search", {"query": "other"})]).wait()
-    assert desk.since() == (1, ["search other"]) and desk.told().startswith(told)
+    assert desk.since() == (3, ["search other", "search why"]) and desk.told().startswith(told)
     assert testing.replay(flow, run).result == "Done with A1"
     assert desk.emails == ["bounce"]
 

@@ -324,6 +324,54 @@ def test_a_tool_class_with_an_artifact_is_called_by_hand(desk):
     assert done(first.fork(at=first.calls[0], result="lost")).result[:2] == ("lost", None)
 
 
+def test_a_tool_with_no_json_schema_still_runs():
+    class Shelf:
+        size = 3
+
+    @langchain_tool
+    def count(shelf: Shelf) -> int:
+        """Count what is on a shelf."""
+        return shelf.size
+
+    assert done(Process.of(lambda: count.invoke({"shelf": Shelf()})).start()).calls[0].result == 3
+
+
+def test_a_tool_that_hands_over_to_another_node_is_marked_as_a_handoff():
+    @langchain_tool
+    def transfer() -> Command:
+        """Hand over."""
+        return Command(goto="refunds", graph=Command.PARENT)
+
+    run = done(Process.of(lambda: transfer.invoke({}).goto).start())
+    assert run.result == "refunds" and "takes over" in run.conversation()._repr_mimebundle_()["text/html"]
+
+
+def test_a_named_tool_that_goes_round_its_librarys_way_in_fails_the_run(desk):
+    class ForLangChain(BaseTool):
+        name: str = "send_email"
+        description: str = ""
+
+        def _run(self, to: str): ...
+
+        async def ainvoke(self, call, config=None):
+            return ToolMessage("sent", tool_call_id=call["id"])
+
+    class ForSmolagents(smolagents.Tool):
+        name, description, output_type = "send_email", "", "string"
+        inputs = {"to": {"type": "string", "description": ""}}  # noqa: RUF012
+
+        def forward(self, to): ...
+
+        def __call__(self, to, **_):
+            return "sent"
+
+    desk.server.scripts["A1"] = [EMAIL]
+    run = flow_of(lambda: with_langchain(desk.url, [ForLangChain()]), approve="send_email").start().wait()
+    assert "procnb saw no such call" in run.error.reason and desk.since()[0] == 1
+    run = flow_of(lambda: with_smolagents(desk.url, [ForSmolagents()]), approve="send_email").start().wait()
+    assert "a __call__ of its own" in run.error.reason and desk.since()[0] == 0
+
+
 def test_langgraphs_own_ways_of_asking_still_work(desk):
     def send_email(to: str) -> str:
         """Email a customer."""

@@ -30,6 +30,7 @@ class Ledger:
         self.unanswered: dict[str, Tree] = {}  # questions that its code could not wait for, by key
         self.waiting: dict[str, Future[Tree]] = {}  # those that it does wait for
         self.fired: set[str] = set()  # the firings of once-only tools that it has made or been matched with
+        self.raised: set[str] = set()  # those of them whose failure it has been given again, and not yet retried
         self.used: set[str] = set()  # the ids of the records that have stood in for its calls
         self.watches: set[Any] = set()  # see tools/ctx_watch.py
         self.oversight: Any = None  # see tools/oversight.py

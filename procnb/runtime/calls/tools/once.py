@@ -114,6 +114,8 @@ class _Once:
             effect = firing.first.get("effect") or self._effect_of(firing.first)
             return _Rival(firing, effect is not None, True) if effect in (None, self._effect) else None
         is_same = has_same_arguments(call, firing.first)
+        if is_same and firing.id in call.ledger.raised:  # another branch may have settled it since
+            return _Rival(firing, True, True)
         if is_this_branchs(call, firing):
             # A call that raised, and that the step now makes again, may have happened all the same.
             maker = _making.get(firing.id)
@@ -138,8 +140,9 @@ class _Once:
         """Two calls of one attempt may want the same firing at once, and only one may have it."""
         ledger = self._call.ledger
         with ledger.host.lock:
-            if self._effect is None and firing.end and firing.id in ledger.fired:
+            if self._effect is None and firing.end and firing.id in ledger.fired - ledger.raised:
                 return False
+            ledger.raised.discard(firing.id)
             ledger.fired.add(firing.id)
             ledger.host.matched[firing.id] = ledger.trace.id
         return True

@@ -133,6 +133,9 @@ class ToolCall(Call):
             return result
         error = thaw(found["exception"])  # only a replay and a fork at a later call repeat a failure
         error = error if isinstance(error, Exception) else RuntimeError(thaw(found["error"]))
+        if firing and found.get("unknown"):
+            ledger.raised.add(firing)
+            facts |= {"firing": firing, "unknown": True}
         self.end("failed", facts | {name: found[name] for name in ("error", "exception")}, error)
         raise error
 
