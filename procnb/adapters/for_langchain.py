@@ -67,7 +67,8 @@ class _Invocation:
         functions = [getattr(tool, name, None) for name in ("coroutine", "func")[method == "_run" :]]
         is_own = method == "_run" or type(tool)._arun is not base._arun
         self._wrapped = next(filter(callable, functions), None)
-        self._function = self._wrapped or getattr(tool, method if is_own else "_run")
+        self._has_begun = False
+        self._function: Any = self._wrapped or getattr(tool, method if is_own else "_run")
 
     def begin(self, ledger: Ledger) -> LibraryCall:
         use = use_of(
@@ -79,7 +80,7 @@ class _Invocation:
             tool_call_id=self._id,
             is_harmless=lambda error: not self._has_begun or for_langgraph.is_interrupt(error),
         )
-        self._call, self._has_begun = LibraryCall(ledger, "langchain", use), False
+        self._call = LibraryCall(ledger, "langchain", use)
         return self._call
 
     def run(self, edited: Arguments, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

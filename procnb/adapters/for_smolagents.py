@@ -43,7 +43,7 @@ def _call_tool(
     if not tool.is_initialized:  # so that loading does not count as a change to `self`
         tool.setup()
     if len(args) == 1 and not kwargs and isinstance(args[0], dict) and args[0].keys() <= tool.inputs.keys():
-        args, kwargs = (), args[0]
+        kwargs, args = args[0], args[1:]
     if sanitize_inputs_outputs:
         args, kwargs = types.handle_agent_input_types(*args, **kwargs)
     function = tool.forward if inspect.ismethod(tool.forward) else getattr(tool.forward, "__wrapped__", tool.forward)

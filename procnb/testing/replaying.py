@@ -209,7 +209,12 @@ class _Player:
             raise Interruption("A replay makes no real call.")
         self._used.add(call.key)
         # A retry may have asked again, so the same attempt comes first. A client's own retry ends in its last reply.
-        return max(reversed(matches), key=lambda one: (one["attempt"] == trace.attempt, one["status"] == "done"))
+        last = max(reversed(matches), key=lambda one: (one["attempt"] == trace.attempt, one["status"] == "done"))
+        if call.kind == "model" or "attempt_key" not in last:
+            return last
+        # A tool's failures are played in turn, since a model may have been told of each.
+        tries = (one for one in matches if one.get("attempt_key") == last["attempt_key"])
+        return next((one for one in tries if one["id"] not in call.ledger.used), last)
 
     def _last_difference(self) -> str | None:
         then, now = self._recording.last, RunState(self._driver.now()[0])

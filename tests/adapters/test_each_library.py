@@ -20,7 +20,7 @@ from pydantic import BaseModel
 from pydantic_ai.toolsets import CombinedToolset, FunctionToolset
 
 import procnb
-from procnb import Process, Timeline, testing
+from procnb import Process, Timeline, testing, views
 from tests.adapters import deeds
 from tests.adapters.support_agents import (
     agents_model,
@@ -31,6 +31,7 @@ from tests.adapters.support_agents import (
     tools_of,
 )
 from tests.adapters.test_any_library import done, named
+from tests.views.shown import html
 
 EMAIL = [("send_email", {"to": "ann"})]
 SEARCH = [("search", {"query": "A1"})]
@@ -343,7 +344,7 @@ def test_a_tool_that_hands_over_to_another_node_is_marked_as_a_handoff():
         return Command(goto="refunds", graph=Command.PARENT)
 
     run = done(Process.of(lambda: transfer.invoke({}).goto).start())
-    assert run.result == "refunds" and "takes over" in run.conversation()._repr_mimebundle_()["text/html"]
+    assert run.result == "refunds" and "takes over" in html(views.Controls(run))
 
 
 def test_a_named_tool_that_goes_round_its_librarys_way_in_fails_the_run(desk):

@@ -15,7 +15,7 @@ from procnb.values import MISSING, Tree, thaw
 
 def call(callback: Callback, ctx: Ctx, answer: Tree) -> Any:
     """What the function returns, which may be awaitable. With an answer, the function is an `on_resume`."""
-    if ctx._trace.guards.names:
+    if ctx._trace and ctx._trace.guards.names:
         oversight.check_adapters(ctx._trace)
     if answer is MISSING:
         if not callback.names and not callback.takes_any:  # so its inputs need no copy
