@@ -175,6 +175,10 @@ class StoredFrame:
 
     def load_selected(self) -> None:
         focus, selected, run = self.focus, self.selected, self.focus.run
+        if focus.stop and (call := focus.stop.call) and not focus.stop.row:
+            row = None if call in self.under_way else focus.places.entry_of(self.thread, call)
+            if row:  # its step has ended since it was selected
+                focus.stop, focus.unfolded_calls[row.id] = Stop(row, call), True
         if selected is None or (focus.entry is None and run and run.status == "running"):
             focus.loaded = None  # the run itself is at hand, and its head would be stale at once
         elif focus.loaded is None or focus.loaded.row.id != selected.id:

@@ -81,7 +81,9 @@ def test_a_step_that_has_not_ended_unfolds_too():
     assert re.search("agent ▾ 1 call . not ended call 0 .* → seen", words(view._p_history))
     run.resume(True)
     run.wait()
-    assert "not ended" not in words(view.select()._p_history)
+    view._session.paint()
+    assert "not ended" not in words(view._p_history)
+    assert f'data-key="{run.calls[0].id}" aria-current' in view._p_history
 
 
 def compared(a, b, **options):
@@ -105,6 +107,14 @@ def test_compare_shows_a_changed_model_setting_and_system_prompt(run):
     assert shown.endswith("settings. temperature absent 0.5 prompt[0] absent system: Be brief.")
     (again := run.fork(at=run.calls[0])).wait()
     assert "Their calls are the same." in compared(run, again)
+
+
+def test_a_difference_that_later_prompts_repeat_is_shown_once(server):
+    server.say, request = lambda *_: ["ok"], asker(server.url)
+    flow = Process("p").add_step("s", lambda ctx: [request(ctx["text"]) and None for _ in range(4)])
+    a, b = (flow.on_event("start", "s").run(context={"text": "one"}), flow.run(context={"text": "two"}))
+    assert compared(a, b).endswith("prompt[0] user: one user: two 3 calls with no new difference")
+    assert compared(a, b, at=b.calls[2]).count("prompt[0]") == 2
 
 
 def test_compare_opens_at_a_call_of_either_side(run):
