@@ -17,7 +17,8 @@ from procnb.runtime.calls.usage import Usage, dollars
 from procnb.values import MISSING, Tree, children
 
 _VERBS = {"sent": "sent as {}", "answered": "you answered", "asked": "{} asks", "returned": "{} returned"}
-_EDITS = {how: f"{how} edited" for how in ("result", "reply", "request")} | {"refusal": "refused", "stub": "stubbed"}
+_EDITED = ("result", "reply", "request")
+_EDITS = {how: f"{how} edited" for how in _EDITED} | {"refusal": "refused", "stub": "stubbed"}
 Tools = Callable[[Turn], tuple[Any, Any]]  # what stands in a call's heading, and what stands under the call
 
 
@@ -91,7 +92,9 @@ class Cards:
         if not (calls := sum(one.call is not None for one in flat(turn.inside))) or (turn.call and turn.call.handoff):
             return h("div.inside", self.of(turn.inside, turn))
         label = f"{counted(calls, 'call')} inside"
-        return self._folds.fold((*address, "inside"), label, None, lambda: self.of(turn.inside, turn), True)
+        edits = sum(bool(one.call and one.call.edited in _EDITED) for one in flat(turn.inside))
+        beside = edits > 0 and h("span.hint", f"{edits:,} edited")
+        return self._folds.fold((*address, "inside"), label, beside, lambda: self.of(turn.inside, turn), True)
 
 
 def marks(turn: Turn, one: CallRecord) -> list[Any]:

@@ -16,6 +16,7 @@ from procnb.values import MISSING, Tree
 
 _MEANINGS = {
     "result": "The tool does not run, and the model gets this result on a new branch.",
+    "handoff": "No agent takes over, and the model gets this result on a new branch.",
     "reply": "The model is not asked, and the step gets this reply on a new branch.",
     "request": "This call is sent with your changes on a new branch, as are the step's later calls to this model.",
 }
@@ -55,16 +56,17 @@ def _editor(turn: Turn, way: str, ways: tuple[str, ...], opening: int) -> Html:
         )
         for one in sorted(ways)
     ]
+    meaning = _MEANINGS["handoff" if turn.call and turn.call.handoff else way]
     key, cancel = json.dumps([opening, turn.id, way]), ("edit_call", None)
     form = forms.editor(field_of(turn, way), key, "fork_at_call", [turn.id, way], "Continue", cancel)
-    return h("div.call-editor", h("div.row", len(ways) > 1 and tabs, h("span.hint", _MEANINGS[way])), form)
+    return h("div.call-editor", h("div.row", len(ways) > 1 and tabs, h("span.hint", meaning)), form)
 
 
 def field_of(turn: Turn, way: str) -> Field:
     assert turn.call
     if way == "result":  # a tool that failed has none, and one that is too large for controls can still be replaced
         result = turn.call.result
-        is_editable = result is not MISSING and fields.can_edit(result)
+        is_editable = result is not MISSING and not turn.call.handoff and fields.can_edit(result)
         return fields.of_value(result) if is_editable else Field("text", nullable=True, takes_json=True)
     return _reply(turn) if way == "reply" else _request(turn)
 
@@ -99,7 +101,7 @@ def _request(turn: Turn) -> Field:
         parts=(
             Field("text", "model", call.model or ""),
             Field("float", "temperature", temperature, nullable=True),
-            Field("json", "other settings", hint='{"max_tokens": 200}', required=False),
+            Field("json", "other settings", hint='as in {"max_tokens": 200}', required=False),
             Field("text", "system", "\n\n".join(system)),
         ),
     )

@@ -95,7 +95,7 @@ class _Reading:
 
     def _needed(self, field: Field, name: str, place: Place, lacking: str) -> Any:
         found = self.of(field, name, place)
-        if found is not MISSING or place in self.faults:
+        if found is not MISSING or self._is_at_fault(place):
             return found
         if not field.required:
             has_default = not (field.is_edit or field.initial is MISSING or field.initial is None)

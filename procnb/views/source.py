@@ -31,7 +31,7 @@ class Source:
         if tag is None:
             return "{" + ", ".join(f"{key!r}: {self.of(item)}" for key, item in tree.items()) + "}"
         if tag == "tuple":
-            return f"({''.join(f'{self.of(item)}, ' for item in tree['items']).rstrip()})"
+            return f"({', '.join(map(self.of, tree['items']))}{',' * (len(tree['items']) == 1)})"
         if tag in _TIMES and "zoneinfo" not in (text := repr(thaw(tree))) and text.startswith("datetime."):
             return text.replace("datetime.", f"{self._module('datetime')}.", 1).replace(
                 "=datetime.", f"={self._module('datetime')}."

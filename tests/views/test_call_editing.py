@@ -115,7 +115,7 @@ def test_a_reply_is_edited_as_text_and_as_tool_calls(shop, server):
     assert len(server.requests) == 2
     assert user.edit(0, {"order": "C3"}).result == "Found C3, 02 January"
     assert re.search("reply edited .* Looking. ⚙ find .* order C3", words(user.panel()))
-    assert user.focus.script.text().endswith("reply=['Looking.', ('find', {'order': 'C3'},)])")
+    assert user.focus.script.text().endswith("reply=['Looking.', ('find', {'order': 'C3'})])")
 
 
 def test_a_request_sends_only_what_was_changed(shop, server):
@@ -166,6 +166,16 @@ def test_the_same_in_python_does_the_same_to_a_new_run(shop, monkeypatch):
         "again = await edited.fork('again', at=edited.calls[2])",
     ]
     assert pasted(user.focus.script.text(), "again", run=shop.run()).result == "Found B2, 02 January"
+
+
+def test_a_tool_that_is_folded_shut_says_that_it_holds_an_edit(server):
+    flow, request = Process("f"), asker(server.url)
+    consult = tool(lambda: said(request("Well?")))
+    flow.step(on="start", name="agent")(lambda: consult())
+    user = Clicker(flow.run())
+    assert user.edit(1, {"text": "No."}).result == "No."
+    user.focus.levels["turn", user.focus.run.calls[0].id, "inside"] = 0
+    assert "1 call inside 1 edited → No." in words(user.panel())
 
 
 def plan_of(rng, depth=0):
@@ -234,4 +244,6 @@ def test_a_fork_at_any_call_of_a_random_agent_reads_as_what_its_step_saw(seed, s
             user = Clicker(fork)
     user.panel()
     assert outline(woven(user.focus.turns)) == expected(saw)
-    assert user.panel().count(" edited<") == sum(bool(call.edited) for call in user.focus.run.calls)
+    assert len(re.findall("(?:result|reply) edited", user.panel())) == sum(
+        bool(call.edited) for call in user.focus.run.calls
+    )
