@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from procnb.errors import TimelineError
 from procnb.experiments.design import Design
 from procnb.experiments.experiment_log import COLUMNS, Cell, Judgement, Log, Outcome
 from procnb.experiments.judging import Asking, Judges
@@ -55,13 +56,16 @@ class Conductor:
 
     async def hand_out(self, earlier: Conductor | None) -> None:
         """`earlier` is the last call under this name, whose calls under way are for this one to reuse."""
-        log, limiter = self._log, self.limiter
+        log, limiter, queue = self._log, self.limiter, access.queue_of(self._log.thread)
         self._keep_file_open()
         if earlier:
             await earlier.limiter.until_quiet()
             self.judges.learn(earlier.judges)
         await without_blocking(self._read_store)
         for cell in self._design.manifest.cells():
+            if queue.behind:
+                with suppress(TimelineError):  # the rows are kept, and the experiment's wait says why
+                    await without_blocking(queue.flush)
             place = await limiter.place()
             if limiter.stops or cell in self.busy:
                 place.leave()
@@ -216,7 +220,7 @@ class Conductor:
                 await place.away(asyncio.wait(before), lambda: all(one.done() for one in before))
             manifest = self._design.manifest
             own = [Cell(cell.case, name, at) for name in manifest.variants for at in range(manifest.repeats)]
-            avoided = await self._failed_on(own if self._unbegun[cell.case] >= 0 else [])
+            avoided = await self._failed_on(own if self._unbegun[cell.case] >= 0 else [])  # not for `run_again`
             if not self.limiter.stops:
                 await self._share(cell, start, place, avoided)
         except Exception as error:

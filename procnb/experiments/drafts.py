@@ -1,4 +1,4 @@
-"""What a row's run writes. A row that has run before holds it back, until it turns out to be worth storing."""
+"""What a row's run writes. It is held back until it turns out to be worth storing, which an unchanged row's is not."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Draft:
         self._entries: list[PendingEntry] = []
         self._records: list[Tree] = []
         self._calls: dict[str, tuple[PendingCall, Tree]] = {}  # by id, each with its outline
-        recorder.writer.holds_back = self._holds_back
+        recorder.writer.holds_back, recorder.is_held = self._holds_back, is_held
 
     @property
     def is_held(self) -> bool:
@@ -47,7 +47,7 @@ class Draft:
         with self._lock:
             for pending in self._held or ():
                 self._queue.enqueue(pending)
-            self._held = None
+            self._held, self._recorder.is_held = None, False
 
     def stand_for(self, branch: str, entry: str | None) -> None:
         """The run did just what that stored branch holds, so it records no more, and reads its past from there."""

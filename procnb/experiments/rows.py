@@ -28,6 +28,7 @@ from procnb.runtime.start.launch import launch
 from procnb.runtime.start.point import NewBranch, StartPoint
 from procnb.runtime.start.starts import afresh, first_events
 from procnb.runtime.start.tips import as_it_ended
+from procnb.timeline import access
 from procnb.timeline.thread import Thread
 from procnb.values import MISSING, Tree, digest, thaw_for_step
 
@@ -85,7 +86,8 @@ class Branches:
             point = self._afresh(cell.case, variant, name, edits, own)
         options = self._reusing(cell.case, set() if afresh else self.epochs(cell), avoided)
         options.resources, options.request = variant.resources, variant.request
-        row = _launch(point, variant, options, bool((earlier := self._log.latest(cell)) and earlier.branch))
+        is_held = bool(self._log.latest(cell)) or not access.settings_of(self._timeline).sync
+        row = _launch(point, variant, options, is_held)
         row.start = start
         return row
 

@@ -43,7 +43,7 @@ class Story:
                 if not event["name"].endswith((".done", ".failed")):
                     self.facts.append(Fact(f"The event {event['name']!r}", {"data": event["data"]}))
         self._note_order("The steps", steps)
-        self._ending = [Fact("The run", {name: tree}) for name, tree in ending.items()]
+        self._ending = Fact("The run", dict(ending))
 
     def _activation(self, one: Tree, calls: Mapping[str, Tree]) -> Fact:
         step, made = one["step"], [calls[id] for id in one.get("calls", ()) if id in calls]
@@ -65,7 +65,7 @@ class Story:
     @cached_property
     def outline(self) -> Tree:
         """What a row stores of it: a digest of the facts in any order, and one of each order that counts."""
-        digests = {id(fact): _digest(fact) for fact in (*self.facts, *self._ending)}
+        digests = {id(fact): _digest(fact) for fact in (*self.facts, self._ending)}
         orders = {name: digest([digests[id(fact)] for fact in facts])[:8] for name, facts in self._orders.items()}
         return {"facts": digest(sorted(digests.values()))[:16], "orders": orders}
 
@@ -87,8 +87,8 @@ class Story:
         return self.difference_of_ending(old)
 
     def difference_of_ending(self, old: Story) -> str | None:
-        pairs = zip(old._ending, self._ending, strict=True)
-        return next((_described(a.what, a.tree, b.tree) for a, b in pairs if _digest(a) != _digest(b)), None)
+        was, now = old._ending, self._ending
+        return None if _digest(was) == _digest(now) else _described(now.what, was.tree, now.tree)
 
 
 def ending_of(outcome: Outcome, snapshot: Tree) -> dict[str, Tree]:

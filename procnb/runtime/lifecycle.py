@@ -33,6 +33,8 @@ class Saver:
     def lets_steps_start(self) -> bool:
         """Under the driver's lock. If the answer is no, the gate stays shut until it would be yes."""
         recorder = self._recorder
+        if recorder.is_held:
+            return True
         if recorder.unflushed and recorder.urgent:
             recorder.unflushed = not recorder.queue.flush_if_quick(recorder.writer)
         if recorder.unflushed and (recorder.urgent or recorder.queue.behind):
@@ -107,7 +109,8 @@ class Lifecycle:
                     await asyncio.wait(dying, timeout=GRACE)
                 if is_over:
                     await self._terminate(resources)
-                if self._recorder.durable and (self._recorder.unflushed or self._recorder.queue.waiting):
+                recorder = self._recorder
+                if recorder.durable and not recorder.is_held and (recorder.unflushed or recorder.queue.waiting):
                     await self.saver.flush()
                 if self._pump.gates and not self._state.ended:
                     return  # an async hook is still at work, and drains when it is done

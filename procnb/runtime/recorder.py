@@ -37,6 +37,7 @@ class Recorder:
         self.on = policy != "off"
         self.durable = self.on and self.queue.store.durable
         self.sync = self.durable and access.settings_of(thread.timeline).sync
+        self.is_held = False  # an experiment keeps its entries back, so it has no store to wait for
         self.unflushed = False
         self.activations = 0  # how many attempts have ended
         self.urgent = self.sync  # what is unflushed must be stored before the next step starts

@@ -114,6 +114,63 @@ trial
 """
 
 
+JUDGED = f"""
+from procnb import Process, Score, Timeline, testing
+client = testing.stand_in(lambda request: f"About {{request['messages'][-1]['content']}}")
+
+def model(text):
+    reply = client.chat.completions.create(model="m", messages=[{{"role": "user", "content": text}}])
+    return reply.choices[0].message.content
+
+notes = {{topic: f"{{topic}} take 3 days." for topic in ("Refunds", "Returns", "Repairs", "Parcels", "Swaps")}}
+flow = Process("help")
+
+@flow.step(on="start")
+def answer(topic, ctx):
+    return model(ctx.get("tone", "") + notes.get(topic, "Nothing is known."))
+
+def judge(result, case):
+    verdict = model(f"Is this right? {{result}}")
+    reason = f"It should say {{case['days']}}. " + {HOSTILE!r}
+    return {{"right": Score(case["days"] in result, reason), "words": len(verdict)}}
+
+options = dict(variants={{"plain": {{}}, "warm": {{"context": {{"tone": "Gladly: "}}}}}}, scorers={{"judge": judge}})
+options |= dict(timeline=Timeline(prices={{"m": (2.5, 10)}}), progress=False)
+await flow.experiment([{{"input": topic, "days": "3 days"}} for topic in notes], **options)
+notes["Returns"] = "Returns take a week."
+trial = await flow.experiment([{{"input": topic, "days": "3 days"}} for topic in (*notes, "Gifts")], **options)
+trial
+"""
+
+
+def test_a_cell_shows_its_reasons_takes_a_label_and_runs_again(open_notebook):
+    notebook = open_notebook(JUDGED)
+    notebook.run_all()
+    view = notebook.view(0)
+    expect(view.locator("[data-changes]")).to_have_text("(2 new, 2 changed, 8 the same)")
+    click(view, "Case 1, warm, repeat 0: no")
+    card = view.get_by_role("region", name="The chosen cell")
+    expect(card.locator("[data-difference]")).to_contain_text("is now 'Gladly: Returns take a week.'")
+    expect(card).to_contain_text(f"It should say 3 days. {HOSTILE}")
+    click(card, "1 call of judge")
+    expect(card).to_contain_text("About Is this right?")
+    card.get_by_label("Label name").fill("right")
+    click(card, "Yes")
+    expect(view.get_by_role("alert")).to_contain_text("Give the label its own name")
+    card.get_by_label("Label name").fill("fine")
+    click(card, "Yes")
+    expect(card).to_contain_text("✎ fine")
+    expect(view.get_by_label("The same in Python")).to_contain_text("trial.label(1, 'warm', 0, fine=True)")
+    notebook.shot("experiment-cell", panel(view, "experiment"))
+    click(card, "Run again")
+    expect(view.locator("[data-changes]")).to_have_text("(2 new, 1 changed, 9 the same)")
+    click(card, "Remove")
+    expect(card).not_to_contain_text("✎")
+    view.get_by_label("Show", exact=True).select_option("changed")
+    expect(view.locator("[data-case] .pn-v")).to_have_text(["1"])
+    assert notebook.page.evaluate("window.ran") is None
+
+
 def test_an_experiment_is_filtered_opened_answered_and_compared(open_notebook):
     notebook = open_notebook(EXPERIMENT)
     notebook.run_all()
