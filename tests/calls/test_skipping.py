@@ -294,7 +294,8 @@ def test_a_loop_on_a_handled_failure_gets_a_new_reply(server, model):
 
     @flow.step(on="start")
     def draft(_):
-        assert (reply := model("q")) == "answer 3"
+        reply = model("q")
+        assert reply == "answer 3"
         return reply
 
     flow.on_event("draft.failed", "draft")
