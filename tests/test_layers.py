@@ -189,3 +189,9 @@ def test_no_modules_import_each_other_in_a_circle():
 def test_no_two_modules_share_a_name():
     names = [file.rpartition("/")[2] for file in TREES if not file.endswith("__init__.py")]
     assert sorted(name for name in set(names) if names.count(name) > 1) == []
+
+
+def test_a_step_and_its_calls_do_not_import_each_other():
+    for one, other in (("step", "calls"), ("calls", "step")):
+        own = [found for found in IMPORTS if found.file.startswith(f"runtime/{one}/")]
+        assert [found for found in own if found.module.startswith(f"procnb.runtime.{other}.")] == []

@@ -8,6 +8,10 @@ import openai
 import pytest
 
 from procnb import InvalidState, Process, Timeline, ask, tool
+from procnb.runtime.calls.ledger import ledger_of
+from procnb.runtime.calls.tools.tool_calling import record
+from procnb.runtime.calls.tools.tool_use import ToolUse
+from procnb.runtime.trace import current
 from tests.calls.conftest import asker, said
 from tests.calls.flows import only
 
@@ -204,3 +208,19 @@ def test_a_later_edit_of_the_context_reaches_a_tool_in_the_past_of_a_fork():
     other = run.fork(at=run.calls[1], result="x").wait().fork(context={"rate": 5}).wait()
     other.resume(True)
     assert other.wait().result == [5, "x", True]
+
+
+@pytest.mark.parametrize("options", [{}, {"once": ["roll"]}])
+def test_equal_calls_of_one_reply_keep_their_results_in_whichever_order_they_begin(options):
+    order = ["a", "b"]
+
+    def roll(id):
+        use = ToolUse("roll", {}, facts={"tool_call_id": id})
+        return record(ledger_of(current.get()), use, lambda _: RAN.append(id) or len(RAN))
+
+    run = only(lambda: [{id: roll(id) for id in order}, search("x"), ask("Go on?").wait()], **options).run()
+    order.reverse()
+    for other in (run.fork(), run.fork(at=run.calls[2], result="edited")):
+        other.wait().resume(True)
+        assert other.wait().result[0] == {"a": 1, "b": 2}
+    assert RAN == ["a", "b", "x"]

@@ -15,6 +15,7 @@ from procnb.runtime.calls.kept import Record, without_request
 from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.calls.reuse import Policy
 from procnb.runtime.calls.store import Store
+from procnb.runtime.calls.tools import oversight
 from procnb.runtime.calls.usage import Usage, with_call
 from procnb.runtime.trace import Trace
 from procnb.values import Tree
@@ -76,6 +77,10 @@ class Host:
     def forget(self, activation: str) -> None:
         """It is over, so no later attempt here will want its calls."""
         self.recent.pop(activation, None)
+
+    def check_guards(self, trace: Trace) -> None:
+        """Raises if a step's `once=` or `approve=` could not be kept."""
+        oversight.check_adapters(trace)
 
     def refusal(self) -> BudgetSpent | None:
         """Why no more model calls may be made, if that is so."""

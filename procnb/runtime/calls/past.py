@@ -34,6 +34,7 @@ class Past:
         self._reached: Future[None] = Future()
         self._reached_by: set[str] = set()  # attempts
         self._before: dict[tuple[str, str], list[Record]] = {}  # by activation and key, in order
+        self._own: dict[str, list[Record]] = {}
         self._later: set[str] = set()  # the keys of the attempt's other calls
         self._around: set[str] = set()  # the keys of the tools that the call was inside
         if rewind is None:
@@ -68,6 +69,10 @@ class Past:
         self._rewrite(call, len(self.rewrites))
         return (yield from otherwise(call))
 
+    def earlier(self, key: str) -> list[Record]:
+        """The records under a key, of the attempt that the fork goes back into."""
+        return self._own.get(key, [])
+
     def saw(self, record: Record) -> None:
         """The call may also be reached inside a tool that is skipped, or in a worker."""
         if self._rewind and record.get("rewound") == self._rewind["call"]:
@@ -91,6 +96,9 @@ class Past:
             self._around.add(by_id[parent].key)
             parent = by_id[parent].outline.get("parent")
         own = [one for one in calls if _attempt(one.outline) == _attempt(target) and one is not found]
+        for one in (*own, found):
+            if "tool_call_id" in one.outline:
+                self._own.setdefault(one.key, []).append(one.outline)
         past = [one for one in own if _ended_before(one.outline, target)]
         self._later = {one.key for one in own}.difference(one.key for one in past)
         past += _of_other_steps(calls, target, pending)

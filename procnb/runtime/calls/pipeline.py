@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 
 from procnb import clock
 from procnb.runtime.calls.call import Call, new_id
-from procnb.runtime.calls.kept import Interruption, Record
+from procnb.runtime.calls.kept import Interruption, Record, key_of
 from procnb.runtime.calls.reuse import Decision, Reuse
 from procnb.runtime.calls.tools.oversight import oversight_of
 from procnb.runtime.calls.waits import Slow, Until, Waiting, doing, release
@@ -23,6 +24,8 @@ def decided(call: Call) -> Waiting[Decision]:
             oversight_of(call.ledger).check(call)
         if host.request and call.takes_changes:
             call.record["changes"] = dict(host.request)
+        if call.record.get("tool_call_id"):
+            yield from doing(lambda: _line_up(call), is_slow=host.policy.is_slow(call))
         decision = yield from (host.past.decide(call, asked_of_policy) if host.past else asked_of_policy(call))
         if decision is None and call.kind == "model" and host.refusal():
             yield from _refuse(call)
@@ -35,6 +38,24 @@ def decided(call: Call) -> Waiting[Decision]:
     if isinstance(decision, Reuse) and "id" in decision.record:
         call.ledger.used.add(decision.record["id"])
     return decision
+
+
+def _line_up(call: Call) -> None:
+    """Equal tool calls of one reply may begin in any order, so each takes the key of the record with its model's id."""
+    host, wanted = call.ledger.host, call.record["tool_call_id"]
+
+    def ids_at(occurrence: int) -> set[str | None]:
+        key = key_of(call.base, occurrence)
+        records = [*host.policy.earlier(call, key), *(host.past.earlier(key) if host.past else ())]
+        return {record.get("tool_call_id") for record in records}
+
+    if wanted in ids_at(call.occurrence):
+        return
+    for occurrence in itertools.count(host.tallies.get(call.base, 0)):
+        if wanted in (ids := ids_at(occurrence)):
+            call.key, call.record["occurrence"] = key_of(call.base, occurrence), occurrence
+        if wanted in ids or (not ids and occurrence > call.occurrence):
+            return
 
 
 def asked_of_policy(call: Call) -> Waiting[Decision]:

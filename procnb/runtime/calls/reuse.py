@@ -69,6 +69,13 @@ class Policy:
         """The policy of an attempt in another process, to which it is pickled."""
         return self
 
+    def earlier(self, call: Call, key: str) -> list[Record]:
+        """Outlines of the records under a key that this policy might reuse."""
+        host = call.ledger.host
+        recent = host.recent.get(call.ledger.trace.id, {}).get(key)
+        stored = host.store.find(key, anywhere=self.reuse == "all") if _goes_on(call) or self.reuse == "all" else []
+        return [*(one.outline for one in stored), *([recent] if recent else [])]
+
     def same_work(self, call: Call) -> Reuse | None:
         """What an earlier attempt of this work got, if nothing has voided it since."""
         ledger = call.ledger
@@ -101,7 +108,8 @@ def is_portable(record: Record) -> bool:
 def first_fitting(call: Call, found: Sequence[Kept], allows: Callable[[Record], bool]) -> Reuse | None:
     """Of records with the call's key, the last that may stand in for it."""
     for one in reversed(found):
-        if is_usable(one.outline) and allows(one.outline) and call.fits(one.outline):
+        is_free = call.kind == "model" or one.outline["id"] not in call.ledger.used
+        if is_free and is_usable(one.outline) and allows(one.outline) and call.fits(one.outline):
             return reuse_of(call.ledger.host.store, one)
     return None
 

@@ -7,7 +7,6 @@ import inspect
 from typing import Any
 
 from procnb.engine.spec import Callback
-from procnb.runtime.calls.tools import oversight
 from procnb.runtime.step.ctx import Ctx
 from procnb.runtime.trace import Trace
 from procnb.values import MISSING, Tree, thaw
@@ -15,8 +14,8 @@ from procnb.values import MISSING, Tree, thaw
 
 def call(callback: Callback, ctx: Ctx, answer: Tree) -> Any:
     """What the function returns, which may be awaitable. With an answer, the function is an `on_resume`."""
-    if ctx._trace and ctx._trace.guards.names:
-        oversight.check_adapters(ctx._trace)
+    if (trace := ctx._trace) and trace.guards.names and trace.host:
+        trace.host.check_guards(trace)
     if answer is MISSING:
         if not callback.names and not callback.takes_any:  # so its inputs need no copy
             return callback.function(ctx=ctx) if callback.takes_ctx else callback.function()

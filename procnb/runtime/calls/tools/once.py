@@ -102,7 +102,8 @@ class _Once:
 
         def distance(rival: _Rival) -> tuple[bool, ...]:
             first = rival.firing.first
-            return not rival.firing.end, work_of(first["activation_id"]) != own, first["source"] != call.use.source
+            others = (first.get(name) != call.record.get(name) for name in ("tool_call_id", "source"))
+            return not rival.firing.end, work_of(first["activation_id"]) != own, *others
 
         return [min(certain, key=distance)]
 

@@ -43,7 +43,7 @@ def does_not_fit(library: str, error: Exception) -> None:
 
 def check_adapters(trace: Trace) -> None:
     """Before a step with `once=` or `approve=` starts."""
-    if _misfits and trace.host:
+    if _misfits:
         raise _misfit_error(trace)
 
 
