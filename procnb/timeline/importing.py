@@ -1,4 +1,4 @@
-"""Reading an exported thread, of either format, and checking all of it before anything is stored."""
+"""Reading an exported thread, of any format, and checking all of it before anything is stored."""
 
 from __future__ import annotations
 

@@ -84,7 +84,7 @@ def test_a_bad_line_is_named_and_nothing_is_imported(tmp_path, exported, spoil, 
         (lambda text: b'{"prompt": "hi"}', "line 1: not the header"),
         (lambda text: b"\n".join(text.splitlines()[:-1]), "its header says"),
         (lambda text: text + text, "a second header"),
-        (lambda text: text.replace(b'"procnb":2', b'"procnb":99'), "newer procnb"),
+        (lambda text: text.replace(b'"procnb":', b'"procnb":9'), "newer procnb"),
     ],
 )
 def test_a_bad_file(tmp_path, exported, spoil, words):

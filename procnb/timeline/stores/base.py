@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from procnb.errors import TimelineError
 
-FORMAT = 2
+FORMAT = 3
 LAST = 2**62  # beyond any seq
 
 
@@ -137,7 +137,7 @@ class Store(ABC):
         """Make each durable, or give False for one whose thread's rev is not the expected one. No two share a thread.
 
         With `hurry` another small commit is likely to follow at once, and `rest` is called when none has.
-        A store of format 1 is migrated by its first commit, so one that is only read stays as it is.
+        A store of an earlier format is migrated by its first commit, so one that is only read stays as it is.
         """
 
     def commit(self, commit: Commit, *, hurry: bool = False) -> bool:

@@ -94,8 +94,10 @@ class FileStore(DuckDBStore):
             self._quick = time.monotonic() - began < QUICK
         return outcomes
 
-    def _finish_upgrade(self) -> None:
+    def _fit_calls_table(self) -> None:
         self._run(f"CREATE OR REPLACE TABLE {self.db}procnb_calls ({_compressed('procnb_calls')})")
+
+    def _renew_views(self) -> None:
         self._define_views("store")
 
     def _define_views(self, database: str) -> None:

@@ -140,7 +140,7 @@ class PostgresStore(RelationalStore):
             self._exists()  # another kernel may have done it
             super()._upgrade()
 
-    def _finish_upgrade(self) -> None:
+    def _fit_calls_table(self) -> None:
         for index in _NEW_INDEXES:
             self._run(f"CREATE {index}")
         for table in TABLES:  # a published table needs an identity, and a thread's name may be too long for a key
@@ -186,7 +186,7 @@ class PostgresStore(RelationalStore):
             self._create_tables("")
             for index in _INDEXES:
                 self._run(f"CREATE {index}")
-            self._finish_upgrade()
+            self._fit_calls_table()
             self.format = FORMAT
         self._run("COMMIT")
 

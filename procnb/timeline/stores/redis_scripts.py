@@ -77,7 +77,7 @@ for _, name in ipairs(stored_format == '1' and redis.call('HKEYS', heads) or {{}
     redis.call('HSET', manifest, name, found)
 end
 redis.call('HSET', manifest, thread, present())
-if stored_format ~= ARGV[1] then redis.call('SET', format, ARGV[1]) end
+if (tonumber(stored_format) or 0) < tonumber(ARGV[1]) then redis.call('SET', format, ARGV[1]) end
 return stored_format and {STORED} or {STORED_AFTER_LOSS}
 """
 

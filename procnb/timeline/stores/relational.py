@@ -81,15 +81,20 @@ class RelationalStore(Store):
         return [revs.get(commit.thread) == commit.expected for commit in commits]
 
     def _upgrade(self) -> None:
-        """Inside a transaction, so it happens whole or not at all. The rows of format 1 are valid as they are."""
+        """Inside a transaction, so it happens whole or not at all. Earlier rows are valid as they are."""
         if self.format < FORMAT:
-            self._run(f"CREATE TABLE {self.db}procnb_calls ({TABLES['procnb_calls']})")
+            if self.format < 2:
+                self._run(f"CREATE TABLE {self.db}procnb_calls ({TABLES['procnb_calls']})")
+                self._fit_calls_table()
             self._run(f"UPDATE {self.db}procnb_format SET version = {FORMAT}")
-            self._finish_upgrade()
+            self._renew_views()
             self.format = FORMAT
 
-    def _finish_upgrade(self) -> None:
-        """Add this database's own indexes or views."""
+    def _fit_calls_table(self) -> None:
+        """Give the new, empty table this database's own indexes or compression."""
+
+    def _renew_views(self) -> None:
+        """For a database that holds the views of docs/sql.md."""
 
     def _revs(self, threads: Sequence[str]) -> dict[str, str]:
         return dict(self._among(f"SELECT thread, rev FROM {self.db}procnb_threads WHERE thread", [], threads))

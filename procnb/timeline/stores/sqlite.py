@@ -89,10 +89,10 @@ class SqliteStore(RelationalStore):
             self._create_tables("")
             for index in _INDEXES:
                 self._run(f"CREATE {index}")
-            self._finish_upgrade()
+            self._fit_calls_table()
             self.format = FORMAT
 
-    def _finish_upgrade(self) -> None:
+    def _fit_calls_table(self) -> None:
         for index in _CALL_INDEXES:
             self._run(f"CREATE {index}")
 
