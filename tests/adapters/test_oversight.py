@@ -193,6 +193,12 @@ def test_in_a_worker_tools_are_recorded_and_an_approval_passes_through_each_libr
             assert named(run, "send_email")[0].arguments == {"to": "B2@example.org"}
 
 
+def test_a_new_worker_process_gets_the_adapters(desk):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        run = done(flow_of("mcp", desk.url, desk.log, once=None, executor=pool).start("Refund A1"))
+    assert len(named(run, "search")) == 3
+
+
 def test_process_of_names_the_flow_and_its_step_after_the_function():
     flow = Process.of(send_email, retries=1)
     assert (repr(flow), flow.start("ann").wait().result) == ("<Process 'send_email': send_email>", "sent")
