@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from procnb.errors import TimelineError
+from procnb.errors import ProcnbError, TimelineError
 from procnb.experiments.design import Design
 from procnb.experiments.experiment_log import COLUMNS, Cell, Judgement, Log, Outcome
 from procnb.experiments.judging import Asking, Judges
@@ -61,7 +61,12 @@ class Conductor:
         if earlier:
             await earlier.limiter.until_quiet()
             self.judges.learn(earlier.judges)
-        await without_blocking(self._read_store)
+        try:
+            await without_blocking(self._read_store)
+        except ProcnbError as error:
+            for cell in self._design.manifest.cells():
+                log.show(cell, Outcome("failed", error=_words(error)))
+            return
         for cell in self._design.manifest.cells():
             if queue.behind:
                 with suppress(TimelineError):  # the rows are kept, and the experiment's wait says why

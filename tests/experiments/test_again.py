@@ -170,9 +170,10 @@ def refunding(fired):
     return only(lambda order, ctx: refund(order[0], 20) if ctx.get("style") == "big" else refund(order[0]))
 
 
-def test_a_once_only_tool_fires_once_for_each_case_and_arguments():
+@pytest.mark.parametrize("where", [None, "t.duckdb"])
+def test_a_once_only_tool_fires_once_for_each_case_and_arguments(where, tmp_path):
     fired, variants = [], TWO | {"big": {"context": {"style": "big"}}}
-    options = {"variants": variants, "repeats": 2, "timeline": Timeline()}
+    options = {"variants": variants, "repeats": 4, "timeline": Timeline(where and tmp_path / where)}
     for change in ("new", "same"):
         table = tried(refunding(fired), ["A1", "A2"], **options).table
         assert (set(table.status), set(table.change), table.result.nunique()) == ({"completed"}, {change}, 4)

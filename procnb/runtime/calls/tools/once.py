@@ -66,6 +66,7 @@ class _Once:
         if call.ledger.trace.ctx is None:
             raise InvalidState(f"{call.name} has once=True, so only a step that is still running can call it.")
         call.record |= {"work": work_now(call), **self._effect_facts}
+        open_ones: set[str] = set()  # firings that had no end at an earlier look
         while True:
             rivals = self._rivals((yield from self._firings()))
             if not rivals:
@@ -75,6 +76,9 @@ class _Once:
             busy = [one for rival in rivals if (one := _making.get(rival.firing.id)) and not rival.firing.end]
             busy = [one for one in busy if not one.at_rest.done() and one not in call.parents]
             if busy and (yield Until(busy[0].at_rest)):
+                continue
+            if unseen := {rival.firing.id for rival in rivals if not rival.firing.end} - open_ones:
+                open_ones |= unseen  # one may have ended while the store was being read
                 continue
             firing = (
                 rivals[0].firing if rivals[0].is_certain and rivals[0].firing.end else (yield from self._ask(rivals))
