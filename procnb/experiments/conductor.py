@@ -274,7 +274,7 @@ class Conductor:
             difference = None
         else:
             stored = await without_blocking(partial(StoredRow, row.run.thread, earlier))
-            difference = await without_blocking(partial(stored.first_difference, story, row.call))
+            difference = await without_blocking(partial(stored.first_difference, story, row.calls().values(), row.call))
             difference = difference or (earlier.story and "An object in it is not the same.")
         if earlier and not difference and (row is None or row.draft.is_held or row.run.branch == earlier.branch):
             entry = earlier.entry

@@ -50,9 +50,11 @@ class Row:
     def call(self, id: str) -> Tree:
         return self.draft.whole(id) or (self.start and self.start.call(id))
 
+    def calls(self) -> dict[str, Tree]:
+        return (self.start.calls() if self.start else {}) | self.draft.calls()
+
     def story(self, outcome: Outcome) -> Story:
-        calls = (self.start.draft.calls() if self.start else {}) | self.draft.calls()
-        return Story(self.records(), calls, ending_of(outcome, driver_of(self.run).now()[0]))
+        return Story(self.records(), self.calls(), ending_of(outcome, driver_of(self.run).now()[0]))
 
 
 class Branches:

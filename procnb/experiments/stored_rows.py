@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from procnb.experiments.experiment_log import Outcome
 from procnb.experiments.reusing import first_id
@@ -39,11 +39,15 @@ class StoredRow:
     def call(self, id: str) -> Tree:
         return self._reader.records([self._rows[id]])[0] | {"key": self._rows[id].key}
 
-    def first_difference(self, story: Story, own_call: Callable[[str], Tree]) -> str | None:
-        """Of a new run's story from this one's. `own_call` gives a call of the new run whole, by its id."""
+    def first_difference(self, story: Story, own_calls: Iterable[Tree], own_call: Callable[[str], Tree]) -> str | None:
+        """Of a new run's story from this one's. `own_call` gives one of its `own_calls` whole, by its id."""
         if self.tip is None:
             return "Its earlier entries were removed."
-        calls = {id: self.call(id) if one["kind"] == "tool" else one for id, one in self._outlines.items()}
+        keys = {first_id(one): one["key"] for one in own_calls}  # format 2 gave a call another key
+        calls = {
+            id: self.call(id) if one["kind"] == "tool" else one | {"key": keys.get(first_id(one), one["key"])}
+            for id, one in self._outlines.items()
+        }
         old = Story(self._records, calls, ending_of(self._outcome, self.tip.tree))
         if not self._is_whole:
             return story.difference_of_ending(old) or "It differs from entries that were pruned."
