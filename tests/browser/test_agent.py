@@ -41,7 +41,9 @@ def test_the_graph_the_question_and_the_conversation_fit_a_small_screen(open_not
     is_on(view, "fork", "paused")
     click(view, "No")
     expect(talk.locator("strong")).to_have_text("Done.")
-    expect(talk.locator(".pn-tool")).to_have_text(["⚙ refundorderOrder 1042 came brokenamount30→declined"])
+    expect(talk.locator(".pn-tool")).to_contain_text(
+        ["orderOrder 1042 came brokenamount30answer asksRefund 30 euros?you answeredFalse→declined"]
+    )
     expect(talk).to_contain_text("reused, saving $0.00045")
     expect(panel(view, "header")).to_contain_text("2 model calls, $0.00045, 1 reused")
     expect(view.locator('[data-branch="fork"]')).to_contain_text("$0.00045")
