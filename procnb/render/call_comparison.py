@@ -40,7 +40,8 @@ def parting(matches: Sequence[Match]) -> str:
     if first is None:
         return "Their calls are the same." if matches else ""
     line, kinds = first.lines[0], dict.fromkeys(_kind(one) for one in first.differences)
-    how = f"in its {' and '.join(kinds)}" if kinds else "which only one of them made"
+    listed = " and ".join(", ".join(kinds).rsplit(", ", 1))
+    how = f"in its {listed}" if kinds else "which only one of them made"
     return f"Their calls first differ at {line.title} ({line.call.name}), {how}."
 
 

@@ -265,8 +265,7 @@ def timing(frame: StoredFrame) -> Html:
     bars = frame.bars(rows, BARS)
     if not bars:
         return Html()
+    chosen = focus.stop.row if focus.stop else focus.entry
     hide = link("Hide", "fold", [["timing"], 0], aria_label="Hide the timing")
     stretch = rows[-1].parent_id is not None and h("span.hint", f"#{rows[-1].version:,} to #{rows[0].version:,}")
-    return section(
-        "Timing", lanes.chart(bars, focus.entry and focus.entry.id, frame.calls), tools=h("span.row", stretch, hide)
-    )
+    return section("Timing", lanes.chart(bars, chosen and chosen.id, frame.calls), tools=h("span.row", stretch, hide))

@@ -33,7 +33,7 @@ def an_approval_inside_a_tool(notebook, view):
     click(view, "No")
     expect(panel(view, "inspector").locator(".pn-title")).to_contain_text("completed")
     view.get_by_label("Compare with").select_option(label="yes")
-    expect(view.locator(".pn-pair", has_text="prompt of answer").locator("ins")).to_have_text("declined")
+    expect(view.locator(".pn-pair", has_text="prompt[").locator("ins")).to_have_text("declined")
 
 
 def a_restart(notebook, view):
@@ -78,7 +78,7 @@ def an_experiment(notebook, view):
     click(view, "Compare two cells")
     view.locator(".pn-chip").first.click()
     view.locator(".pn-chip").last.click()
-    expect(panel(view, "compare")).to_contain_text("prompt of answer")
+    expect(panel(view, "compare")).to_contain_text("prompt[0]")
 
 
 def a_replay_as_a_test(notebook, view):

@@ -103,7 +103,7 @@ def test_compare_shows_a_changed_model_setting_and_system_prompt(run):
     changes = {"model": "gpt-4o", "temperature": 0.5, "system": "Be brief."}
     (other := run.fork(at=run.calls[2], request=changes)).wait()
     shown = compared(run, other)
-    assert "at call 2 (gpt-4o-mini), in its model and settings and prompt." in shown
+    assert "at call 2 (gpt-4o-mini), in its model, settings and prompt." in shown
     assert shown.endswith("settings. temperature absent 0.5 prompt[0] absent system: Be brief.")
     (again := run.fork(at=run.calls[0])).wait()
     assert "Their calls are the same." in compared(run, again)

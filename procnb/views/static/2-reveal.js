@@ -11,8 +11,10 @@ function revealing(root, signal) {
     const found = [...root.querySelectorAll("[data-reveal]")];
     const opened = found.findLast((one) => !known.has(one.dataset.reveal));
     known = new Set(found.map((one) => one.dataset.reveal));
-    const panel = asked && opened?.closest("[aria-current], .pn-panel");
-    if (panel) panel.scrollIntoView({ block: panel.offsetHeight > globalThis.innerHeight * 0.7 ? "start" : "nearest" });
+    const part = asked && opened?.closest("[aria-current], .pn-panel");
+    if (!part) return;
+    const isTall = part.offsetHeight > globalThis.innerHeight * 0.7;
+    part.scrollIntoView({ block: isTall ? "start" : part.matches(".pn-panel") ? "nearest" : "center" });
   };
   const observer = new MutationObserver(look);
   observer.observe(root, { subtree: true, childList: true, attributeFilter: ["data-reveal"] });
