@@ -120,7 +120,8 @@ class Limiter:
         except asyncio.CancelledError:
             self.stop()
             try:
-                await self.until_quiet()
+                with loops.later_interrupts(self.stop):
+                    await self.until_quiet()
             except asyncio.CancelledError:
                 self.stop()
             raise

@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -55,13 +55,32 @@ def interruptible(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
         nonlocal timer
         timer = loop.call_later(0.1, tick)
 
-    if str(getattr(signal.getsignal(signal.SIGINT), "__module__", "")).startswith("ipykernel."):
+    if _kernel_takes_interrupts():
         tick()
     try:
         yield
     finally:
         if timer:
             timer.cancel()
+
+
+@contextmanager
+def later_interrupts(heard: Callable[[], None]) -> Iterator[None]:
+    """ipykernel cancels an `await` at the first interrupt, and ignores the rest. This hears them, on the loop."""
+    if not (_kernel_takes_interrupts() and threading.current_thread() is threading.main_thread()):
+        yield
+        return
+    loop = asyncio.get_running_loop()
+    before = signal.signal(signal.SIGINT, ours := lambda *_: loop.call_soon_threadsafe(heard))
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGINT) is ours:  # else the cell has ended, and the kernel has set its own
+            signal.signal(signal.SIGINT, before)
+
+
+def _kernel_takes_interrupts() -> bool:
+    return str(getattr(signal.getsignal(signal.SIGINT), "__module__", "")).startswith("ipykernel.")
 
 
 def nested_wait(loop: asyncio.AbstractEventLoop, waiting: Coroutine[Any, Any, None]) -> None:
