@@ -12,6 +12,7 @@ import weakref
 import zlib
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from operator import is_
 
 from procnb.values import Ref, Tree, loads
 
@@ -19,6 +20,7 @@ LARGE = 2048  # characters, from which a value becomes a part
 HASH_LENGTH = 20  # the hashes of source code and graphs are shorter
 REFERENCE = re.compile(r'\{"\$":"[@*]([0-9a-f]{20})"\}|"([0-9a-f]{20})":\{"\$":"\+"\}')
 _REFERENCE_SIZE = 30
+BLOCK = 16  # messages
 _REMEMBERED = 2**25  # characters of the trees that a packer knows by identity
 
 
@@ -60,6 +62,7 @@ class Packer:
         self._known: dict[int, tuple[Tree, Part, int]] = {}
         self._older: dict[int, tuple[Tree, Part, int]] = {}
         self._remembered = 0
+        self._blocks: dict[int, int] = {}  # the id of a block that may still be known, by that of its first item
 
     def pack(self, tree: Tree) -> Tree:
         """The tree, with references in place of what is large."""
@@ -69,6 +72,26 @@ class Packer:
             if kind is dict or kind is list or (kind is str and len(tree) >= self._large)
             else tree
         )
+
+    def pack_request(self, tree: Tree) -> Tree:
+        """`pack`, for a dict whose long lists begin as those of the one before did, with the very same items."""
+        if type(tree) is not dict:
+            return self.pack(tree)
+        chats = {name: self._in_blocks(one) for name, one in tree.items() if type(one) is list and len(one) >= BLOCK}
+        return self.pack(tree | chats)
+
+    def _in_blocks(self, items: list[Tree]) -> list[Tree]:
+        whole, members = len(items) - len(items) % BLOCK, []
+        if len(self._blocks) > 2**14:
+            self._blocks.clear()
+        for block in (items[at : at + BLOCK] for at in range(0, whole, BLOCK)):
+            earlier = self._blocks.get(id(block[0]), 0)
+            known = self._known.get(earlier) or self._older.get(earlier)
+            is_known = known and type(known[0]) is list and len(known[0]) == BLOCK and all(map(is_, known[0], block))
+            packed = self.pack(same := known[0] if known and is_known else block)
+            self._blocks[id(block[0])] = id(same)
+            members += packed if type(packed) is list else [{"$": f"*{packed['$'][1:]}"}]
+        return members + items[whole:]
 
     def pack_whole(self, tree: Tree) -> tuple[str, int]:
         """The tree's JSON, and about how long that would be without references."""

@@ -224,3 +224,18 @@ def test_equal_calls_of_one_reply_keep_their_results_in_whichever_order_they_beg
         other.wait().resume(True)
         assert other.wait().result[0] == {"a": 1, "b": 2}
     assert RAN == ["a", "b", "x"]
+
+
+def test_an_edited_result_comes_in_the_form_that_the_tool_gave():
+    @tool
+    async def pages():
+        yield "one"
+
+    later = tool(lambda: asyncio.sleep(0, "two"))
+
+    async def work():
+        return [page async for page in pages()], await later()
+
+    run = only(work).run()
+    first = run.fork(at=run.calls[0], result=["a", "b"]).wait()
+    assert first.fork(at=first.calls[1], result="c").wait().result == (["a", "b"], "c")

@@ -7,7 +7,7 @@ import openai
 import pytest
 
 from procnb import FlowWarning, Timeline, Usage
-from procnb.runtime.calls.models.memories import sharing_long_texts
+from procnb.runtime.calls.models.memories import frozen_request
 from procnb.runtime.calls.usage import with_call
 from tests.providers import replies
 from tests.providers.clients import HI, KEY, SONNET, openai_at
@@ -155,5 +155,5 @@ def test_a_request_that_cannot_be_read_stops_a_budget(provider):
 
 
 def test_requests_share_an_image_that_they_repeat():
-    first, second = (sharing_long_texts({"images": ["A" * size]})["images"][0] for size in [10**5] * 2)
+    first, second = (frozen_request({"images": ["A" * size]})["images"][0] for size in [10**5] * 2)
     assert first is second

@@ -129,7 +129,9 @@ class Past:
         self.saw(call.record)
         self._rewrite(call, len(self.rewrites))
         if rewind["how"] in ("result", "reply"):
-            return Replace(rewind["how"], thaw_for_step(rewind["value"], f"the {rewind['how']}"))
+            return Replace(
+                rewind["how"], thaw_for_step(rewind["value"], f"the {rewind['how']}"), self._target.get("form")
+            )
         return (yield from otherwise(call))
 
     def _rewrite(self, call: Call, count: int) -> None:

@@ -28,6 +28,7 @@ class Replace:
 
     how: Literal["result", "reply", "refusal", "stub"]
     value: Any
+    form: str | None = None  # whether the tool gave a coroutine or a generator
 
 
 Decision: TypeAlias = Reuse | Replace | None  # None: make it

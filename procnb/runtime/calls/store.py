@@ -19,7 +19,6 @@ from procnb.timeline.thread import Thread
 
 SMALLEST_PART = 600  # characters; each request of a chat repeats all earlier messages, so even short ones are shared
 _VALUES = (
-    "request",
     "unedited",
     "response",
     "arguments",
@@ -73,6 +72,8 @@ class ThreadStore:
             return
         with self._writing:
             values = {name: self._packer.pack(record[name]) for name in _VALUES if name in record}
+            if "request" in record:
+                values["request"] = self._packer.pack_request(record["request"])
             branch = None if "branch" in record else self._branch.branch
             text = self._packer.encode({"branch": branch} | record | values)
             self._queue.submit(PendingCall(self._branch, record["id"], key, text, self._packer.parts_in(text), branch))

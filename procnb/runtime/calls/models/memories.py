@@ -2,36 +2,76 @@
 
 from __future__ import annotations
 
+import hashlib
+import marshal
 import threading
-from typing import Any
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from procnb.providers.shapes import Json, text
 from procnb.providers.wire_format import Request
+from procnb.runtime.trace import frozen_or_repr
+from procnb.timeline.packing import BLOCK
+from procnb.values import Tree, freeze
 
 _LONG = 2**14  # characters
 _ROOM = 2**24
-_texts: dict[str, str] = {}  # the one that was used last comes last
-_lock = threading.Lock()
+_T = TypeVar("_T")
 
 
-def sharing_long_texts(data: Any) -> Any:
-    """A copy that shares its long texts with recent requests, since a chat sends its images each time."""
+class _Recent(Generic[_T]):
+    """The values that were used last, up to a total size."""
+
+    def __init__(self) -> None:
+        self._held: OrderedDict[object, tuple[_T, int]] = OrderedDict()
+        self._size, self._lock = 0, threading.Lock()
+
+    def get(self, key: object, size: int, make: Callable[[], _T]) -> _T:
+        with self._lock:
+            if key not in self._held:
+                self._held[key], self._size = (make(), size), self._size + size
+            self._held.move_to_end(key)
+            value = self._held[key][0]
+            while self._size > _ROOM:
+                self._size -= self._held.popitem(last=False)[1][1]
+        return value
+
+
+_texts, _blocks = _Recent[str](), _Recent[list[Tree]]()
+
+
+def frozen_request(body: Json) -> Tree:
+    """It shares what it can with recent requests, since a chat sends all its messages and images each time."""
+    chats = {name: items for name, items in body.items() if type(items) is list and len(items) >= BLOCK}
+    frozen = frozen_or_repr(_sharing_long_texts(body | dict.fromkeys(chats)))
+    if type(frozen) is dict and frozen.keys() == body.keys():
+        with suppress(ValueError):
+            return frozen | {name: _frozen_in_blocks(items) for name, items in chats.items()}
+    return frozen_or_repr(body)
+
+
+def _frozen_in_blocks(items: list[Any]) -> list[Tree]:
+    whole, frozen = len(items) - len(items) % BLOCK, []
+    for block in (items[at : at + BLOCK] for at in range(0, whole, BLOCK)):
+        exact = marshal.dumps(block, 2)  # unlike ==, it tells 1 from True, and one order of keys from another
+        frozen += _blocks.get(hashlib.sha256(exact).digest(), len(exact), partial(_frozen, block))
+    return frozen + _frozen(items[whole:])
+
+
+def _frozen(items: list[Any]) -> list[Tree]:
+    frozen: list[Tree] = freeze(_sharing_long_texts(items))
+    return frozen
+
+
+def _sharing_long_texts(data: Any) -> Any:
     if type(data) is dict:
-        fields = data.copy()
-        for name, value in data.items():
-            if type(value) is not str or len(value) >= _LONG:
-                fields[name] = sharing_long_texts(value)
-        return fields
+        return {name: _sharing_long_texts(value) for name, value in data.items()}
     if type(data) is list:
-        return list(map(sharing_long_texts, data))
-    if type(data) is not str or len(data) < _LONG:
-        return data
-    with _lock:
-        known = _texts.pop(data, data)
-        _texts[known] = known
-        while known is data and sum(map(len, _texts)) > _ROOM:
-            del _texts[next(iter(_texts))]
-    return known
+        return list(map(_sharing_long_texts, data))
+    return _texts.get(data, len(data), lambda: data) if type(data) is str and len(data) >= _LONG else data
 
 
 class MadeUp:

@@ -23,7 +23,7 @@ from procnb.runtime.calls.call import Call
 from procnb.runtime.calls.kept import Interruption, Record
 from procnb.runtime.calls.ledger import Ledger, ledger_of
 from procnb.runtime.calls.models import prices, signing
-from procnb.runtime.calls.models.memories import made_up, sharing_long_texts
+from procnb.runtime.calls.models.memories import frozen_request, made_up
 from procnb.runtime.calls.pipeline import as_reused, decided, stored
 from procnb.runtime.calls.reuse import Replace, Reuse
 from procnb.runtime.calls.usage import is_unbilled
@@ -322,7 +322,7 @@ def _digest(text: str) -> str:
 
 
 def _described(request: Request) -> Record:
-    body = frozen_or_repr(sharing_long_texts(request.body))
+    body = frozen_request(request.body)
     return {"model": request.model, "url": with_masked_path(request.url), "request": body}
 
 

@@ -201,7 +201,8 @@ def _reduced(value: Any) -> list[Any] | None:
         found: Any = reduce(value) if reduce else value.__reduce_ex__(5)
         if isinstance(found, str):
             return [found]
-        _, arguments, state, items, pairs, *_ = [*found, None, None, None]
+        padded: list[Any] = [*found, None, None, None]
+        arguments, state, items, pairs = padded[1:5]
         if isinstance(value, (set, frozenset)):
             arguments = set(value)
         return [arguments, state, items and list(items), pairs and list(pairs)]

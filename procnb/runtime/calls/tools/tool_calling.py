@@ -92,7 +92,9 @@ def begin(ledger: Ledger, use: ToolUse) -> Waiting[tuple[ToolCall, Decision]]:
 def _runner(decision: Replace | None, run: Runner) -> Runner:
     if decision is None:
         return run
-    return lambda arguments: decision.value(**arguments) if decision.how == "stub" else decision.value
+    return lambda arguments: (
+        decision.value(**arguments) if decision.how == "stub" else _again(decision.value, decision.form)
+    )
 
 
 async def _awaited(call: ToolCall, work: Awaitable[Any]) -> Any:
