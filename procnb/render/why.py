@@ -47,5 +47,5 @@ def _call(turn: Turn, address: Address, folds: Folds) -> Html:
     one = turn.call
     assert one
     name, gave = in_brief(turn)
-    row = h("div.item", h("span.key", name), h("span.hint", "→"), h("span.text", gave), marks(turn, one))
+    row = h("div.item", h("span.key", name), h("span.hint", "→"), h("span", gave), marks(turn, one))
     return join(row, bool(turn.inside) and h("div.nested", _calls(turn.inside, address, folds)))
