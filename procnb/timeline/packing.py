@@ -81,7 +81,7 @@ class Packer:
         return self.pack(tree | chats)
 
     def _in_blocks(self, items: list[Tree]) -> list[Tree]:
-        whole, members = len(items) - len(items) % BLOCK, []
+        whole, members = len(items) - len(items) % BLOCK, list[Tree]()
         if len(self._blocks) > 2**14:
             self._blocks.clear()
         for block in (items[at : at + BLOCK] for at in range(0, whole, BLOCK)):
