@@ -310,3 +310,11 @@ def test_an_interrupt_keeps_the_calls_under_way_and_a_second_does_not_wait(serve
     assert server.count == 2
     assert tried(asking_twice(server.url), range(3), timeline=Timeline(tmp_path / "t.duckdb")).table.result.all()
     assert server.count == (6 if interrupts == 1 else 8)
+
+
+def test_another_process_gets_the_file_while_a_row_is_at_work(tmp_path, monkeypatch):
+    monkeypatch.setattr(duckdb_file, "LEASE", 0.1)
+    script = "import sys, procnb; procnb.Timeline(sys.argv[1]).thread('other').save(1)"
+    flow = only(lambda: subprocess.run([sys.executable, "-c", script, tmp_path / "t.duckdb"]).returncode)
+    trial = tried(flow, [1], timeline=Timeline(tmp_path / "t.duckdb"))
+    assert (trial.table.result[0], "other" in trial.timeline.threads()) == (0, True)

@@ -168,3 +168,29 @@ def test_a_users_own_nest_asyncio_warns_once_where_it_is_unsafe(fresh):
         unsafe = ipykernel.version_info >= (7,) or sys.version_info >= (3, 14)
         assert len(said) == unsafe, caught
     """)
+
+
+@pytest.mark.parametrize("wait", ["await trial", "trial.wait()"])
+def test_an_experiment_waits_for_its_calls_until_a_second_interrupt(nb, wait):
+    cell = nb.queue(f"""
+        import asyncio
+
+        @procnb.tool
+        async def slow():
+            print("working", flush=True)
+            while not procnb.runs()[-1].held:
+                await asyncio.sleep(0.01)
+            print("still working", flush=True)
+            await asyncio.Event().wait()
+
+        async def step():
+            await slow()
+
+        trial = Process("f").add_step("step", step).on_event("start", "step").experiment([1], progress=False)
+        {wait}
+    """)
+    for said in ("working", "still working"):
+        nb.watch(lambda said=said: said in cell.text)
+        nb.interrupt()
+    assert nb.finish(cell).status == "error"
+    nb.run("assert trial.wait(10).table.status[0] == 'pending' and not procnb.runs()")
