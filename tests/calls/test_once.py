@@ -143,6 +143,21 @@ def test_two_tools_of_one_name_are_two_tools():
     assert only(work, retries=1, backoff=0).run().result == {"Mail": "mail", "Sms": "sms"}
 
 
+@pytest.mark.parametrize("key", [None, lambda to: to])
+def test_a_tool_that_was_moved_to_a_module_asks_before_it_fires_again(key):
+    def greet(to):
+        SENT.append(to)
+
+    tools = [tool(once=True, key=key)(greet)]
+    run = only(lambda: tools[-1]("ann")).run()
+    greet.__module__ = "helpdesk"
+    tools.append(tool(once=True, key=key)(greet))
+    moved = run.rerun("only").wait()
+    assert moved.pauses[0].data["earlier"] == {"to": "ann"}
+    moved.resume(True)
+    assert (moved.wait().status, SENT) == ("completed", ["ann"])
+
+
 def test_calling_again_after_it_raised_asks():
     @tool(once=True)
     def pay():

@@ -35,11 +35,11 @@ class Firing:
 
 
 def firings_of(call: ToolCall, records: Iterable[Kept]) -> list[Firing]:
-    """Those of the call's tool, oldest first, without those that are known not to have happened."""
+    """Those of tools with the call's name, oldest first, without those that are known not to have happened."""
     found: dict[str, Firing] = {}
     for kept in records:
         record = kept.outline
-        if record["tool"] != call.name or record.get("origin", call.use.origin) != call.use.origin:
+        if record["tool"] != call.name:
             continue
         firing = found.get(record.get("begun") or record.get("firing") or "")
         of_its_key = [one for one in found.values() if one.mark.key == kept.key and "work" not in one.first]

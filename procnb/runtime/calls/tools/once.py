@@ -112,6 +112,17 @@ class _Once:
         return [min(certain, key=distance)]
 
     def _as_rival(self, firing: Firing) -> _Rival | None:
+        """A namesake from elsewhere may be this tool before it was moved, as from a notebook to a module."""
+        use, first = self._call.use, firing.first
+        if first.get("origin", use.origin) == use.origin:
+            return self._as_own_rival(firing)
+        if is_this_branchs(self._call, firing) and self._effect is None:
+            return None
+        may_have_moved = self._effect is None or (bool(use.source) and first["source"] == use.source)
+        rival = self._as_own_rival(firing) if may_have_moved else None
+        return rival and rival._replace(is_certain=False)
+
+    def _as_own_rival(self, firing: Firing) -> _Rival | None:
         call = self._call
         if self._effect is not None and not self._key and "effect" not in firing.first:  # from under another policy
             return _Rival(firing, True, True) if has_same_arguments(call, firing.first) else None
