@@ -10,7 +10,7 @@ from typing import Any
 from procnb.errors import RestoreError
 from procnb.runtime.calls.call import Call
 from procnb.runtime.calls.kept import Interruption, Kept, Record, as_asked, ended_at, work_of
-from procnb.runtime.calls.reuse import Decision, Replace, Reuse, inner_of
+from procnb.runtime.calls.reuse import Decision, Replace, Reuse, former_key, inner_of
 from procnb.runtime.calls.store import ThreadStore
 from procnb.runtime.calls.waits import Until, Waiting, doing, release
 from procnb.runtime.trace import Trace
@@ -37,6 +37,9 @@ class Past:
         self._own: dict[str, list[Record]] = {}
         self._later: set[str] = set()  # the keys of the attempt's other calls
         self._around: set[str] = set()  # the keys of the tools that the call was inside
+        self._is_in_a_lost_tool = False  # a tool around it has no record, since its kernel died
+        self._is_of_format_2 = False
+        self._fired: list[tuple[str, Record]] = []  # in that format, the attempt's once-only calls, each after its key
         if rewind is None:
             release(self._reached)
         else:
@@ -52,7 +55,8 @@ class Past:
 
     def decide(self, call: Call, otherwise: Callable[[Call], Waiting[Decision]]) -> Waiting[Decision]:
         ledger, rewind = call.ledger, self._rewind
-        if rewind and (record := self._take(call)):
+        key = self._key_in_format_2(call) if self._is_of_format_2 else call.key
+        if rewind and (record := self._take(call, key)):
             self._rewrite(call, record.get("rewrites", 0))
             if not (_can_be_repeated(record) and call.is_told_the_same(record)):
                 return (yield from otherwise(call))
@@ -60,14 +64,27 @@ class Past:
             return Reuse(record, (yield from doing(lambda: inner_of(ledger.host.store, record), is_slow=is_slow)))
         is_there = bool(rewind) and work_of(ledger.trace.id) == rewind["work"]
         if is_there and call.record["attempt_key"] not in self._reached_by:
-            if call.key == self._key:
+            if key == self._key:
                 return (yield from self._reach(call, otherwise))
-            if call.key not in self._later:
+            if key not in self._later and not self._may_be_the_lost_tool(call):
                 raise (yield from self._diverged(call))
-        if not (is_there and call.key in self._around):
+        if not (is_there and (key in self._around or self._may_be_the_lost_tool(call))):
             yield Until(self._reached, GRACE)
         self._rewrite(call, len(self.rewrites))
         return (yield from otherwise(call))
+
+    def _key_in_format_2(self, call: Call) -> str:
+        if not call.record.get("once"):
+            return former_key(call) or call.key
+        ledger, defaults = call.ledger, call.record.get("defaults", {})
+        for key, then in self._fired:
+            is_same = then["tool"] == call.name and defaults | then["arguments"] == defaults | call.record["arguments"]
+            if is_same and then["id"] not in ledger.used and key not in ledger.fired:
+                return key
+        return call.key
+
+    def _may_be_the_lost_tool(self, call: Call) -> bool:
+        return self._is_in_a_lost_tool and call.kind == "tool" and call.key not in self._later
 
     def earlier(self, key: str) -> list[Record]:
         """The records under a key, of the attempt that the fork goes back into."""
@@ -96,6 +113,13 @@ class Past:
             self._around.add(by_id[parent].key)
             parent = by_id[parent].outline.get("parent")
         own = [one for one in calls if _attempt(one.outline) == _attempt(target) and one is not found]
+        self._is_in_a_lost_tool, self._is_of_format_2 = parent is not None, "order" not in target
+        if self._is_of_format_2:  # it did not say which tool a call was in
+            tools = [one for one in own if one.outline["kind"] == "tool"]
+            self._around = {one.key for one in tools if one.outline["started_at"] <= target["started_at"]}
+            self._is_in_a_lost_tool = True
+            once = sorted((one for one in (*own, found) if one.outline.get("once")), key=lambda one: ended_at(one[1]))
+            self._fired = [(one.key, record) for one, record in zip(once, store.load(once), strict=True)]
         for one in (*own, found):
             if "tool_call_id" in one.outline:
                 self._own.setdefault(one.key, []).append(one.outline)
@@ -112,11 +136,11 @@ class Past:
         for one, record in zip(past, store.load(past, requests=False), strict=True):
             self._before.setdefault((work_of(record["activation_id"]), one.key), []).append(record)
 
-    def _take(self, call: Call) -> Record | None:
+    def _take(self, call: Call, key: str) -> Record | None:
         ledger = call.ledger
         work = work_of(ledger.trace.id)
         with ledger.host.lock:
-            for record in self._before.get((work, call.key), ()):
+            for record in self._before.get((work, key), ()):
                 is_void = work != self._rewind["work"] and record["scope"] != call.scope
                 if record["id"] not in ledger.used and not is_void:
                     ledger.used.add(record["id"])

@@ -9,7 +9,7 @@ from typing import Any
 
 from procnb.masking import Masker
 from procnb.runtime.calls.call import Call, inside
-from procnb.runtime.calls.kept import Record
+from procnb.runtime.calls.kept import Record, key_of
 from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.calls.pipeline import as_reused, file_again
 from procnb.runtime.calls.reuse import Reuse
@@ -96,7 +96,8 @@ class ToolCall(Call):
     def _fits_format_2(self, record: Record) -> bool:
         """That format kept no whole values and no answers, so its tools count only where they were cut off."""
         trace = self.ledger.trace
-        has_asked = any(not counted for *_, counted in record.get("inner", ()))
+        uncounted = {key_of(base, at) for base, at, counted in record.get("inner", ()) if not counted}
+        has_asked = bool(uncounted.difference(record.get("inner_once", ())))
         is_here = record["activation_id"] == trace.id or (record["scope"] == self.scope and not has_asked)
         reads = {name[4:]: then for name, then in record.get("around", {}).items() if name.startswith("ctx.")}
         now = {key: trace.ctx.state if key == "state" else trace.ctx.get(key) for key in reads}
