@@ -68,13 +68,18 @@ class LibraryCall:
     """One call at an adapter's seam. The adapter runs the tool, and gives the library the result in its own form."""
 
     def __init__(self, ledger: Ledger, library: str, use: ToolUse) -> None:
-        self._ledger, self._library, self._use = ledger, library, use
+        self._ledger, self._library, self._use = ledger, library, dataclasses.replace(use, is_adapted=True)
         self._call: ToolCall | None = None
         self._whole: Any = MISSING
         self._reported: BaseException | None = None
         self._outer = self._passed_on_by()  # the call that this one only carries on
         self._is_recorded = self._outer is None and not self._is_left_to_the_decorator()
-        self.has_run = self.has_failed = False
+        self._has_run = self.has_failed = False
+
+    @property
+    def has_run(self) -> bool:
+        """Whether the result is the tool's own. A replay may run a tool, and still give its recorded result."""
+        return self._has_run and not self.noted("reused")
 
     @property
     def is_refused(self) -> bool:
@@ -144,7 +149,7 @@ class LibraryCall:
             self._call.layers.add(self._library)
 
         def runner(arguments: Arguments) -> Any:
-            self.has_run = True
+            self._has_run = True
             return run(arguments)
 
         return runner

@@ -24,9 +24,11 @@ def running() -> asyncio.AbstractEventLoop | None:
 
 def home() -> asyncio.AbstractEventLoop:
     """The caller's loop, which in a notebook is the kernel's; else the one background loop."""
+    return running() or background()
+
+
+def background() -> asyncio.AbstractEventLoop:
     global _background
-    if loop := running():
-        return loop
     with _lock:
         if _background is None or _background[0] != os.getpid():
             _background = os.getpid(), asyncio.new_event_loop()

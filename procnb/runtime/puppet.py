@@ -20,10 +20,10 @@ class Puppet(Driver):
         self.eager_wakers.add(self.changed.set)
 
     @property
-    def is_busy(self) -> bool:
-        """Whether some step's code is at work, and not waiting for an answer."""
-        active = self.attempts.active.values()
-        return any(attempt not in self.returned and attempt.job.phase == "running" for attempt in active)
+    def at_work(self) -> list[Attempt]:
+        """The attempts whose code is running, and not waiting for an answer."""
+        active = list(self.attempts.active.values())
+        return [attempt for attempt in active if attempt not in self.returned and attempt.job.phase == "running"]
 
     def commit(self, attempt: Attempt, result: Outcome | Tree = None) -> None:
         own = self.returned.pop(attempt)
@@ -35,7 +35,7 @@ class Puppet(Driver):
     def _finished(self, attempt: Attempt, result: Outcome | Tree) -> None:
         if attempt.trace.ledger and attempt.trace.ledger.unanswered:
             super()._finished(attempt, result)
-        else:
+        elif attempt.trace.status == "running":
             self.returned[attempt] = result
         self.changed.set()
 

@@ -1,9 +1,14 @@
 """A recorded run, as a regression test."""
 
 import asyncio
+import os
 import random
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import httpx
 import openai
 import pytest
 from hypothesis import given, settings
@@ -11,22 +16,30 @@ from hypothesis import strategies as st
 
 import procnb
 from procnb import Pause, Process
-from procnb.testing import replay
+from procnb.testing import cues, replay
+from tests.calls import server as counting
 from tests.calls.conftest import asker, said
 from tests.calls.server import counting_server
 from tests.calls.test_clients import only
 from tests.engine.random_flows import Orderly
 from tests.engine.test_restoring_anywhere import outcome
+from tests.fixtures import make_format_2
 from tests.stores.servers import eventually
 from tests.virtual_time import virtual
 
 
-def research(url, looked, prompt="Sum up:\n{}", delay=0.0):
+@pytest.fixture(autouse=True)
+def little_grace(monkeypatch):
+    monkeypatch.setattr(cues, "GRACE", 0.3)
+
+
+def research(url, looked=os.devnull, prompt="Sum up:\n{}", delay=0.0):
     flow = Process("research")
 
     @procnb.tool
     def search(topic, ctx):
-        looked.append(topic)
+        with open(looked, "a") as log:
+            log.write(topic)
         ctx.append("searched", topic)
         return topic.upper()
 
@@ -53,27 +66,31 @@ def research(url, looked, prompt="Sum up:\n{}", delay=0.0):
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
     with counting_server() as server:
-        run = research(server.url, [], delay=0.03).run(["spring tides", "ebb"])
+        run = research(server.url, delay=0.03).run(["spring tides", "ebb"])
         run.resume("Tides")
         run.wait().send("note", "short")
         run.wait().resume(True)
         return server.url, run.wait(), run.thread.export_jsonl(tmp_path_factory.mktemp("replay") / "run.jsonl")
 
 
-def test_it_replays_with_the_server_off(recorded):
+def test_it_replays_with_the_server_off(recorded, tmp_path):
     url, run, path = recorded
     for source in (run, run.thread, path, str(path)):
-        again = replay(research(url, looked := []), source, ignore=["context.at"])
-        assert (again.result, again.context["searched"], looked) == (run.result, run.context["searched"], [])
+        again = replay(research(url, looked := tmp_path / "looked"), source, ignore=["context.at"])
+        assert (again.result, again.context["searched"], looked.exists()) == (
+            run.result,
+            run.context["searched"],
+            False,
+        )
 
 
 def test_it_names_the_step_and_shows_the_difference(recorded):
     url, _, path = recorded
     with pytest.raises(AssertionError, match=r"(?s)step 'write'.*messages\[0\].content.*-Sum up:\n.*\+Be brief:"):
-        replay(research(url, [], "Be brief:\n{}"), path, ignore=["at"])
-    assert replay(research(url, [], "Be brief:\n{}"), path, ignore=["at", "request.messages[*].content"])
+        replay(research(url, prompt="Be brief:\n{}"), path, ignore=["at"])
+    assert replay(research(url, prompt="Be brief:\n{}"), path, ignore=["at", "request.messages[*].content"])
     with pytest.raises(AssertionError, match=r"(?s)step 'title'.*context\.at"):
-        replay(research(url, []), path)
+        replay(research(url), path)
 
 
 def test_failures_retries_and_edits_replay(server, model):
@@ -125,3 +142,566 @@ def test_a_question_inside_a_tool_is_part_of_its_recorded_result(ending):
     if run.wait().status == "paused":
         run.resume("no")
     assert replay(flow, run.wait()).status == ("failed" if ending == "raised" else "completed")
+
+
+def ended(flow, *answers, start=None):
+    run = flow.run(start)
+    for answer in answers:
+        run.resume(answer)
+        run.wait()
+    return run
+
+
+def chat(reply):
+    flow = Process("chat")
+    flow.step(external="say", name="hear")(lambda text, ctx: reply(text, ctx))
+    flow.step(on="reply", name="send")(lambda text: text)
+    return flow
+
+
+def talk(flow, *, stops):
+    run = flow.run()
+    for text in ("hi", "bye"):
+        run.send("say", text)
+        run.wait()
+    if stops:
+        run.stop()
+    return run.wait()
+
+
+# What each step gave
+
+
+@pytest.mark.parametrize("stops", [False, True])
+@pytest.mark.parametrize(
+    ("changed", "message"),
+    [
+        (lambda text, ctx: None, "step 'hear' emits other events"),
+        (lambda text, ctx: ctx.emit("reply", text) if text == "hi" else None, r"(?s)'hear' emits other.*bye"),
+        (lambda text, ctx: ctx.emit("reply", text.upper()), r"(?s)events\[0\].data.*-hi.*\+HI"),
+        (lambda text, ctx: 1 / 0, r"(?s)step 'hear' returned. Now it has failed.*ZeroDivisionError"),
+    ],
+)
+def test_a_bot_that_goes_silent_or_says_something_else_fails(changed, message, stops):
+    run = talk(flow := chat(lambda text, ctx: ctx.emit("reply", text)), stops=stops)
+    replay(flow, run)
+    with pytest.raises(AssertionError, match=message):
+        replay(chat(changed), run)
+
+
+@pytest.mark.parametrize("stops", [False, True])
+def test_a_step_that_is_gone_or_new_fails(stops):
+    def bot(*later):
+        flow = Process("chat")
+        last = flow.step(external="say", name="hear")(lambda text: text)
+        for name in later:
+            last = flow.step(on=last, name=name)(lambda text: text)
+        return flow
+
+    run = talk(bot("send"), stops=stops)
+    with pytest.raises(AssertionError, match="Step 'send' did not run"):
+        replay(bot(), run)
+    with pytest.raises(AssertionError, match="Step 'shout' runs where it did not"):
+        replay(bot("send", "shout"), run)
+
+
+@pytest.mark.parametrize(
+    ("how", "message"),
+    [
+        (lambda text, ctx: text, "returns another value"),
+        (lambda text, ctx: ctx.stream(text), "streams another text"),
+        (lambda text, ctx: ctx.update(last=text), "leaves another context"),
+    ],
+)
+def test_an_early_reply_differs_in_a_chat_that_was_stopped(how, message):
+    run = talk(chat(how), stops=True)
+    replay(chat(how), run)
+    with pytest.raises(AssertionError, match=message):
+        replay(chat(lambda text, ctx: how(text.replace("hi", "ho"), ctx)), run)
+
+
+def test_a_state_and_an_error_are_compared():
+    def counter(by):
+        return only(lambda ctx: setattr(ctx, "state", ctx.state + by), state=0)
+
+    with pytest.raises(AssertionError, match="another state"):
+        replay(counter(2), counter(1).run())
+    run = only(lambda: int("a")).run()
+    assert replay(only(lambda: int("a")), run).status == "failed"
+    with pytest.raises(AssertionError, match="raises another error"):
+        replay(only(lambda: int("b")), run)
+
+
+def test_a_path_is_ignored_in_one_step_or_in_all():
+    flow = Process("f")
+    first = flow.step(on="start", name="first")(lambda: {"rows": [{"at": time.time()}] * 2})
+    flow.step(on=first, name="second")(lambda found: len(found))
+    run = flow.run()
+    for ignore in ("result.rows[*].at", "rows[*].at", "first.result"):
+        replay(flow, run, ignore=ignore)
+    for ignore in ("second.result", "rows[0].at"):
+        with pytest.raises(AssertionError, match="step 'first'"):
+            replay(flow, run, ignore=[ignore])
+
+
+@pytest.mark.filterwarnings("ignore::procnb.NotSaved")
+def test_an_object_that_cannot_be_stored_counts_by_its_class(tmp_path):
+    def flow_of(make):
+        flow = Process("f")
+        flow.step(on=flow.step(on="start", name="make")(lambda: make()), name="use")(lambda made: 1)
+        return flow
+
+    run = flow_of(threading.Lock).run()
+    for source in (run, run.thread.export_jsonl(tmp_path / "run.jsonl")):
+        replay(flow_of(threading.Lock), source)
+        with pytest.raises(AssertionError, match="step 'make'"):
+            replay(flow_of(threading.Semaphore), source)
+
+
+def with_langchain(url):
+    from langchain.agents import create_agent
+    from langchain_openai import ChatOpenAI
+
+    agent = create_agent(ChatOpenAI(model="gpt-4o-mini", base_url=f"{url}/v1", api_key="k"))
+    return lambda text, past: agent.invoke({"messages": [*past, ("user", text)]})["messages"]
+
+
+def with_pydantic_ai(url):
+    from pydantic_ai import Agent
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    async def answer(text, past):
+        agent = Agent(OpenAIChatModel("gpt-4o-mini", provider=OpenAIProvider(base_url=f"{url}/v1", api_key="k")))
+        return (await agent.run(text, message_history=past)).all_messages()
+
+    return answer
+
+
+@pytest.mark.parametrize("library", [with_langchain, with_pydantic_ai])
+def test_the_ids_and_times_of_a_librarys_messages_may_differ(server, library, tmp_path):
+    flow, answer = Process("chat"), library(server.url)
+
+    @procnb.tool
+    def count(messages):
+        return len(messages)
+
+    @flow.step(external="say")
+    async def turn(text, ctx):
+        messages = answer(text, ctx.get("messages", []))
+        ctx["messages"] = messages = await messages if asyncio.iscoroutine(messages) else messages
+        await procnb.ask("Fine?", messages)
+        return messages, count(messages)
+
+    run = flow.run()
+    for text in ("hi", "bye"):
+        run.send("say", text)
+        run.wait().resume(True)
+        run.wait()
+    for source in (run, run.thread.export_jsonl(tmp_path / "run.jsonl")):
+        assert len(replay(flow, source).context["messages"]) == 4
+    assert server.count == 2
+
+
+def test_an_id_of_the_users_own_may_not():
+    flow = only(lambda: {"id": time.time()})
+    with pytest.raises(AssertionError, match=r"result\.id"):
+        replay(flow, flow.run())
+
+
+# Questions
+
+
+@pytest.mark.parametrize("answers", [(), (True,)])
+@pytest.mark.parametrize("put", [Pause, lambda *args, **kwargs: procnb.ask(*args, **kwargs).wait()])
+@pytest.mark.parametrize(
+    ("change", "path"),
+    [({"reason": "Refund 1000?"}, "reason"), ({"data": 1000}, "data"), ({"expects": None}, "expects.kind")],
+)
+def test_another_question_fails(put, change, path, answers):
+    def flow_of(**changes):
+        return only(lambda: put(**{"reason": "Refund 10?", "data": 10, "expects": bool} | changes))
+
+    run = ended(flow_of(), *answers)
+    assert replay(flow_of(), run).status == run.status
+    with pytest.raises(AssertionError, match=rf"(?s)'only' asks another question.*question\.{path}"):
+        replay(flow_of(**change), run)
+    assert replay(flow_of(**change), run, ignore=f"question.{path}").status == run.status
+
+
+@pytest.mark.parametrize("answers", [(), (True,)])
+def test_a_question_that_is_gone_or_new_fails(answers):
+    asking, silent = only(lambda: procnb.ask("Sure?").wait()), only(lambda: True)
+    with pytest.raises(AssertionError, match=r"'only' did not ask"):
+        replay(silent, ended(asking, *answers))
+    with pytest.raises(AssertionError, match=r"asks 'Sure\?', which was not recorded"):
+        replay(asking, silent.run())
+
+
+def test_a_chat_that_was_stopped_at_a_question(model):
+    def flow_of(question):
+        return only(lambda: procnb.ask(question, model("q")).wait())
+
+    (run := flow_of("Send?").run()).stop()
+    replay(flow_of("Send?"), run.wait())
+    with pytest.raises(AssertionError, match="another question"):
+        replay(flow_of("Delete?"), run)
+
+
+# Calls, and their order
+
+
+@procnb.tool(once=True)
+def refund(amount=10):
+    return "paid"
+
+
+@procnb.tool
+def check():
+    return "fine"
+
+
+def test_a_once_only_tools_default_is_one_of_its_arguments():
+    def flow_of(default):
+        @procnb.tool(once=True)
+        def refund(order, amount=default):
+            return "paid"
+
+        return only(lambda: refund("A1"))
+
+    replay(flow_of(10), run := flow_of(10).run())
+    with pytest.raises(AssertionError, match=r"(?s)call of refund differs.*arguments\.amount.*-10\n.*\+1000"):
+        replay(flow_of(1000), run)
+
+
+def doing(*names, model=None):
+    deeds = {
+        "refund": refund,
+        "check": check,
+        "ask": lambda: procnb.ask("Approve?").wait(),
+        "think": lambda: model("q"),
+    }
+    return only(lambda: sorted(str(deeds[name]()) for name in names) and None)
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "message"),
+    [
+        ("ask refund", "refund ask", r"refund now comes before 'Approve\?' is answered"),
+        ("ask check", "check ask", r"check now comes before 'Approve\?' is answered"),
+        ("refund ask", "ask refund", r"refund now comes after 'Approve\?' is answered"),
+        ("check refund", "refund check", "check no longer comes before the call of refund"),
+        ("think refund", "refund think", "model call to gpt-4o-mini no longer comes before"),
+        ("refund check", "refund", "did not call check"),
+        ("check think", "check", "did not make a model call"),
+        ("check", "check check", "a call of check was not recorded"),
+        ("check check", "check", "did not call check"),
+    ],
+)
+def test_each_call_comes_in_its_order(model, then, now, message):
+    run = ended(flow := doing(*then.split(), model=model), *[True] * ("ask" in then))
+    replay(flow, run)
+    with pytest.raises(AssertionError, match=message):
+        replay(doing(*now.split(), model=model), run)
+
+
+def test_a_refund_that_no_longer_waits_for_its_approval_fails():
+    async def careful():
+        return await procnb.ask("Approve?"), refund()
+
+    async def hasty():
+        asking = asyncio.ensure_future(procnb.ask("Approve?"))
+        await asyncio.sleep(0)
+        paid = refund()
+        return await asking, paid
+
+    with pytest.raises(AssertionError, match="refund now comes before"):
+        replay(only(hasty), ended(only(careful), True))
+    replay(only(hasty), ended(only(hasty), True))
+
+
+def test_a_refund_that_moves_to_before_a_pause_fails():
+    def flow_of(is_early):
+        def ask():
+            return Pause("Approve?", data=bool(is_early and refund() and None))
+
+        return only(ask, on_resume=lambda answer: "paid" if is_early else refund())
+
+    with pytest.raises(AssertionError, match="a call of refund was not recorded"):
+        replay(flow_of(True), ended(flow_of(False), True))
+
+
+@procnb.tool
+async def fetch(seconds):
+    await asyncio.sleep(seconds)
+    return seconds
+
+
+def test_calls_that_overlapped_come_in_either_order():
+    async def together(*delays):
+        return sorted(await asyncio.gather(*map(fetch, delays)))
+
+    async def in_turn(*delays):
+        return sorted([await fetch(seconds) for seconds in delays])
+
+    run = only(lambda: together(0.02, 0.01)).run()
+    for how in (together, in_turn):
+        for delays in ((0.02, 0.01), (0.01, 0.02)):
+            replay(only(lambda: how(*delays)), run)  # noqa: B023
+
+
+def test_calls_that_overlapped_end_in_their_recorded_order():
+    async def race():
+        return [await one for one in asyncio.as_completed(map(fetch, (0.09, 0.01, 0.05)))]
+
+    assert replay(only(race), only(race).run()).result == [0.01, 0.05, 0.09]
+
+
+def test_threads_that_did_not_overlap_by_chance_keep_their_order(monkeypatch):
+    monkeypatch.setattr(cues, "GRACE", 5)
+
+    def flow_of(*delays):
+        def work():
+            with ThreadPoolExecutor() as pool:
+                return list(pool.map(lambda tool, delay: time.sleep(delay) or tool(), (check, refund), delays))
+
+        return only(work)
+
+    assert replay(flow_of(0.05, 0), flow_of(0, 0.05).run()).result == ["fine", "paid"]
+
+
+def test_questions_beside_calls():
+    async def work():
+        async def later():
+            await fetch(0.01)
+            return await procnb.ask("Second?"), await fetch(0.02)
+
+        return await asyncio.gather(procnb.ask("First?"), later())
+
+    run = only(work).run()
+    eventually(lambda: len(run.pauses) == 2, "both questions")
+    assert len(replay(only(work), run).pauses) == 2
+    for pause in reversed(run.pauses):
+        run.resume(pause.reason, pause=pause)
+    assert replay(only(work), run.wait()).result == ["First?", ("Second?", 0.02)]
+
+
+def test_a_header_that_changes_the_answer_is_part_of_the_request(server):
+    def flow_of(beta):
+        return only(lambda: said(asker(server.url)("q", extra_headers={"openai-beta": beta})))
+
+    with pytest.raises(AssertionError, match="in a header"):
+        replay(flow_of("b"), flow_of("a").run())
+
+
+# Tools that change what they hold
+
+
+class Cart:
+    def __init__(self, url=None):
+        self.items, self.url = [], url
+
+    @procnb.tool
+    def add(self, item, ctx):
+        self.items.append(item)
+        ctx.append("added", item)
+        if self.url:
+            httpx.post(f"{self.url}/stock", json={})
+        ctx.append("added", "done")
+        return time.time()
+
+    @procnb.tool
+    async def add_later(self, item):
+        self.items.append(await procnb.ask("Which size?") + item + await fetch(0) * "")
+        return time.time()
+
+    @procnb.tool(once=True)
+    def pay(self):
+        self.items.clear()
+
+
+def test_a_tool_that_changed_its_self_does_so_again_and_gives_its_recorded_result(tmp_path):
+    def flow_of(summary):
+        async def shop():
+            cart = Cart()
+            return cart.add("tea"), await cart.add_later("pot"), summary(cart.items)
+
+        return only(shop)
+
+    run = ended(flow_of(len), "big ")
+    for source in (run, run.thread.export_jsonl(tmp_path / "run.jsonl")):
+        assert replay(flow_of(len), source).result == run.result
+    with pytest.raises(AssertionError, match="returns another value"):  # the same, for an empty cart
+        replay(flow_of(lambda items: len(items) + 2), run)
+
+
+def test_a_tool_that_changed_its_closure_or_an_argument_does_so_again():
+    def work():
+        seen, given = [], []
+        procnb.tool(lambda word: seen.append(word))("a")
+        procnb.tool(lambda words: words.append("b"))(given)
+        return seen, given
+
+    assert replay(only(work), only(work).run()).result == (["a"], ["b"])
+
+
+def test_such_a_tool_sends_nothing(server):
+    flow = only(lambda: Cart(server.url).add("tea"))
+    run = flow.run()
+    again = replay(flow, run)
+    assert (again.result, again.context["added"], server.count) == (run.result, ["tea", "done"], 1)
+
+
+def test_a_once_only_tool_never_runs_and_is_named_if_that_matters():
+    def work():
+        (cart := Cart()).add("tea")
+        cart.pay()
+        return cart.items
+
+    with pytest.raises(AssertionError, match=r"pay changed self\.items in the recording, but a once-only tool never"):
+        replay(only(work), only(work).run())
+
+
+# Failures that the step handled
+
+
+def handling(work):
+    async def step():
+        got = []
+        try:
+            await work(got)
+        except Exception as error:
+            got += [type(error).__name__, str(error)]
+        return got, check()
+
+    return only(step)
+
+
+@pytest.fixture
+def stall():
+    yield (released := threading.Event()).wait
+    released.set()
+
+
+@pytest.mark.parametrize("retries", [0, 1])
+@pytest.mark.parametrize("client", [openai.OpenAI, openai.AsyncOpenAI])
+def test_a_clients_timeout_is_raised_again(server, stall, client, retries, tmp_path):
+    server.say = lambda request, n: stall()
+    request = asker(server.url, client, timeout=0.05, max_retries=retries)
+    flow = handling(lambda got: asyncio.to_thread(request, "q") if client is openai.OpenAI else request("q"))
+    path = flow.run().thread.export_jsonl(tmp_path / "run.jsonl")
+    again = replay(flow, path)
+    assert (again.result[0], again.usage.cost) == (["APITimeoutError", "Request timed out."], 0)
+
+
+@pytest.mark.parametrize("slow", ["model", "stream", "tool"])
+def test_a_steps_own_timeout_strikes_again(server, stall, slow):
+    request = asker(server.url, openai.AsyncOpenAI)
+
+    async def work(got, seconds=0.3):
+        await request("warm up")
+        async with asyncio.timeout(seconds):
+            async for chunk in await (fetch(60) if slow == "tool" else request("q", stream=True)):
+                got.append(chunk.choices[0].delta.content)
+
+    server.say = lambda request, n: stall() if (slow, n) == ("model", 2) else ["answer ", "more"]
+    server.between = lambda at: at == 1 and stall()
+    run, count = handling(work).run(), server.count
+    assert replay(handling(work), run).result[0] == ["answer "] * (slow == "stream") + ["TimeoutError", ""]
+    assert server.count == count
+    with pytest.raises(AssertionError, match=r"gave up its .* and now waits"):
+        replay(handling(lambda got: work(got, None)), run)
+
+
+@pytest.mark.parametrize("client", [openai.OpenAI, openai.AsyncOpenAI])
+@pytest.mark.parametrize("ending", ["error event", "stalls", "closes", "left"])
+@pytest.mark.parametrize("sent", [1, 2])
+def test_a_stream_ends_as_it_did(server, stall, monkeypatch, client, ending, sent):
+    def broken(request, words, calls):
+        return [*counting.chat(request, words, calls)[:sent], *counting.sse([{"error": {"message": "Overloaded"}}])]
+
+    if ending == "error event":
+        monkeypatch.setitem(counting.FORMATS, "completions", broken)
+    else:
+        server.between = lambda at: at == sent and (ending == "closes" or stall())
+    request = asker(server.url, client, timeout=0.25)
+
+    async def work(got):
+        stream = request("q", stream=True)
+        stream = stream if client is openai.OpenAI else await stream
+        while not (ending == "left" and len(got) == sent):
+            if (chunk := next(stream, None) if client is openai.OpenAI else await anext(stream, None)) is None:
+                break
+            got.append(chunk.choices[0].delta.content)
+
+    run = handling(work).run()
+    assert len(run.result[0]) == sent + 2 * (ending in ("error event", "stalls"))
+    assert (replay(handling(work), run).result, server.count) == (run.result, 1)
+
+
+def test_an_http_error_is_seen_by_whoever_saw_it(server):
+    server.say = lambda request, n: 500 if n in (1, 3) else ["fine"]
+    patient, hasty = asker(server.url, max_retries=1), asker(server.url)
+
+    def work():
+        first = said(patient("a"))
+        try:
+            return hasty("b")
+        except openai.InternalServerError:
+            return first, "again", said(hasty("b"))
+
+    assert (replay(only(work), only(work).run()).result, server.count) == (("fine", "again", "fine"), 4)
+
+
+def test_an_attempt_that_timed_out_is_not_waited_for_to_its_end():
+    async def work(ctx):
+        await asyncio.sleep(3600 * (ctx.attempt == 1))
+        return check()
+
+    flow = only(work, timeout=0.05, retries=1, backoff=0)
+    assert replay(flow, flow.run()).result == "fine"
+
+
+# Forks
+
+
+@pytest.mark.parametrize(
+    ("at", "edit", "result"),
+    [
+        (0, {"reply": "written"}, ["written", "fine", "answer 3"]),
+        (0, {"request": {"model": "gpt-4o", "system": "Be brief."}}, ["answer 3", "fine", "answer 4"]),
+        (1, {"result": "lost"}, ["answer 1", "lost", "answer 3"]),
+        (2, {}, ["answer 1", "fine", "answer 3"]),
+    ],
+)
+def test_a_fork_at_a_call_replays_with_its_edit(server, model, tmp_path, at, edit, result):
+    def work():
+        got = [model("q"), check()]
+        return [*got, model(f"{got} {procnb.ask('Go on?').wait()}")]
+
+    run = ended(flow := only(work), "yes")
+    fork = run.fork(at=run.calls[at], **edit).wait()
+    if fork.pauses:
+        fork.resume("yes")
+    count = fork.wait() and server.count
+    for source in (fork, fork.thread.export_jsonl(tmp_path / "run.jsonl")):
+        again = replay(flow, source, branch=fork.branch)
+        assert (again.result, [call.edited for call in again.calls]) == (result, [call.edited for call in fork.calls])
+    assert (replay(flow, run).result, server.count) == (run.result, count)
+
+
+def test_a_fork_whose_edit_changes_the_next_request(model):
+    flow = Process("f")
+    first = flow.step(on="start", name="first")(lambda: model("a"))
+    flow.step(on=first, name="second")(lambda text, ctx: model(ctx["style"]))
+    run = flow.run(context={"style": "plain"})
+    fork = run.fork(at=next(one for one in run.thread.entries() if one.step == "first").id, context={"style": "terse"})
+    assert replay(flow, fork.wait()).result == "answer 3"
+    assert replay(flow, run.rerun("second", text="other").wait()).result == "answer 4"
+
+
+def test_an_export_of_format_2_shows_a_difference_too(monkeypatch):
+    ask = procnb.ask
+    monkeypatch.setattr(procnb, "ask", lambda reason, **more: ask(reason.replace("Close", "Delete"), **more))
+    with pytest.raises(AssertionError, match="Delete the ticket"):
+        replay(make_format_2.desk([]), Path(make_format_2.__file__).with_name("format_2.jsonl"))

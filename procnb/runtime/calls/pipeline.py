@@ -59,8 +59,7 @@ def _line_up(call: Call) -> None:
 
 
 def asked_of_policy(call: Call) -> Waiting[Decision]:
-    policy = call.ledger.host.policy
-    return call.refusal or (yield from doing(lambda: policy.decide(call), is_slow=policy.is_slow(call)))
+    return call.refusal or (yield from call.ledger.host.policy.decided(call))
 
 
 def _refuse(call: Call) -> Waiting[None]:

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 from procnb.runtime.calls.call import Call
 from procnb.runtime.calls.kept import Kept, Record, epoch_of, is_usable, key_of
 from procnb.runtime.calls.store import Store
+from procnb.runtime.calls.waits import Waiting, doing
 from procnb.runtime.trace import Trace
 
 ReuseOption: TypeAlias = bool | Literal["all"] | None
@@ -20,13 +21,17 @@ class Reuse:
 
     record: Record
     inner: Sequence[tuple[str, Record]] = ()
+    rest: Callable[[], Waiting[None]] | None = None  # for a reply that broke off: it raises where the next part is read
 
 
 @dataclass(frozen=True)
 class Replace:
-    """The call is not made, and gives `value`. For a stub, that is a function to call with the tool's arguments."""
+    """The call is not made, and gives `value`. For a stub, that is a function to call with the tool's arguments.
 
-    how: Literal["result", "reply", "refusal", "stub"]
+    For a redo, it is a function that is given the tool, ready to run. That is no edit.
+    """
+
+    how: Literal["result", "reply", "refusal", "stub", "redo"]
     value: Any
     form: str | None = None  # whether the tool gave a coroutine or a generator
 
@@ -47,6 +52,10 @@ class Policy:
         if call.record.get("once"):
             return None
         return self.same_work(call) or self.any_work(call)
+
+    def decided(self, call: Call) -> Waiting[Decision]:
+        """A policy that holds calls back has its waits here."""
+        return doing(lambda: self.decide(call), is_slow=self.is_slow(call))
 
     def is_slow(self, call: Call) -> bool:
         """Whether `decide` may read a database."""

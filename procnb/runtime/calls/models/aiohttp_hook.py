@@ -12,7 +12,7 @@ from http.client import responses
 from types import SimpleNamespace
 from typing import Any
 
-from procnb.runtime.calls.models.httpx_hook import is_sending
+from procnb.runtime.calls.models.httpx_hook import chunks_async, is_sending
 from procnb.runtime.calls.models.model_call import Answer, ModelCall, is_watched, model_call
 from procnb.runtime.calls.pipeline import in_flight
 from procnb.runtime.calls.waits import awaiting
@@ -87,7 +87,7 @@ def _response(library: Any, session: Any, url: Any, answer: Answer) -> Any:
     response = session._response_class("POST", url, **{name: part for name, part in parts.items() if name in taken})
     response.status, response.reason, response._headers = answer.status, responses.get(answer.status, ""), headers
     response._raw_headers = tuple((name.encode(), value.encode()) for name, value in answer.headers.items())
-    response.content = _reader(library)(_once(answer.content), None)
+    response.content = _reader(library)(chunks_async(answer), None)
     return response
 
 

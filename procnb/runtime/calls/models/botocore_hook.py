@@ -22,7 +22,11 @@ def hook(sessions: Any) -> None:
             return original(session, request)
         library = sys.modules["botocore.awsrequest"]
         if isinstance(prepared := blocking(call.prepared()), Answer):
-            return library.AWSResponse(request.url, prepared.status, prepared.headers, _raw(prepared.content))
+            raw = _BrokenOff(prepared) if prepared.rest else _raw(prepared.content)
+            response = library.AWSResponse(request.url, prepared.status, prepared.headers, raw)
+            if prepared.rest and not request.stream_output:
+                blocking(prepared.rest())
+            return response
         if prepared:
             request = library.AWSPreparedRequest("POST", *prepared, request.stream_output)
         with in_flight(call), call.watching():
@@ -59,6 +63,23 @@ def _read(response: Any) -> bytes:
     content: bytes = sys.modules["botocore.response"].StreamingBody(response.raw, None).read()
     response.raw = _raw(content)
     return content
+
+
+class _BrokenOff:
+    """All that botocore uses of a response, for one that gives what it had got and then raises."""
+
+    def __init__(self, answer: Answer) -> None:
+        self._answer = answer
+
+    def stream(self) -> Iterator[bytes]:
+        yield self._answer.content
+        self.read()
+
+    def read(self, *_: object) -> None:
+        assert self._answer.rest
+        blocking(self._answer.rest())
+
+    def close(self) -> None: ...
 
 
 class _Tee:

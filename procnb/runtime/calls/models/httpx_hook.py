@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import functools
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -29,7 +29,9 @@ def hook(library: Any) -> None:
 def _call_of(request: Any) -> ModelCall | None:
     if not is_watched(request.method):
         return None
-    return model_call(str(request.url), request.headers.items(), getattr(request, "_content", None))
+    if call := model_call(str(request.url), request.headers.items(), getattr(request, "_content", None)):
+        call.library = type(request).__module__.partition(".")[0]
+    return call
 
 
 def _passed_on(request: Any, response: Any) -> Any:
@@ -38,10 +40,23 @@ def _passed_on(request: Any, response: Any) -> Any:
     return response
 
 
-def _response(library: Any, request: Any, answer: Answer) -> Any:
-    response = library.Response(answer.status, headers=answer.headers, content=answer.content, request=request)
+def _response(library: Any, request: Any, answer: Answer, chunks: Any) -> Any:
+    content = chunks(answer) if answer.rest else answer.content
+    response = library.Response(answer.status, headers=answer.headers, content=content, request=request)
     response.elapsed = dt.timedelta(0)
     return response
+
+
+def _chunks(answer: Answer) -> Iterator[bytes]:
+    yield answer.content
+    if answer.rest:
+        blocking(answer.rest())
+
+
+async def chunks_async(answer: Answer) -> AsyncIterator[bytes]:
+    yield answer.content
+    if answer.rest:
+        await awaiting(answer.rest())
 
 
 def _request(library: Any, request: Any, edited: Sent | None) -> Any:
@@ -60,7 +75,10 @@ def _hook_plain(library: Any) -> None:
         if (call := _call_of(request)) is None:
             return _passed_on(request, original(client, request, **options))
         if isinstance(prepared := blocking(call.prepared()), Answer):
-            return _response(library, request, prepared)
+            response = _response(library, request, prepared, _chunks)
+            if not options.get("stream"):
+                response.read()
+            return response
         with in_flight(call), call.watching():
             response = original(client, _request(library, request, prepared), **options)
             if call.begin(response.status_code, response.headers.items()):
@@ -81,7 +99,10 @@ def _hook_async(library: Any) -> None:
         if (call := _call_of(request)) is None:
             return _passed_on(request, await original(client, request, **options))
         if isinstance(prepared := await awaiting(call.prepared()), Answer):
-            return _response(library, request, prepared)
+            response = _response(library, request, prepared, chunks_async)
+            if not options.get("stream"):
+                await response.aread()
+            return response
         with in_flight(call), call.watching():
             with _sending():
                 response = await original(client, _request(library, request, prepared), **options)

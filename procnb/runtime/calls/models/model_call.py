@@ -6,7 +6,7 @@ import asyncio
 import hashlib
 import json
 import weakref
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -48,6 +48,7 @@ class Answer(NamedTuple):
     status: int
     headers: dict[str, str]
     content: bytes
+    rest: Callable[[], Waiting[None]] | None = None  # see `Reuse`
 
 
 def is_watched(method: str) -> bool:
@@ -67,6 +68,8 @@ def model_call(url: str, headers: Iterable[tuple[str, str]], content: bytes | No
 
 
 class ModelCall(Call):
+    library = "builtins"  # the module whose errors its client expects
+
     def __init__(self, ledger: Ledger, sent: Sent, request: Request) -> None:
         self._sent, self._request = sent, request
         self._credentials = Credentials(sent.url, sent.headers.items(), request.body, sent.content)
@@ -106,7 +109,7 @@ class ModelCall(Call):
             self.drop()
             self.ledger.host.fail(self.ledger.trace, error)
             raise Interruption(str(error)) from error
-        return self._stood_in(facts)
+        return self._stood_in(facts, decision.rest if isinstance(decision, Reuse) else None)
 
     def _charge_so_far(self) -> None:
         """A stream that was dropped and never closed stays open until its step ends, which must not escape a budget."""
@@ -138,7 +141,7 @@ class ModelCall(Call):
             "response": frozen_or_repr(data if encoding in STREAMS else data[0])
         }
 
-    def _stood_in(self, facts: Record) -> Answer:
+    def _stood_in(self, facts: Record, rest: Callable[[], Waiting[None]] | None) -> Answer:
         format, encoding = self._request.format, facts["encoding"]
         body = self._credentials.restored(thaw(facts["response"]))
         if encoding in STREAMS:
@@ -146,9 +149,10 @@ class ModelCall(Call):
         if (self.record | facts).get("edited") == "reply":
             made_up.add(self._request, whole_of(format, body, encoding))
         content = as_sent(encoding, body, facts.get("events", []))
-        headers = {"content-type": CONTENT_TYPES[encoding], "content-length": str(len(content))}
+        headers = {"content-type": CONTENT_TYPES[encoding], "x-should-retry": "false"}
+        headers |= {} if rest else {"content-length": str(len(content))}
         self._finish(facts.pop("status"), facts)
-        return Answer(facts["http_status"], headers | facts.get("headers", {}) | {"x-should-retry": "false"}, content)
+        return Answer(facts["http_status"], headers | facts.get("headers", {}), content, rest)
 
     # While its reply arrives
 
@@ -278,7 +282,11 @@ class ModelCall(Call):
             return self.drop()
         else:
             status = "done" if reply.is_whole else "cut"
-        self._response |= {"error": type(error).__name__} if is_broken else {}
+        if is_broken:
+            kind, message = type(error), self._credentials.reply(str(error), failed=True)
+            self._response |= {"error": kind.__name__, "raised": {"module": kind.__module__, "message": message}}
+        elif status == "cut" and not reply.is_over:
+            self._response["left"] = True
         self._finish(status, self._facts(reply, status), None if status == "done" else error)
 
     def _is_of_a_model(self, reply: Reply) -> bool:

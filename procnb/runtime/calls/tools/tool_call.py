@@ -187,6 +187,10 @@ class ToolCall(Call):
         self.ledger.watches.discard(self._watch)
         release(self.at_rest)
 
+    def effects_so_far(self) -> int:
+        """How many things it has done to its step's ctx."""
+        return len(self._watch.effects()) if self._watch else 0
+
     def _reads(self) -> Record:
         """What the step had read before the call, and what the tool then read."""
         ctx, names = self.ledger.trace.ctx, self._watch.sees if self._watch else {}

@@ -30,7 +30,7 @@ def record(ledger: Ledger, use: ToolUse, run: Runner) -> Any:
 
 def finish(call: ToolCall, decision: Decision, run: Runner) -> Any:
     if isinstance(decision, Reuse):
-        return _again(call.repeat(decision), decision.record.get("form"))
+        return in_form(call.repeat(decision), decision.record.get("form"))
     with call.ending_on_error(), call.running():
         returned = _runner(decision, run)(call.use.arguments)
     if inspect.iscoroutine(returned):
@@ -84,7 +84,7 @@ def begin(ledger: Ledger, use: ToolUse) -> Waiting[tuple[ToolCall, Decision]]:
         decision = None
     if decision is None and use.once:
         decision = yield from once.decided(call)
-    if isinstance(decision, Replace):
+    if isinstance(decision, Replace) and decision.how != "redo":
         call.mark_edited(decision.how)
     return call, decision
 
@@ -92,8 +92,10 @@ def begin(ledger: Ledger, use: ToolUse) -> Waiting[tuple[ToolCall, Decision]]:
 def _runner(decision: Replace | None, run: Runner) -> Runner:
     if decision is None:
         return run
+    if decision.how == "redo":
+        return lambda arguments: decision.value(lambda: run(arguments))
     return lambda arguments: (
-        decision.value(**arguments) if decision.how == "stub" else _again(decision.value, decision.form)
+        decision.value(**arguments) if decision.how == "stub" else in_form(decision.value, decision.form)
     )
 
 
@@ -136,7 +138,7 @@ def _generated(call: ToolCall, items: Generator[Any, Any, Any]) -> Generator[Any
             was_sent_to |= sent is not None
 
 
-def _again(result: Any, form: str | None) -> Any:
+def in_form(result: Any, form: str | None) -> Any:
     """A reused result, in the form in which the tool gave it."""
 
     async def coroutine() -> Any:

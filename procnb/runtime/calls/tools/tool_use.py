@@ -32,6 +32,7 @@ class ToolUse:
     is_harmless: Callable[[Exception], bool] | None = None  # whether an error means that the tool did nothing
     wraps: object = None  # a tool that it will call in turn, which is this same call; see `is_recorded`
     facts: Record = field(default_factory=dict)  # for its record, such as `tool_call_id`
+    is_adapted: bool = False  # an adapter has seen it, and not `@tool`
 
 
 def source_of(function: Callable[..., Any]) -> str:
