@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import NoReturn
 
+from procnb import clock
 from procnb.inspect.records import Answer
 from procnb.runtime.calls.call import Call, inside
 from procnb.runtime.calls.kept import Interruption, Record, as_asked, ended_at, key_of, work_of
@@ -38,6 +39,7 @@ class Prompter(Policy):
     def __init__(self, recording: Recording, comparer: Comparer, allow: list[str], wake: Callable[[], None]) -> None:
         super().__init__()
         self.difference: str | None = None
+        self.differed_at = float("inf")
         self.fence = Fence(allow, self._on_request)
         self.next_edit: int | None = None  # its place; work that is unfinished there begins again
         self.given = {id(one): Future[None]() for _, one in recording.inputs}  # each is done once it is given
@@ -54,7 +56,8 @@ class Prompter(Policy):
         self._answers = [(place, one) for place, one in recording.inputs if isinstance(one, Answer) and one.key]
 
     def differs(self, text: str) -> None:
-        self.difference = self.difference or text
+        if not self.difference:
+            self.difference, self.differed_at = text, clock.now()
         self._wake()
 
     def is_unasked(self, step: str, key: str | None, reason: object) -> bool:

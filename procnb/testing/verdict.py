@@ -22,6 +22,7 @@ class Verdict:
     def so_far(self) -> str | None:
         """Of the steps and questions that the replay got to. The earliest is likely the cause of the others."""
         found = [*islice(self._of_steps(), 1), *islice(self._of_questions(), 1)]
+        found = [one for one in found if self._now.times[one[0]] <= self._prompter.differed_at]
         return min(found, key=lambda pair: pair[0])[1] if found else None
 
     def at_the_end(self, explanation: str) -> str | None:

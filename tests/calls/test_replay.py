@@ -695,7 +695,7 @@ def test_a_fork_whose_edit_changes_the_next_request(model):
     first = flow.step(on="start", name="first")(lambda: model("a"))
     flow.step(on=first, name="second")(lambda text, ctx: model(ctx["style"]))
     run = flow.run(context={"style": "plain"})
-    fork = run.fork(at=next(one for one in run.thread.entries() if one.step == "first").id, context={"style": "terse"})
+    fork = run.fork(at=run.thread.entries()[1].id, context={"style": "terse"})
     assert replay(flow, fork.wait()).result == "answer 3"
     assert replay(flow, run.rerun("second", text="other").wait()).result == "answer 4"
 
