@@ -28,6 +28,7 @@ def _tool(name, description, **parameters):
 
 LOOK_UP = _tool("look_up", "Find an order by its number.", order="string")
 REFUND = _tool("refund", "Pay an order's price back, in euros.", order="string", amount="number")
+_OUTCOMES = {"paid": "**Done.** The money is on its way back.", "declined": "Sorry, that was not approved."}
 
 
 def script(request):
@@ -41,7 +42,7 @@ def script(request):
     if messages[-1]["role"] == "tool":
         found = json.loads(messages[-1]["content"])
         if not isinstance(found, dict):
-            return "**Done.** The money is on its way back." if found == "paid" else "Sorry, that was not approved."
+            return _OUTCOMES.get(str(found), "Sorry, I cannot find that order.")
         if not (wants_money and "refund" in tools):
             return f"Your **{found['item']}** is {found['status']}."
         if "only broken" in rules and not is_broken:

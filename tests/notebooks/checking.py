@@ -15,7 +15,11 @@ LISTEN = """
 import logging as _logging, procnb as _procnb
 _logged = []
 _logging.getLogger("procnb").addFilter(lambda record: not _logged.append(record.getMessage()))
+import shop as _shop
+_paid, _script = [], _shop.script
+_shop.script = lambda request: _paid.append(request) or _script(request)
 """
+CHEAP = "assert len(_paid) <= 12, f'Running the cell again paid for {len(_paid)} calls'"  # a cell may start a new run
 AUDIT = """
 for _run in _procnb.runs():
     await _run
@@ -24,15 +28,24 @@ assert len(_logged) == {}, f"Runs failed in the background: {{_logged}}"
 UNCHECKED = "# NBVAL_IGNORE_OUTPUT\n"
 
 
-def nbval(notebook, folder, *, passes=2, compare=True, env=None):
-    """Run All `passes` times in one kernel, then the exercise's solution. Returns the finished pytest process."""
-    cells = code_cells(notebook)
-    meant = sum(output.get("name") == "stderr" for cell in cells for output in cell.outputs)
-    cells = [copy.deepcopy(cell) for _ in range(passes) for cell in cells]
+def nbval(notebook, folder, *, again=True, compare=True, env=None):
+    """Run All, then the exercise's solution, in one kernel. Returns the finished pytest process.
+
+    With `again`, a second Run All runs each cell twice, the solution runs twice, and then each cell runs once more,
+    from the last to the first.
+    """
+    stored = code_cells(notebook)
+    cells = [cell if compare else _unchecked(cell.source) for cell in stored]
+    for cell in stored if again else ():
+        cells += [cell, new_code_cell("_paid.clear()"), cell, new_code_cell(CHEAP)]
+    meant = sum(output.get("name") == "stderr" for cell in stored for output in cell.outputs) * (3 if again else 1)
+    cells += [new_code_cell(AUDIT.format(meant)), _unchecked(solution(notebook))]
+    if again:
+        cells += map(_unchecked, [solution(notebook), *(cell.source for cell in reversed(stored))])
+    cells = [copy.deepcopy(cell) for cell in (new_code_cell(LISTEN), *cells)]
     for number, cell in enumerate(cells):
-        cell.id, cell.source = f"cell-{number}", cell.source if compare else UNCHECKED + cell.source
-    audit, answer = new_code_cell(AUDIT.format(passes * meant)), new_code_cell(UNCHECKED + solution(notebook))
-    whole = nbformat.v4.new_notebook(cells=[new_code_cell(LISTEN), *cells, audit, answer], metadata=notebook.metadata)
+        cell.id = f"cell-{number}"
+    whole = nbformat.v4.new_notebook(cells=cells, metadata=notebook.metadata)
     for cell in whole.cells:
         cell.execution_count = 1  # nbval does not compare a cell that was never run
     nbformat.write(whole, folder / "course.ipynb")
@@ -48,3 +61,7 @@ def nbval(notebook, folder, *, passes=2, compare=True, env=None):
         capture_output=True,
         text=True,
     )
+
+
+def _unchecked(source):
+    return new_code_cell(UNCHECKED + source)

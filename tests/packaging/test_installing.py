@@ -61,10 +61,10 @@ def git_url(source):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_the_readme_example_draws_fails_saves_and_is_mended_for_nothing(package, source, tmp_path):
+def test_the_readme_example_draws_saves_and_is_rewound(package, source, tmp_path):
     python = tmp_path / "env" / "bin" / "python"
     call(find_uv_bin(), "venv", "--python", sys.executable, tmp_path / "env")
-    call(find_uv_bin(), "pip", "install", "--python", python, package(source), "openai")
+    call(find_uv_bin(), "pip", "install", "--python", python, package(source), "openai-agents")
     shutil.rmtree(source)
 
     def kernel(*cells):
@@ -72,13 +72,13 @@ def test_the_readme_example_draws_fails_saves_and_is_mended_for_nothing(package,
         call(python, "-c", KERNEL, input=json.dumps(cells), cwd=tmp_path, env=env)
         return json.loads((tmp_path / "shown.json").read_text())
 
-    start, mend = examples(README)
-    failed, _, mended = kernel(start, mend, "mended")
-    assert 'data-step="write" data-state="failed"' in failed["image/svg+xml"]
-    assert "application/vnd.jupyter.widget-view+json" in failed
-    assert "5 reused" in mended["text/plain"]
+    start, rewind = examples(README)
+    shown, _, what_if = kernel(start, rewind, "what_if")
+    assert 'data-step="support" data-state="done"' in shown["image/svg+xml"]
+    assert "application/vnd.jupyter.widget-view+json" in shown
+    assert "1 reused" in what_if["text/plain"]
 
-    steps = start.partition("run = await")[0] + "length = len"
-    restore = "thread = Timeline('essay.duckdb').thread('demo')\nflow.restore(thread.entries('main')[-1]).wait()"
-    *_, after_a_restart = kernel(steps, restore)
-    assert "completed" in after_a_restart["text/plain"] and "5 reused" in after_a_restart["text/plain"]
+    call_of_the_tool = "Timeline('support.duckdb').thread('demo').calls('main')[1]"
+    restore = f"Process.of(support).restore({call_of_the_tool}, result='returned').wait().result"
+    *_, after_a_restart = kernel(start.partition("run = await")[0], restore)
+    assert after_a_restart["text/plain"] == "'Your order is returned.'"
