@@ -50,6 +50,14 @@ def mend_a_failure(notebook, view):
     expect(view).to_contain_text("In Python, this run is failed.on_branch('rerun-draft-2')")
 
 
+def rewind(notebook, view):
+    click(panel(view, "conversation").locator(".pn-tool", has_text="look_up").first, "Edit and continue")
+    view.locator(".pn-call-editor").get_by_label("price").fill("60")
+    click(view, "Continue")
+    expect(panel(view, "pauses")).to_contain_text("Refund 60 euros?")
+    expect(view.get_by_label("The same in Python")).to_contain_text("'price': 60")
+
+
 def why(notebook, view):
     click(view, "Why refunded?")
     panel(view, "why").get_by_text("load_settings", exact=True).click()
