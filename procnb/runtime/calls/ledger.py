@@ -73,6 +73,10 @@ class Ledger:
     def has_taken(self, base: str, occurrence: int) -> bool:
         return occurrence in self._taken.get(base, ())
 
+    def count_taken(self, base: str) -> int:
+        """How many occurrences this attempt has used, those inside its skipped tools among them."""
+        return len(self._taken.get(base, ()))
+
     def give_back(self, base: str, occurrence: int) -> None:
         with self.host.lock:
             self._taken[base].discard(occurrence)
