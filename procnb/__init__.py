@@ -35,6 +35,7 @@ from procnb.values.types.registry import register_type
 
 if _typing.TYPE_CHECKING:
     from procnb import otel, testing
+    from procnb.experiments.blame.verdict import Verdict
     from procnb.experiments.experiment import Experiment
     from procnb.experiments.scoring import Score
     from procnb.inspect.branch_calls import Call
@@ -50,6 +51,8 @@ else:
             return _importlib.import_module("procnb.inspect.branch_calls").Call
         if name == "Score":
             return _importlib.import_module("procnb.experiments.scoring").Score
+        if name == "Verdict":
+            return _importlib.import_module("procnb.experiments.blame.verdict").Verdict
         raise AttributeError(f"module 'procnb' has no attribute {name!r}")
 
     def __dir__():
@@ -90,6 +93,7 @@ __all__ = [
     "Timeline",
     "TimelineError",
     "Usage",
+    "Verdict",
     "any_of",
     "ask",
     "otel",

@@ -76,7 +76,10 @@ def test_only_display_hooks_and_a_few_methods_import_upward_and_lazily():
     ]
     assert upward
     hooks = ("calls", "cases", "graph", "why", "export_html", "experiment", "_repr_mimebundle_", "_ipython_display_")
-    hooks += ("adapt_libraries",)
+    hooks += (
+        "adapt_libraries",
+        "blame",
+    )
     assert [f for f in upward if not (f.function in hooks or (f.function and f.file == "display.py"))] == []
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from procnb.engine.snapshot.reading import RunState
 from procnb.errors import NotFound, hint
+from procnb.experiments.blame.copying import is_of_a_blame
 from procnb.experiments.replies import replies_in
 from procnb.runtime.start.tips import last_snapshot
 from procnb.timeline import access
@@ -58,7 +59,7 @@ def past_cases(timeline: Timeline, threads: Iterable[str | Thread] | str | Threa
         known = timeline.threads()
         if threads is None:
             own = tuple(f"{name.removesuffix('experiment')}case-" for name in known if name.endswith("/experiment"))
-            names = [name for name in known if not name.startswith(own)]
+            names = [name for name in known if not (name.startswith(own) or is_of_a_blame(name))]
         else:
             given = [threads] if isinstance(threads, (str, Thread)) else threads
             names = [one.name if isinstance(one, Thread) else one for one in given]

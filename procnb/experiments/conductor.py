@@ -54,6 +54,10 @@ class Conductor:
         self._file, self._has_given_way = ExitStack(), False
         limiter.on_stop, limiter.on_quiet = self._stop, self._rest
 
+    @property
+    def design(self) -> Design:
+        return self._design
+
     async def hand_out(self, earlier: Conductor | None) -> None:
         """`earlier` is the last call under this name, whose calls under way are for this one to reuse."""
         log, limiter, queue = self._log, self.limiter, access.queue_of(self._log.thread)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from procnb.builder.callbacks import check_callable
 from procnb.builder.process import built, current_code
 from procnb.builder.runnable import Runnable
 from procnb.engine.snapshot.loading import Edits
@@ -16,7 +15,7 @@ from procnb.errors import check_name, check_number, hint
 from procnb.experiments.cases import Case, cases_of
 from procnb.experiments.experiment_log import COLUMNS, Manifest
 from procnb.experiments.replies import check_entrance
-from procnb.experiments.reusing import Stubs
+from procnb.experiments.reusing import Stubs, checked_stubs
 from procnb.experiments.scoring import checked
 from procnb.providers import check_changes
 from procnb.runtime.calls.reuse import ReuseOption
@@ -90,7 +89,7 @@ def design(flow: Runnable, given: Mapping[str, Any]) -> Design:
         rows,
     )
     same = "resources", "answers", "max_turns", "reuse", "max_cost", "recheck", "retry_failed"
-    rest: dict[str, Any] = {name: given[name] for name in same} | {"stubs": dict(given["stubs"] or {})}
+    rest: dict[str, Any] = {name: given[name] for name in same} | {"stubs": checked_stubs(given["stubs"])}
     return Design(manifest, variants, scorers, edits, from_step=from_step, turns=turns, user=user, **rest)
 
 
@@ -103,13 +102,9 @@ def _check_options(given: Mapping[str, Any]) -> None:
     for name in ("repeats", "max_concurrency", "max_turns"):
         check_number(given[name], name, least=1, whole=True)
     check_cost(given["max_cost"])
-    for name in ("variants", "scorers", "stubs"):
+    for name in ("variants", "scorers"):
         if given[name] is not None and not isinstance(given[name], Mapping):
             raise TypeError(f"{name} must be a dict from a name to each one, not a {type(given[name]).__name__}.")
-    for name, stub in (given["stubs"] or {}).items():
-        check_name(name, "A tool's name in stubs=")
-        if stub is not None:
-            check_callable(stub, f"The stub for {name!r}")
     if given["reuse"] not in (True, False, "all"):
         raise ValueError(f"reuse must be True, False or 'all', not {given['reuse']!r}.")
     if given["turns"] is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,8 +11,11 @@ from procnb.display import Displayable
 from procnb.errors import InvalidState, NotFound, check_name, check_number, hint
 from procnb.experiments import results
 from procnb.experiments.agreement import Agreement, agreement
+from procnb.experiments.blame import verdict
+from procnb.experiments.blame.plan import OfRow
 from procnb.experiments.conductor import Conductor
 from procnb.experiments.experiment_log import COLUMNS, Cell, Log
+from procnb.experiments.reusing import checked_stubs
 from procnb.experiments.scoring import Score, mark_of
 from procnb.experiments.spending import usage_of
 from procnb.runtime.calls.usage import Usage
@@ -20,6 +23,7 @@ from procnb.runtime.calls.waits import without_blocking
 from procnb.runtime.run import Run
 from procnb.timeline import access
 from procnb.timeline.timeline import Timeline
+from procnb.values import MISSING
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -114,6 +118,34 @@ class Experiment(Displayable):
         conductor.busy.add(cell)
         conductor.limiter.start(partial(conductor.run_again, cell))
         return self
+
+    def blame(
+        self,
+        case: int,
+        variant: str,
+        scorer: str | Callable[..., Any],
+        repeat: int = 0,
+        *,
+        live: Iterable[str] = (),
+        stubs: Mapping[str, Callable[..., Any] | None] | None = None,
+        answers: Any = MISSING,
+        max_forks: int = 60,
+        max_cost: float | None = None,
+        max_concurrency: int = 4,
+        progress: bool = True,
+    ) -> verdict.Verdict:
+        """`run.blame` for that row, with the experiment's stubs and answers. `scorer` may be a score's name."""
+        given, cell, run = dict(locals()), self._cell(case, variant, repeat), self.run(case, variant, repeat)
+        assert self._conductor
+        design, score = self._conductor.design, scorer if isinstance(scorer, str) else None
+        if score is not None:
+            names = {name: name for name in design.scorers} | results.Sheet(self._log).scorer_of
+            if score not in names:
+                raise NotFound(f"No scorer gives {score!r}. {hint(score, names, 'scores')}")
+            given["scorer"] = design.scorers[names[score]].function
+        given["stubs"] = {**design.stubs, **checked_stubs(stubs)}
+        given["answers"] = design.answers if answers is MISSING else answers
+        return verdict.start(run, given, OfRow(design.manifest.case(cell.case), variant, bool(design.turns), score))
 
     def stop(self) -> None:
         """Start nothing more, and let the calls under way end. A second `stop` cuts those off."""

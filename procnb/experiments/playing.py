@@ -84,15 +84,8 @@ class Player:
             await place.away(answered(), goes_on)
 
     async def _answer(self, pause: OpenPause, cell: Cell) -> Any:
-        answers = self._design.answers
-        if isinstance(answers, Mapping):
-            answers = answers.get(pause.step, MISSING)
-        if not callable(answers):
-            return answers
-        known = {"pause": pause, "case": self._log.manifest.case(cell.case), "variant": cell.variant}
-        asked = callback(answers, "answers")
-        answer = answers(**asked.arguments(known, None)) if known.keys() >= set(asked.required) else answers(pause)
-        return await answer if inspect.isawaitable(answer) else answer
+        known = {"case": self._log.manifest.case(cell.case), "variant": cell.variant}
+        return await answer_to(pause, self._design.answers, known)
 
     async def _message(self, row: Row, cell: Cell, sent: int, afresh: bool) -> Any:
         """The case's own messages come first, and then the user's."""
@@ -130,6 +123,17 @@ class Player:
             is_final=has_result or bool(error and error.type != "BudgetSpent"),
             user_cost=row.user_cost,
         )
+
+
+async def answer_to(pause: OpenPause, answers: Any, known: dict[str, Any]) -> Any:
+    """What `answers=` gives, or MISSING. A function may name `pause` and what is `known`."""
+    if isinstance(answers, Mapping):
+        answers = answers.get(pause.step, MISSING)
+    if not callable(answers):
+        return answers
+    asked, known = callback(answers, "answers"), known | {"pause": pause}
+    answer = answers(**asked.arguments(known, None)) if known.keys() >= set(asked.required) else answers(pause)
+    return await answer if inspect.isawaitable(answer) else answer
 
 
 def _replies(row: Row) -> list[Tree]:

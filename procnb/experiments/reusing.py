@@ -6,7 +6,8 @@ import difflib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from procnb.errors import InvalidState
+from procnb.builder.callbacks import check_callable
+from procnb.errors import InvalidState, check_name
 from procnb.experiments.spending import SharedBudget
 from procnb.runtime.calls.call import Call
 from procnb.runtime.calls.kept import Interruption, Kept, Record, epoch_of
@@ -18,6 +19,16 @@ from procnb.timeline.thread import Thread
 from procnb.values import digest
 
 Stubs = Mapping[str, Callable[..., Any] | None]  # None lets the tool run
+
+
+def checked_stubs(given: Any) -> Stubs:
+    if given is not None and not isinstance(given, Mapping):
+        raise TypeError(f"stubs must be a dict from a name to each one, not a {type(given).__name__}.")
+    for name, stub in (given or {}).items():
+        check_name(name, "A tool's name in stubs=")
+        if stub is not None:
+            check_callable(stub, f"The stub for {name!r}")
+    return dict(given or {})
 
 
 class StubPolicy(Policy):

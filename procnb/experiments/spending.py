@@ -35,8 +35,9 @@ class SharedBudget(Budget):
         self.unpriced = None
 
 
-def usage_of(timeline: Timeline, threads: Container[str]) -> Usage:
-    return functools.reduce(with_call, _model_calls(timeline, threads), Usage())
+def usage_of(timeline: Timeline, threads: Container[str], *, reused: bool = True) -> Usage:
+    calls = (call for call in _model_calls(timeline, threads) if reused or not call.get("reused"))
+    return functools.reduce(with_call, calls, Usage())
 
 
 def threads_with_calls(timeline: Timeline) -> set[str]:

@@ -27,6 +27,14 @@ def difference(values: Sequence[float], is_binary: bool) -> Estimate:
     return _estimate(values, [-1.0, 1.0] if is_binary else [])
 
 
+def share(passes: int, tries: int) -> Estimate:
+    """Wilson's interval, which holds up for a few tries too."""
+    value, pull = passes / tries, 1.96**2 / tries
+    centre, reach = value + pull / 2, math.sqrt(pull * value * (1 - value) + pull**2 / 4)
+    low, high = (centre - reach) / (1 + pull), (centre + reach) / (1 + pull)
+    return Estimate(value, low if passes else 0.0, high if passes < tries else 1.0)
+
+
 def _estimate(values: Sequence[float], added: list[float]) -> Estimate:
     """What is added keeps the interval wide enough when nearly all cases agree. Its ends are the scale's."""
     value = fmean(values) if values else math.nan

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import weakref
-from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     import graphviz
     import pandas as pd
 
+    from procnb.experiments.blame.verdict import Verdict
     from procnb.inspect.branch_calls import Call, Calls
 
 INBOX_LIMIT = 10_000
@@ -430,6 +431,27 @@ class Run(Displayable):
         until = None if at is None else entry_id(at)
         return self._launch(rerun_point(self._driver, flow, name, until, inputs or {}, branch), flow, reuse, max_cost)
 
+    def blame(
+        self,
+        scorer: Callable[..., Any],
+        *,
+        live: Iterable[str] = (),
+        stubs: Mapping[str, Callable[..., Any] | None] | None = None,
+        answers: Any = MISSING,
+        max_forks: int = 60,
+        max_cost: float | None = None,
+        max_concurrency: int = 4,
+        progress: bool = True,
+    ) -> Verdict:
+        """Find the call after which the run could no longer satisfy `scorer`, by forking it. See docs/blame.md.
+
+        It returns at once; `await` it, or call `wait()`. Only the tools in `live` may run.
+        """
+        given = dict(locals())
+        from procnb.experiments.blame.verdict import start
+
+        return start(self, given)
+
     def _launch(self, point: StartPoint, flow: Flow, reuse: ReuseOption, max_cost: float | None) -> Run:
         options, loop = self._driver.options.for_a_fork(reuse, max_cost), self._driver.pump.loop
         return Run(launch(point, flow, options, loop=None if loop.is_closed() else loop), self._current_code)
@@ -438,6 +460,11 @@ class Run(Displayable):
 def driver_of(run: Run) -> Driver:
     """For procnb's other packages."""
     return run._driver
+
+
+def code_of(run: Run) -> Callable[[], Flow]:
+    """It gives the flow as it is defined now."""
+    return run._current_code
 
 
 def _name(step: Any) -> str:

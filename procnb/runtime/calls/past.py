@@ -176,7 +176,7 @@ class Past:
         how = f"It makes {_named(call.record)} where the recorded run made {_named(expected)}."
         if alike:
             [then] = yield from doing(lambda: store.load(store.by_id([expected["id"]])), is_slow=store.is_slow)
-            how = f"In {_named(expected)}, {_first_difference(as_asked(then), call.record)}."
+            how = f"In {_named(expected)}, {first_difference(as_asked(then), call.record)}."
         error = Diverged(
             f"Step {ledger.trace.step!r} no longer reaches the call of this fork the same way. {how} {_ADVICE}"
         )
@@ -222,7 +222,7 @@ def _named(record: Record) -> str:
     return f"a call of {record['tool']}" if record["kind"] == "tool" else f"a call to {record['model']}"
 
 
-def _first_difference(then: Record, now: Record) -> str:
+def first_difference(then: Record, now: Record) -> str:
     for part in ("url", "request", "arguments"):
         for path, _, *sides in differences(then.get(part), now.get(part), part):
             old, new = sides
