@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from procnb.errors import ProcnbError, TimelineError
+from procnb.experiments.changing import compared
 from procnb.experiments.design import Design
 from procnb.experiments.experiment_log import COLUMNS, Cell, Judgement, Log, Outcome
 from procnb.experiments.judging import Asking, Judges
@@ -18,7 +19,6 @@ from procnb.experiments.playing import Player
 from procnb.experiments.rows import Branches, Row
 from procnb.experiments.scoring import marks_of
 from procnb.experiments.spending import SharedBudget, threads_with_calls
-from procnb.experiments.stored_rows import StoredRow, tip_of
 from procnb.masking import masked
 from procnb.runtime.calls.waits import without_blocking
 from procnb.runtime.options import Options
@@ -262,41 +262,15 @@ class Conductor:
             driver.give_way()
 
     async def _compared(self, cell: Cell, earlier: Outcome | None, outcome: Outcome) -> Outcome:
-        """The outcome to store; or else the earlier one, if the row did just the same."""
+        """After a stop it only waits, for the calls that the run had under way."""
         row = self.rows.get(cell)
         if self.limiter.stops:
             if row:
                 await row.run
             return outcome
-        story = row and row.story(outcome)
-        outcome = outcome._replace(story=story and story.outline)
-        if earlier is None:
-            difference = None
-        elif not (row and story and earlier.branch and (earlier.is_final or earlier.story)):
-            difference = None if earlier.error == outcome.error != None else f"It was {earlier.status} before."  # noqa: E711
-        elif earlier.story and story.fits(earlier.story):
-            difference = None
-        else:
-            stored = await without_blocking(partial(StoredRow, row.run.thread, earlier))
-            difference = await without_blocking(partial(stored.first_difference, story, row.calls().values(), row.call))
-            difference = difference or (earlier.story and "An object in it is not the same.")
-        if earlier and not difference and (row is None or row.draft.is_held or row.run.branch == earlier.branch):
-            entry = earlier.entry
-            if row and entry is None:  # format 2 has none
-                tip = await without_blocking(partial(tip_of, row.run.thread, earlier.branch))
-                entry = tip.row.id if tip else None
-            if row and row.draft.is_held:
-                row.draft.stand_for(earlier.branch, entry)
-            if earlier.version == self._design.manifest.variants[cell.variant] and earlier.story == outcome.story:
-                return earlier
-            return earlier._replace(id="", change="same", difference=None, story=outcome.story, entry=entry)
-        if row:
-            row.draft.release()
         if earlier and earlier.status == outcome.status == "failed":
             outcome = outcome._replace(retried=earlier.retried + self._design.retry_failed)
-        is_new = earlier is None or (not earlier.is_final and not earlier.story and earlier.change == "new")
-        change = "new" if is_new else "changed" if difference else "same"
-        return outcome._replace(change=change, difference=difference if change == "changed" else None)
+        return await compared(row, outcome, earlier, self._design.manifest.variants[cell.variant])
 
     async def _score(self, cell: Cell, outcome: Outcome, afresh: bool) -> None:
         run, taken = None, dict.fromkeys(COLUMNS, "a column of the table")
