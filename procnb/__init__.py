@@ -35,7 +35,7 @@ from procnb.values.types.registry import register_type
 
 if _typing.TYPE_CHECKING:
     from procnb import otel, testing
-    from procnb.experiments.blame.verdict import Verdict
+    from procnb.experiments.blame.blaming import Verdict
     from procnb.experiments.experiment import Experiment
     from procnb.experiments.scoring import Score
     from procnb.inspect.branch_calls import Call
@@ -52,7 +52,7 @@ else:
         if name == "Score":
             return _importlib.import_module("procnb.experiments.scoring").Score
         if name == "Verdict":
-            return _importlib.import_module("procnb.experiments.blame.verdict").Verdict
+            return _importlib.import_module("procnb.experiments.blame.blaming").Verdict
         raise AttributeError(f"module 'procnb' has no attribute {name!r}")
 
     def __dir__():

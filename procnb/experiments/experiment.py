@@ -11,7 +11,7 @@ from procnb.display import Displayable
 from procnb.errors import InvalidState, NotFound, check_name, check_number, hint
 from procnb.experiments import results
 from procnb.experiments.agreement import Agreement, agreement
-from procnb.experiments.blame import verdict
+from procnb.experiments.blame import blaming
 from procnb.experiments.blame.plan import OfRow
 from procnb.experiments.conductor import Conductor
 from procnb.experiments.experiment_log import COLUMNS, Cell, Log
@@ -133,7 +133,7 @@ class Experiment(Displayable):
         max_cost: float | None = None,
         max_concurrency: int = 4,
         progress: bool = True,
-    ) -> verdict.Verdict:
+    ) -> blaming.Verdict:
         """`run.blame` for that row, with the experiment's stubs and answers. `scorer` may be a score's name."""
         given, cell, run = dict(locals()), self._cell(case, variant, repeat), self.run(case, variant, repeat)
         assert self._conductor
@@ -145,7 +145,7 @@ class Experiment(Displayable):
             given["scorer"] = design.scorers[names[score]].function
         given["stubs"] = {**design.stubs, **checked_stubs(stubs)}
         given["answers"] = design.answers if answers is MISSING else answers
-        return verdict.start(run, given, OfRow(design.manifest.case(cell.case), variant, bool(design.turns), score))
+        return blaming.start(run, given, OfRow(design.manifest.case(cell.case), variant, bool(design.turns), score))
 
     def stop(self) -> None:
         """Start nothing more, and let the calls under way end. A second `stop` cuts those off."""

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     import graphviz
     import pandas as pd
 
-    from procnb.experiments.blame.verdict import Verdict
+    from procnb.experiments.blame.blaming import Verdict
     from procnb.inspect.branch_calls import Call, Calls
 
 INBOX_LIMIT = 10_000
@@ -448,7 +448,7 @@ class Run(Displayable):
         It returns at once; `await` it, or call `wait()`. Only the tools in `live` may run.
         """
         given = dict(locals())
-        from procnb.experiments.blame.verdict import start
+        from procnb.experiments.blame.blaming import start
 
         return start(self, given)
 

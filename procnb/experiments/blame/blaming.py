@@ -1,4 +1,4 @@
-"""`Verdict`: the handle that a user holds."""
+"""Starting a blame, and `Verdict`, the handle that a user holds."""
 
 from __future__ import annotations
 
