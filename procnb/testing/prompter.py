@@ -97,7 +97,8 @@ class Prompter(Policy):
         with self._lock:
             cue = script.take(call)
         if isinstance(cue, str):
-            return self._unrecorded(call, cue)
+            self._unrecorded(call, cue)
+            return None
         is_redone = False
         try:
             yield from self._in_turn(call, script, cue)
@@ -121,14 +122,16 @@ class Prompter(Policy):
         raise Interruption("A replay makes no real call.")
 
     def _unrecorded(self, call: Call, how: str) -> None:
-        is_librarys = isinstance(call, ToolCall) and call.use.is_adapted and not self._recording.has_library_tools
-        if isinstance(call, ToolCall) and is_librarys and (call.wraps or not call.use.once):
+        """It raises, unless the call may be made."""
+        is_old = not self._recording.has_library_tools
+        if is_old and isinstance(call, ToolCall) and call.use.is_adapted and (call.wraps or not call.use.once):
             call.wraps = None  # it runs, and a function with `@tool` inside it is a call of its own
-            return None
+            return
         if call.kind == "model" and self.fence.allows(url := call.record["url"]):
             known = (as_asked(one) for one in self._recording.any_calls if not one.get("incomplete"))
             if all(one.get("url") != url for one in known):
-                return self._sent.append(call)
+                self._sent.append(call)
+                return
         if not self._is_past_the_recording(call.ledger.trace):
             self.differs(f"In step {call.record['step']!r}, a {named(call.record)} {how}")
         raise Interruption("A replay makes no real call.")

@@ -85,6 +85,7 @@ class Recording:
         self._last_id, self._branch = last, branch or rows[-1].branch
         self.start: list[Emission] = []
         self.inputs: list[tuple[int, Input]] = []  # each after its place in time
+        self.delayed: list[Emission] = []  # the events that timers gave
         self.commits: dict[Try, Commit] = {}
         self.times = [row.created_at for row in rows]  # by place
         self._questions: dict[tuple[Tree, str], Asked] = {}  # by job and key, since a restart asks again
@@ -125,6 +126,7 @@ class Recording:
             given.insert(0, _edits(row, state))
         elif row.reason == "input" and row.step and not given:
             given.append(TimerFired(row.step))
+            self.delayed += [event for event in record.events if not record.activations]
         self.inputs += [(place, one) for one in given]
 
     @cached_property

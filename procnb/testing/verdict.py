@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from procnb.engine.snapshot.reading import RunState
+from procnb.inspect.records import Emission
 from procnb.testing.cues import Cues, named
 from procnb.testing.differing import Comparer, Found, shown, without_addresses
 from procnb.testing.prompter import Prompter
@@ -36,6 +37,8 @@ class Verdict:
         for id, commit in self._then.commits.items():
             if commit.activation.status != "cancelled" and not _has_ended(self._now.commits.get(id)):
                 return f"Step {commit.activation.label!r} did not run as often as in the recording. {explanation}"
+        if found := self._comparer.between(*({"events": _named(one.delayed)} for one in (self._then, self._now))):
+            return f"The events that were emitted with a delay differ from the recorded ones.\n{shown(found)}"
         for id in self._then.calls:
             if missing := self._missing_call(id):
                 return missing
@@ -60,7 +63,7 @@ class Verdict:
         if missing := self._missing_call(id):
             return missing
         calls, keys = self._then.calls.get(id, ()), {*old.writes, *new.writes}
-        parts = {
+        parts: dict[str, Callable[[Commit], dict[str, Tree]]] = {
             "asks another question" if old.status == "paused" else "returns another value": _given,
             "emits other events": _events,
             "leaves another context": lambda one: {"context": {k: v for k, v in one.context.items() if k in keys}},
@@ -129,7 +132,11 @@ def _events(commit: Commit) -> dict[str, Tree]:
     """Those that every step emits as it ends only repeat its result or its error."""
     name = commit.activation.step.rpartition("/")[2]
     own = [one for one in commit.events if one.name.rpartition("/")[2] not in (f"{name}.done", f"{name}.failed")]
-    return {"events": [{"name": one.name, "data": one.data} for one in own]}
+    return {"events": _named(own)}
+
+
+def _named(events: list[Emission]) -> Tree:
+    return [{"name": one.name, "data": one.data} for one in events]
 
 
 def _error(commit: Commit, with_reason: bool) -> dict[str, Tree]:

@@ -1,7 +1,9 @@
 """A replay sends no request, and waits for no loop that cannot answer."""
 
 import asyncio
+import shutil
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -125,6 +127,31 @@ def test_a_request_fails_before_it_is_sent_unless_its_host_is_allowed(shop, libr
     flow.run()
     close()
     assert shop.count == 4
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="It needs openssl to make a certificate.")
+def test_a_library_of_any_name_is_stopped_on_an_open_tls_connection(shop, tmp_path):
+    pem = tmp_path / "shop.pem"
+    options = "-x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=shop"
+    options += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", "req", *options.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)
+    (served := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(pem)
+    shop.socket = served.wrap_socket(shop.socket, server_side=True)
+    trusting, address = ssl.create_default_context(cafile=pem), shop.server_address
+    plain = trusting.wrap_socket(socket.create_connection(address), server_hostname=address[0])
+    reader, writer = on_the_loop(lambda: asyncio.open_connection(*address, ssl=trusting))
+    request = b"GET /stock HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n"
+
+    async def with_asyncio():
+        writer.write(request)
+        await reader.readuntil(b"\r\n\r\n")
+
+    for get in (lambda: (plain.sendall(request), plain.recv(4096)), with_asyncio):
+        with pytest.raises(AssertionError, match=r"sends GET https://127\.0\.0\.1/stock"):
+            replay(shrugging(get), shrugging(get).run())
+    plain.close()
+    loops.background().call_soon_threadsafe(writer.close)
+    assert shop.count == 2
 
 
 @pytest.mark.parametrize("library", ["httpx", "requests", "aiohttp"])

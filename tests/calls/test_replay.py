@@ -5,10 +5,8 @@ import os
 import random
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import httpx
 import openai
 import pytest
 from hypothesis import given, settings
@@ -16,9 +14,9 @@ from hypothesis import strategies as st
 
 import procnb
 from procnb import Pause, Process
-from procnb.testing import cues, replay
-from tests.calls import server as counting
+from procnb.testing import replay
 from tests.calls.conftest import asker, said
+from tests.calls.replays import check, ended, little_grace  # noqa: F401
 from tests.calls.server import counting_server
 from tests.calls.test_clients import only
 from tests.engine.random_flows import Orderly
@@ -26,11 +24,6 @@ from tests.engine.test_restoring_anywhere import outcome
 from tests.fixtures import make_format_2
 from tests.stores.servers import eventually
 from tests.virtual_time import virtual
-
-
-@pytest.fixture(autouse=True)
-def little_grace(monkeypatch):
-    monkeypatch.setattr(cues, "GRACE", 0.3)
 
 
 def research(url, looked=os.devnull, prompt="Sum up:\n{}", delay=0.0):
@@ -144,14 +137,6 @@ def test_a_question_inside_a_tool_is_part_of_its_recorded_result(ending):
     assert replay(flow, run.wait()).status == ("failed" if ending == "raised" else "completed")
 
 
-def ended(flow, *answers, start=None):
-    run = flow.run(start)
-    for answer in answers:
-        run.resume(answer)
-        run.wait()
-    return run
-
-
 def chat(reply):
     flow = Process("chat")
     flow.step(external="say", name="hear")(lambda text, ctx: reply(text, ctx))
@@ -218,6 +203,15 @@ def test_an_early_reply_differs_in_a_chat_that_was_stopped(how, message):
     replay(chat(how), run)
     with pytest.raises(AssertionError, match=message):
         replay(chat(lambda text, ctx: how(text.replace("hi", "ho"), ctx)), run)
+
+
+def test_an_event_with_a_delay_is_compared():
+    def flow_of(text):
+        return only(lambda ctx: ctx.emit("remind", text, delay=0.01))
+
+    replay(flow_of("soon"), run := flow_of("soon").run())
+    with pytest.raises(AssertionError, match=r"(?s)with a delay.*\+never"):
+        replay(flow_of("never"), run)
 
 
 def test_a_state_and_an_error_are_compared():
@@ -348,320 +342,6 @@ def test_a_chat_that_was_stopped_at_a_question(model):
         replay(flow_of("Delete?"), run)
 
 
-# Calls, and their order
-
-
-@procnb.tool(once=True)
-def refund(amount=10):
-    return "paid"
-
-
-@procnb.tool
-def check():
-    return "fine"
-
-
-def test_a_once_only_tools_default_is_one_of_its_arguments():
-    def flow_of(default):
-        @procnb.tool(once=True)
-        def refund(order, amount=default):
-            return "paid"
-
-        return only(lambda: refund("A1"))
-
-    replay(flow_of(10), run := flow_of(10).run())
-    with pytest.raises(AssertionError, match=r"(?s)call of refund differs.*arguments\.amount.*-10\n.*\+1000"):
-        replay(flow_of(1000), run)
-
-
-def doing(*names, model=None):
-    deeds = {
-        "refund": refund,
-        "check": check,
-        "ask": lambda: procnb.ask("Approve?").wait(),
-        "think": lambda: model("q"),
-    }
-    return only(lambda: sorted(str(deeds[name]()) for name in names) and None)
-
-
-@pytest.mark.parametrize(
-    ("then", "now", "message"),
-    [
-        ("ask refund", "refund ask", r"refund now comes before 'Approve\?' is answered"),
-        ("ask check", "check ask", r"check now comes before 'Approve\?' is answered"),
-        ("refund ask", "ask refund", r"refund now comes after 'Approve\?' is answered"),
-        ("check refund", "refund check", "check no longer comes before the call of refund"),
-        ("think refund", "refund think", "model call to gpt-4o-mini no longer comes before"),
-        ("refund check", "refund", "did not call check"),
-        ("check think", "check", "did not make a model call"),
-        ("check", "check check", "a call of check was not recorded"),
-        ("check check", "check", "did not call check"),
-    ],
-)
-def test_each_call_comes_in_its_order(model, then, now, message):
-    run = ended(flow := doing(*then.split(), model=model), *[True] * ("ask" in then))
-    replay(flow, run)
-    with pytest.raises(AssertionError, match=message):
-        replay(doing(*now.split(), model=model), run)
-
-
-def test_a_refund_that_no_longer_waits_for_its_approval_fails():
-    async def careful():
-        return await procnb.ask("Approve?"), refund()
-
-    async def hasty():
-        asking = asyncio.ensure_future(procnb.ask("Approve?"))
-        await asyncio.sleep(0)
-        paid = refund()
-        return await asking, paid
-
-    with pytest.raises(AssertionError, match="refund now comes before"):
-        replay(only(hasty), ended(only(careful), True))
-    replay(only(hasty), ended(only(hasty), True))
-
-
-def test_a_refund_that_moves_to_before_a_pause_fails():
-    def flow_of(is_early):
-        def ask():
-            return Pause("Approve?", data=bool(is_early and refund() and None))
-
-        return only(ask, on_resume=lambda answer: "paid" if is_early else refund())
-
-    with pytest.raises(AssertionError, match="a call of refund was not recorded"):
-        replay(flow_of(True), ended(flow_of(False), True))
-
-
-@procnb.tool
-async def fetch(seconds):
-    await asyncio.sleep(seconds)
-    return seconds
-
-
-def test_calls_that_overlapped_come_in_either_order():
-    async def together(*delays):
-        return sorted(await asyncio.gather(*map(fetch, delays)))
-
-    async def in_turn(*delays):
-        return sorted([await fetch(seconds) for seconds in delays])
-
-    run = only(lambda: together(0.02, 0.01)).run()
-    for how in (together, in_turn):
-        for delays in ((0.02, 0.01), (0.01, 0.02)):
-            replay(only(lambda: how(*delays)), run)  # noqa: B023
-
-
-def test_calls_that_overlapped_end_in_their_recorded_order():
-    async def race():
-        return [await one for one in asyncio.as_completed(map(fetch, (0.09, 0.01, 0.05)))]
-
-    assert replay(only(race), only(race).run()).result == [0.01, 0.05, 0.09]
-
-
-def test_threads_that_did_not_overlap_by_chance_keep_their_order(monkeypatch):
-    monkeypatch.setattr(cues, "GRACE", 5)
-
-    def flow_of(*delays):
-        def work():
-            with ThreadPoolExecutor() as pool:
-                return list(pool.map(lambda tool, delay: time.sleep(delay) or tool(), (check, refund), delays))
-
-        return only(work)
-
-    assert replay(flow_of(0.05, 0), flow_of(0, 0.05).run()).result == ["fine", "paid"]
-
-
-def test_questions_beside_calls():
-    async def work():
-        async def later():
-            await fetch(0.01)
-            return await procnb.ask("Second?"), await fetch(0.02)
-
-        return await asyncio.gather(procnb.ask("First?"), later())
-
-    run = only(work).run()
-    eventually(lambda: len(run.pauses) == 2, "both questions")
-    assert len(replay(only(work), run).pauses) == 2
-    for pause in reversed(run.pauses):
-        run.resume(pause.reason, pause=pause)
-    assert replay(only(work), run.wait()).result == ["First?", ("Second?", 0.02)]
-
-
-def test_a_header_that_changes_the_answer_is_part_of_the_request(server):
-    def flow_of(beta):
-        return only(lambda: said(asker(server.url)("q", extra_headers={"openai-beta": beta})))
-
-    with pytest.raises(AssertionError, match="in a header"):
-        replay(flow_of("b"), flow_of("a").run())
-
-
-# Tools that change what they hold
-
-
-class Cart:
-    def __init__(self, url=None):
-        self.items, self.url = [], url
-
-    @procnb.tool
-    def add(self, item, ctx):
-        self.items.append(item)
-        ctx.append("added", item)
-        if self.url:
-            httpx.post(f"{self.url}/stock", json={})
-        ctx.append("added", "done")
-        return time.time()
-
-    @procnb.tool
-    async def add_later(self, item):
-        self.items.append(await procnb.ask("Which size?") + item + await fetch(0) * "")
-        return time.time()
-
-    @procnb.tool(once=True)
-    def pay(self):
-        self.items.clear()
-
-
-def test_a_tool_that_changed_its_self_does_so_again_and_gives_its_recorded_result(tmp_path):
-    def flow_of(summary):
-        async def shop():
-            cart = Cart()
-            return cart.add("tea"), await cart.add_later("pot"), summary(cart.items)
-
-        return only(shop)
-
-    run = ended(flow_of(len), "big ")
-    for source in (run, run.thread.export_jsonl(tmp_path / "run.jsonl")):
-        assert replay(flow_of(len), source).result == run.result
-    with pytest.raises(AssertionError, match="returns another value"):  # the same, for an empty cart
-        replay(flow_of(lambda items: len(items) + 2), run)
-
-
-def test_a_tool_that_changed_its_closure_or_an_argument_does_so_again():
-    def work():
-        seen, given = [], []
-        procnb.tool(lambda word: seen.append(word))("a")
-        procnb.tool(lambda words: words.append("b"))(given)
-        return seen, given
-
-    assert replay(only(work), only(work).run()).result == (["a"], ["b"])
-
-
-def test_such_a_tool_sends_nothing(server):
-    flow = only(lambda: Cart(server.url).add("tea"))
-    run = flow.run()
-    again = replay(flow, run)
-    assert (again.result, again.context["added"], server.count) == (run.result, ["tea", "done"], 1)
-
-
-def test_a_once_only_tool_never_runs_and_is_named_if_that_matters():
-    def work():
-        (cart := Cart()).add("tea")
-        cart.pay()
-        return cart.items
-
-    with pytest.raises(AssertionError, match=r"pay changed self\.items in the recording, but a once-only tool never"):
-        replay(only(work), only(work).run())
-
-
-# Failures that the step handled
-
-
-def handling(work):
-    async def step():
-        got = []
-        try:
-            await work(got)
-        except Exception as error:
-            got += [type(error).__name__, str(error)]
-        return got, check()
-
-    return only(step)
-
-
-@pytest.fixture
-def stall():
-    yield (released := threading.Event()).wait
-    released.set()
-
-
-@pytest.mark.parametrize("retries", [0, 1])
-@pytest.mark.parametrize("client", [openai.OpenAI, openai.AsyncOpenAI])
-def test_a_clients_timeout_is_raised_again(server, stall, client, retries, tmp_path):
-    server.say = lambda request, n: stall()
-    request = asker(server.url, client, timeout=0.05, max_retries=retries)
-    flow = handling(lambda got: asyncio.to_thread(request, "q") if client is openai.OpenAI else request("q"))
-    path = flow.run().thread.export_jsonl(tmp_path / "run.jsonl")
-    again = replay(flow, path)
-    assert (again.result[0], again.usage.cost) == (["APITimeoutError", "Request timed out."], 0)
-
-
-@pytest.mark.parametrize("slow", ["model", "stream", "tool"])
-def test_a_steps_own_timeout_strikes_again(server, stall, slow):
-    request = asker(server.url, openai.AsyncOpenAI)
-
-    async def work(got, seconds=0.3):
-        await request("warm up")
-        async with asyncio.timeout(seconds):
-            async for chunk in await (fetch(60) if slow == "tool" else request("q", stream=True)):
-                got.append(chunk.choices[0].delta.content)
-
-    server.say = lambda request, n: stall() if (slow, n) == ("model", 2) else ["answer ", "more"]
-    server.between = lambda at: at == 1 and stall()
-    run, count = handling(work).run(), server.count
-    assert replay(handling(work), run).result[0] == ["answer "] * (slow == "stream") + ["TimeoutError", ""]
-    assert server.count == count
-    with pytest.raises(AssertionError, match=r"gave up its .* and now waits"):
-        replay(handling(lambda got: work(got, None)), run)
-
-
-@pytest.mark.parametrize("client", [openai.OpenAI, openai.AsyncOpenAI])
-@pytest.mark.parametrize("ending", ["error event", "stalls", "closes", "left"])
-@pytest.mark.parametrize("sent", [1, 2])
-def test_a_stream_ends_as_it_did(server, stall, monkeypatch, client, ending, sent):
-    def broken(request, words, calls):
-        return [*counting.chat(request, words, calls)[:sent], *counting.sse([{"error": {"message": "Overloaded"}}])]
-
-    if ending == "error event":
-        monkeypatch.setitem(counting.FORMATS, "completions", broken)
-    else:
-        server.between = lambda at: at == sent and (ending == "closes" or stall())
-    request = asker(server.url, client, timeout=0.25)
-
-    async def work(got):
-        stream = request("q", stream=True)
-        stream = stream if client is openai.OpenAI else await stream
-        while not (ending == "left" and len(got) == sent):
-            if (chunk := next(stream, None) if client is openai.OpenAI else await anext(stream, None)) is None:
-                break
-            got.append(chunk.choices[0].delta.content)
-
-    run = handling(work).run()
-    assert len(run.result[0]) == sent + 2 * (ending in ("error event", "stalls"))
-    assert (replay(handling(work), run).result, server.count) == (run.result, 1)
-
-
-def test_an_http_error_is_seen_by_whoever_saw_it(server):
-    server.say = lambda request, n: 500 if n in (1, 3) else ["fine"]
-    patient, hasty = asker(server.url, max_retries=1), asker(server.url)
-
-    def work():
-        first = said(patient("a"))
-        try:
-            return hasty("b")
-        except openai.InternalServerError:
-            return first, "again", said(hasty("b"))
-
-    assert (replay(only(work), only(work).run()).result, server.count) == (("fine", "again", "fine"), 4)
-
-
-def test_an_attempt_that_timed_out_is_not_waited_for_to_its_end():
-    async def work(ctx):
-        await asyncio.sleep(3600 * (ctx.attempt == 1))
-        return check()
-
-    flow = only(work, timeout=0.05, retries=1, backoff=0)
-    assert replay(flow, flow.run()).result == "fine"
-
-
 # Forks
 
 
@@ -697,7 +377,7 @@ def test_a_fork_whose_edit_changes_the_next_request(model):
     run = flow.run(context={"style": "plain"})
     fork = run.fork(at=run.thread.entries()[1].id, context={"style": "terse"})
     assert replay(flow, fork.wait()).result == "answer 3"
-    assert replay(flow, run.rerun("second", text="other").wait()).result == "answer 4"
+    assert replay(flow, run.rerun("second", inputs={"text": "other"}).wait()).result == "answer 4"
 
 
 def test_an_export_of_format_2_shows_a_difference_too(monkeypatch):
@@ -705,3 +385,26 @@ def test_an_export_of_format_2_shows_a_difference_too(monkeypatch):
     monkeypatch.setattr(procnb, "ask", lambda reason, **more: ask(reason.replace("Close", "Delete"), **more))
     with pytest.raises(AssertionError, match="Delete the ticket"):
         replay(make_format_2.desk([]), Path(make_format_2.__file__).with_name("format_2.jsonl"))
+
+
+def old_agent(url):
+    from langchain.agents import create_agent
+    from langchain_openai import ChatOpenAI
+
+    def search(query: str) -> str:
+        "Search."
+        return "found"
+
+    @procnb.tool(once=True)
+    def mail(to: str) -> str:
+        "Mail."
+        raise AssertionError("It is replayed.")
+
+    agent = create_agent(ChatOpenAI(model="gpt-4o-mini", base_url=f"{url}/v1", api_key="k"), [search, mail])
+    return [message.content for message in agent.invoke({"messages": [("user", "agent")]})["messages"]]
+
+
+def test_a_librarys_tool_that_format_2_did_not_record_runs(server):
+    path = Path(make_format_2.__file__).with_name("format_2_agent.jsonl")
+    again = replay(only(lambda: old_agent(server.url)), path, ignore="result")
+    assert (again.result[2], float(again.result[3]) > 0, server.count) == ("found", True, 0)
