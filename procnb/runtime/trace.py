@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Collection
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -36,6 +37,7 @@ class Trace:
     stream: list[str] = field(default_factory=list)
     calls: list[str] = field(default_factory=list)  # the ids of its model and tool calls
     item: int | None = None  # of a map
+    map_inputs: Tree = None  # those of the whole map
     took: tuple[str, ...] = ()  # the ids of the events that gave it its inputs
     reads: Collection[str] = ()  # context keys
     writes: Collection[Write] = ()
@@ -137,4 +139,5 @@ def frozen_or_repr(value: Any) -> Tree:
         return NotRecorded(f"<{type(value).__name__} not recorded: {error}>")
 
 
+inherited = threading.local()  # `is_so` in a thread that a step started
 current: ContextVar[Trace | None] = ContextVar("procnb_trace", default=None)

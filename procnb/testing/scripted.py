@@ -14,7 +14,8 @@ Script = Callable[[dict[str, Any]], str | tuple[str, dict[str, Any]]]
 def stand_in(script: Script, *, asynchronous: bool = False) -> Any:
     """An `openai.OpenAI`, or an `AsyncOpenAI`, whose chat completions come from `script` and not from a model.
 
-    `script(request)` returns the reply's text, or a tool's name and arguments. Four characters count as a token.
+    `script(request)` returns the reply's text, a tool's name and arguments, or a list of such pairs.
+    Four characters count as a token.
     """
     try:
         import openai
@@ -40,12 +41,14 @@ def stand_in(script: Script, *, asynchronous: bool = False) -> Any:
     return client(base_url="http://scripted-stand-in.invalid/v1", api_key="none", http_client=through, max_retries=0)
 
 
-def _completion(asked: dict[str, Any], said: str | tuple[str, dict[str, Any]]) -> dict[str, Any]:
+def _completion(asked: dict[str, Any], said: Any) -> dict[str, Any]:
     message: dict[str, Any] = {"role": "assistant", "content": said}
     if not isinstance(said, str):
-        function = {"name": said[0], "arguments": json.dumps(said[1])}
-        call = {"id": f"call-{len(asked['messages'])}", "type": "function", "function": function}
-        message |= {"content": None, "tool_calls": [call]}
+        pairs = [said] if isinstance(said[0], str) else said
+        ids = [f"call-{len(asked['messages'])}{f'-{at}' * bool(at)}" for at in range(len(pairs))]
+        functions = [{"name": name, "arguments": json.dumps(arguments)} for name, arguments in pairs]
+        calls = [{"id": id, "type": "function", "function": one} for id, one in zip(ids, functions, strict=True)]
+        message |= {"content": None, "tool_calls": calls}
     given, made = len(json.dumps(asked["messages"])) // 4, len(json.dumps(said)) // 4
     return {
         "id": "scripted",
@@ -62,7 +65,9 @@ def _completion(asked: dict[str, Any], said: str | tuple[str, dict[str, Any]]) -
 def _chunks(asked: dict[str, Any], reply: dict[str, Any]) -> Iterator[dict[str, Any]]:
     [choice], head = reply["choices"], reply | {"object": "chat.completion.chunk", "usage": None}
     deltas: list[Any] = [{"content": word} for word in re.findall(r"\S+\s*|\s+", choice["message"]["content"] or "")]
-    deltas += [{"tool_calls": [call | {"index": 0}]} for call in choice["message"].get("tool_calls", ())]
+    deltas += [
+        {"tool_calls": [call | {"index": at}]} for at, call in enumerate(choice["message"].get("tool_calls", ()))
+    ]
     for delta in deltas:
         yield head | {"choices": [{"index": 0, "delta": delta | {"role": "assistant"}}]}
     yield head | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}

@@ -239,3 +239,10 @@ def test_an_edited_result_comes_in_the_form_that_the_tool_gave():
     run = only(work).run()
     first = run.fork(at=run.calls[0], result=["a", "b"]).wait()
     assert first.fork(at=first.calls[1], result="c").wait().result == (["a", "b"], "c")
+
+
+def test_a_step_that_now_passes_the_call_by_pays_for_nothing(server, model, monkeypatch):
+    monkeypatch.setattr("procnb.runtime.calls.past.GRACE", 0)
+    run = only(lambda: (search("a"), model("q"))).run()
+    other = only(lambda: model("q")).restore(run.calls[0]).wait()
+    assert (other.error.type, server.count) == ("Diverged", 1)

@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
-from procnb import Process, ask, tool
+from procnb import FlowWarning, InvalidState, Process, ask, tool
 from tests.calls.flows import only
+from tests.timeline.flows import output, python
 
 SENT = []
 WORLD = {}
@@ -226,3 +227,40 @@ def test_a_refusal_does_not_outlast_another_answer():
 def test_bad_options_are_refused(make, words):
     with pytest.raises(TypeError, match=words):
         make()
+
+
+def test_a_failed_map_that_is_given_other_items_asks_about_those_that_fired():
+    run = only(lambda to: send(to) if to != "bad" else 1 / 0, map=True, max_concurrency=1).run(["a", "bad"])
+    again = run.rerun(inputs={"to": ["b", "a"]}).wait()
+    while again.status == "paused":
+        again.resume(again.pauses[0].data["now"]["to"] == "a")
+        again.wait()
+    assert (again.result, [to for to, _ in SENT]) == ([2, 1], ["a", "b"])
+
+
+def test_a_misspelt_name_warns_and_a_refused_call_can_be_tried_again():
+    with pytest.warns(FlowWarning, match="Did you mean 'mail'"):
+        only(lambda: mail("a"), approve=["mails"]).run()
+    run = only(lambda: mail("b"), approve=["mail"]).run()
+    run.resume(False)
+    again = run.wait().fork(at=run.calls[0]).wait()
+    again.resume(True)
+    assert again.wait().result == "sent"
+
+
+def test_no_fork_goes_back_into_a_once_only_tool():
+    run = only(lambda: tool(lambda: mail("a"), once=True)()).run()
+    with pytest.raises(InvalidState, match="only once"):
+        run.fork(at=run.calls[1])
+
+
+def test_a_script_ends_while_a_pools_thread_waits_for_an_answer(tmp_path):
+    source = """
+        from concurrent.futures import ThreadPoolExecutor
+        import procnb
+
+        pool = ThreadPoolExecutor()
+        flow = Process.of(lambda: pool.submit(lambda: procnb.ask("Go on?").wait()).result(), name="s")
+        print(flow.run(timeline=Timeline(args[0]), thread="t", restore=True).pause_reason)
+    """
+    assert [output(python(source, tmp_path / "t.sqlite")) for _ in range(2)] == ["Go on?\n"] * 2

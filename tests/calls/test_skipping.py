@@ -6,6 +6,7 @@ import functools
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 import httpx
 import numpy as np
@@ -300,3 +301,46 @@ def test_a_loop_on_a_handled_failure_gets_a_new_reply(server, model):
 
     flow.on_event("draft.failed", "draft")
     assert flow.run(0, reuse=True, max_activations=9).result == "answer 3"
+
+
+def test_a_result_that_is_part_of_what_the_tool_holds_stays_that_very_object():
+    def work(ctx):
+        items, shelf = [{"n": 1}, {"n": 2}], {"stock": []}
+        best = tool(lambda items: RAN.append(1) or (max(items, key=lambda one: one["n"]), {"shelf": shelf["stock"]}))
+        found, where = best(items)
+        found["won"] = True
+        where["shelf"].append("b")
+        tool(lambda: RAN.append(2) or ctx["cart"])().append("a")
+        return items, shelf
+
+    run = taken_up(work, context={"cart": []})()
+    assert (run.result, run.context["cart"]) == (([{"n": 1}, {"n": 2, "won": True}], {"stock": ["b"]}), ["a"])
+    assert RAN == [1, 2]
+
+
+def test_a_pool_that_one_step_made_serves_the_next():
+    pools = []
+
+    def work():
+        pools.append(pools[0] if pools else ThreadPool(1))
+        return pools[0].map(lambda _: search(), [0])
+
+    runs = [only(work).run() for _ in range(2)]
+    pools[0].close()
+    assert [len(run.calls) for run in runs] == [1, 1]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_the_calls_of_a_run_inside_a_step_are_that_steps_too(server, model, is_async):
+    pay = tool(lambda ctx: RAN.append("paid") or ctx.append("log", "paid"), once=True)
+    later = tool(lambda: asyncio.sleep(0, search()))
+
+    async def inner(ctx):
+        return model("q"), pay(), await later() if is_async else search(), ctx["log"]
+
+    run = only(lambda: [only(inner).run().result, ask("Go on?").wait()]).run()
+    for other in (run.fork(), run.fork(at=run.calls[-1]), run):
+        other.wait().resume(True)
+        assert other.wait().result[0][::3] == ("answer 1", ["paid"])
+    assert (server.count, RAN, run.usage.calls) == (1, ["paid", "search", "search"], 1)
+    assert run.fork(at=run.calls[0], reply="edited").wait().calls[0].reply == "edited"

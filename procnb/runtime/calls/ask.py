@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import concurrent.futures
+import functools
+import threading
 from collections.abc import Generator
 from concurrent.futures import Future
 from typing import Any
@@ -31,6 +34,17 @@ def ask(
     )
 
 
+@functools.cache
+def _exiting() -> Future[None]:
+    """Python joins a pool's threads as it ends, so one that waits for an answer gives up. Its question stays open."""
+    exiting: Future[None] = Future()
+    try:
+        threading._register_atexit(exiting.set_result, None)  # type: ignore[attr-defined]
+    except RuntimeError:  # it has begun to end
+        exiting.set_result(None)
+    return exiting
+
+
 class Asking:
     """A question that is put when it is awaited, or waited for."""
 
@@ -38,7 +52,7 @@ class Asking:
         if (ledger := ledger_of(current.get())) is None:
             raise InvalidState("procnb.ask works only inside a step of a run, or in something that the step calls.")
         base = digest([pause["reason"], pause["data"], pause["expects"]])
-        self._ledger, self._pause, self._key = ledger, pause, key_of(base, ledger.take(base, counted=False))
+        self._ledger, self._pause, self.key = ledger, pause, key_of(base, ledger.take(base, counted=False))
         self._is_own = pause["expects"]["kind"] in _OWN
 
     def of_procnb(self) -> Asking:
@@ -56,37 +70,40 @@ class Asking:
 
     def wait(self) -> Any:
         """Block until it is answered."""
-        if self._key not in self._ledger.answers:
+        if self.key not in self._ledger.answers:
             answer = self._put()
             if asyncio._get_running_loop() is self._ledger.trace.loop:  # blocking here would keep the answer out
                 raise self._interruption()
             with step_threads(self._ledger.trace.depth).one_more():
-                self._ledger.answers[self._key] = answer.result()
+                concurrent.futures.wait([answer, _exiting()], return_when=concurrent.futures.FIRST_COMPLETED)
+            if not answer.done():
+                raise self._interruption()
+            self._ledger.answers[self.key] = answer.result()
         return self._answer()
 
     async def _awaited(self) -> Any:
-        if self._key not in self._ledger.answers:
+        if self.key not in self._ledger.answers:
             answer = self._put()
             try:
                 await finished(answer)
             except asyncio.CancelledError:
-                self._ledger.host.withdraw(self._ledger, self._key)
+                self._ledger.host.withdraw(self._ledger, self.key)
                 raise
-            self._ledger.answers[self._key] = answer.result()
+            self._ledger.answers[self.key] = answer.result()
         return self._answer()
 
     def _answer(self) -> Any:
-        answer = self._ledger.answers[self._key]
-        self._ledger.hear(self._key, digest(answer), is_own=self._is_own)
+        answer = self._ledger.answers[self.key]
+        self._ledger.hear(self.key, digest(answer), is_own=self._is_own)
         return thaw_for_step(answer, "the answer")
 
     def _put(self) -> Future[Tree]:
         for tool in self._ledger.tools_under_way():
             tool.is_asking()
-        if (answer := self._ledger.host.ask(self._ledger, self._key, self._pause)) is None:
+        if (answer := self._ledger.host.ask(self._ledger, self.key, self._pause)) is None:
             raise self._interruption()
         return answer
 
     def _interruption(self) -> Interruption:
-        self._ledger.unanswered[self._key] = self._pause
+        self._ledger.unanswered[self.key] = self._pause
         return Interruption("The step ends here, and runs again from its start once its question is answered.")

@@ -16,6 +16,31 @@ if TYPE_CHECKING:
     from procnb.runtime.calls.reuse import Replace
 
 inside: ContextVar[tuple[Call, ...]] = ContextVar("procnb_tools", default=())  # the tool calls that are under way
+_PLACE = frozenset(
+    [
+        "kind",
+        "id",
+        "activation_id",
+        "attempt",
+        "attempt_key",
+        "step",
+        "item",
+        "order",
+        "entry",
+        "heard",
+        "scope",
+        "occurrence",
+        "parent",
+        "started_at",
+        "ended",
+        "duration_ms",
+        "status",
+        "late",
+        "rewound",
+        "rewrites",
+        "passed_on",
+    ]
+)
 
 
 def new_id() -> str:
@@ -30,10 +55,11 @@ class Call:
     refusal: Replace | None = None  # a person has refused it
     is_afresh = False  # a fork begins at it, so no other work's record may stand in for it
     is_under_way = False  # it is being sent or run, and no longer waits for a decision
+    twin: Call | None = None  # see nesting.py
     holds_edit = False  # a call inside it was edited
     only_same_work = False  # its answer depends on state at the server
 
-    def __init__(self, ledger: Ledger, kind: str, base: str, facts: Record) -> None:
+    def __init__(self, ledger: Ledger, kind: str, base: str, facts: Record, *, traced: bool = True) -> None:
         trace, kept = ledger.trace, ledger.carryover
         self.ledger, self.kind, self.base, self.occurrence = ledger, kind, base, ledger.take(base)
         self.key, self.id = key_of(base, self.occurrence), new_id()
@@ -49,13 +75,17 @@ class Call:
         self.record |= {"occurrence": self.occurrence, "started_at": clock.now(), **facts}
         if self.parents:
             self.record["parent"] = self.parents[-1].id
-        self.span = tracing.begin(kind, self.record)
+        self.span = tracing.begin(kind, self.record) if traced else None
         ledger.open.add(self)
         ledger.host.note(f"{kind}_started", self)
 
     @property
     def name(self) -> str:
         return str(self.record.get("tool") or self.record.get("model"))
+
+    def facts(self) -> Record:
+        """Its record, without what says where it stands in its run."""
+        return {name: value for name, value in self.record.items() if name not in _PLACE}
 
     def fits(self, record: Record) -> bool:
         """Whether a record with its key may stand for it."""
@@ -64,6 +94,12 @@ class Call:
     def is_told_the_same(self, record: Record) -> bool:
         """Whether the step's context and answers are to this call what they were to that one."""
         return True
+
+    def charge(self, bill: Record) -> None:
+        """Count it against the budget before it has ended."""
+        self.ledger.host.charge(self.record | bill)
+        if self.twin:
+            self.twin.charge(bill)
 
     def mark_edited(self, how: str) -> None:
         self.record["edited"] = how
@@ -78,6 +114,8 @@ class Call:
         self.ledger.open.discard(self)
         self.ledger.give_back(self.base, self.occurrence)
         self.ledger.let_go(self)
+        if self.twin:
+            self.twin.drop()
 
     def end(self, status: str, facts: Record, error: BaseException | None = None) -> None:
         """One that was given up when its attempt ended may still end well later, and is then filed again."""
@@ -95,6 +133,8 @@ class Call:
         ledger.host.keep(self.key, self.record)
         ledger.let_go(self)
         ledger.host.note(f"{self.kind}_finished", self)
+        if self.twin:
+            self.twin.end(status, self.facts(), error)
         if self.span:
             self.span.end(self.record)
             self.span = None

@@ -59,7 +59,7 @@ class Host:
             self.usage = with_call(self.usage, record)
             if self.budget:
                 self.budget.charge(record)
-        if self.outer:
+        if self.outer and not record.get("passed_on"):
             self.outer.host.count(record)
 
     @property
@@ -71,8 +71,6 @@ class Host:
         if self.budget:
             with self.lock:
                 self.budget.charge(record)
-        if self.outer:
-            self.outer.host.charge(record)
 
     def forget(self, activation: str) -> None:
         """It is over, so no later attempt here will want its calls."""

@@ -8,8 +8,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import wrapt
+
 from procnb.runtime.calls.call import inside
-from procnb.runtime.trace import current
+from procnb.runtime.trace import current, inherited
 
 
 def _as_part_of_the_step(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -29,23 +31,54 @@ def _as_part_of_the_step(function: Callable[..., Any]) -> Callable[..., Any]:
 @functools.cache
 def install() -> None:
     plain_start: Any = threading.Thread.start
-    plain_submit: Any = ThreadPoolExecutor.submit
 
     @functools.wraps(plain_start)
     def start(self: Any) -> None:
         if current.get() is not None and not self.name.startswith("procnb-"):
             run = _as_part_of_the_step(self.run)
-            self.run = lambda: (vars(self).pop("run", None), run())[1]  # so that the thread does not keep the step
+
+            def run_once() -> None:
+                del self.run  # so that the thread's object does not keep the step
+                inherited.is_so = True
+                run()
+
+            self.run = run_once
         plain_start(self)
 
-    @functools.wraps(plain_submit)
-    def submit(self: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        if current.get() is None:
-            return plain_submit(self, function, *args, **kwargs)
-        job, token = _as_part_of_the_step(function), current.set(None)  # the pool's threads outlive the step
+    threading.Thread.start = start  # type: ignore[method-assign]
+    _take_jobs(ThreadPoolExecutor, "submit", "fn")
+    wrapt.register_post_import_hook(_hook_thread_pool, "multiprocessing.pool")
+
+
+def _hook_thread_pool(module: Any) -> None:
+    for method in ("apply_async", "_map_async", "imap", "imap_unordered"):
+        _take_jobs(module.ThreadPool, method, "func")
+    module.ThreadPool.__init__ = _outside_any_step(module.ThreadPool.__init__)
+
+
+def _take_jobs(pool: Any, method: str, parameter: str) -> None:
+    plain = _outside_any_step(getattr(pool, method))
+
+    @functools.wraps(plain)
+    def take(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if current.get() is not None and args:
+            args = _as_part_of_the_step(args[0]), *args[1:]
+        elif current.get() is not None and parameter in kwargs:
+            kwargs[parameter] = _as_part_of_the_step(kwargs[parameter])
+        return plain(self, *args, **kwargs)
+
+    setattr(pool, method, take)
+
+
+def _outside_any_step(method: Callable[..., Any]) -> Callable[..., Any]:
+    """The threads that a pool starts outlive the step, so only its jobs belong to one."""
+
+    @functools.wraps(method)
+    def outside(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        token = current.set(None)
         try:
-            return plain_submit(self, job, *args, **kwargs)
+            return method(self, *args, **kwargs)
         finally:
             current.reset(token)
 
-    threading.Thread.start, ThreadPoolExecutor.submit = start, submit  # type: ignore[method-assign]
+    return outside

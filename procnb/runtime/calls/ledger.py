@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from procnb.runtime.calls.call import Call, inside, new_id
 from procnb.runtime.calls.kept import Interruption, Record, ended_at
 from procnb.runtime.calls.waits import release
-from procnb.runtime.trace import Trace
+from procnb.runtime.trace import Trace, inherited
 from procnb.tracebacks import causes_of
 from procnb.values import Tree, digest
 
@@ -151,8 +151,8 @@ class Ledger:
 
 
 def ledger_of(trace: Trace | None) -> Ledger | None:
-    """None outside a step of a run."""
-    if trace is None or trace.host is None:
+    """None outside a step of a run. A thread that lives on after its step has returned is outside."""
+    if trace is None or trace.host is None or (trace.status in ("done", "paused") and vars(inherited)):
         return None
     if trace.ledger is None:
         with trace.host.lock:

@@ -35,6 +35,7 @@ class Past:
         self._reached_by: set[str] = set()  # attempts
         self._before: dict[tuple[str, str], list[Record]] = {}  # by activation and key, in order
         self._own: dict[str, list[Record]] = {}
+        self._after: set[str] = set()  # the keys of the attempt's calls that began only when the fork's had ended
         self._later: set[str] = set()  # the keys of the attempt's other calls
         self._around: set[str] = set()  # the keys of the tools that the call was inside
         self._is_in_a_lost_tool = False  # a tool around it has no record, since its kernel died
@@ -69,7 +70,9 @@ class Past:
             if key not in self._later and not self._may_be_the_lost_tool(call):
                 raise (yield from self._diverged(call))
         if not (is_there and (key in self._around or self._may_be_the_lost_tool(call))):
-            yield Until(self._reached, GRACE)
+            is_reached = yield Until(self._reached, GRACE)
+            if is_there and not is_reached and key in self._after:  # the step has passed the call by
+                raise (yield from self._diverged(call))
         self._rewrite(call, len(self.rewrites))
         return (yield from otherwise(call))
 
@@ -124,6 +127,7 @@ class Past:
             if "tool_call_id" in one.outline:
                 self._own.setdefault(one.key, []).append(one.outline)
         past = [one for one in own if _ended_before(one.outline, target)]
+        self._after = {one.key for one in own if _ended_before(target, one.outline)}
         self._later = {one.key for one in own}.difference(one.key for one in past)
         past += _of_other_steps(calls, target, pending)
         # The client's own tries at a request are not played again: its last answer is.

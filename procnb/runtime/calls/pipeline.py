@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from procnb import clock
 from procnb.runtime.calls.call import Call, new_id
 from procnb.runtime.calls.kept import Interruption, Record, key_of
+from procnb.runtime.calls.nesting import outer_ledger, twin_of
 from procnb.runtime.calls.reuse import Decision, Reuse
 from procnb.runtime.calls.tools.oversight import oversight_of
 from procnb.runtime.calls.waits import Slow, Until, Waiting, doing, release
@@ -23,10 +24,14 @@ def decided(call: Call) -> Waiting[Decision]:
         if call.kind == "model" and call.ledger.trace.guards.names:
             oversight_of(call.ledger).check(call)
         if host.request and call.takes_changes:
-            call.record["changes"] = dict(host.request)
+            call.record["changes"] = call.record.get("changes", {}) | dict(host.request)
         if call.record.get("tool_call_id"):
             yield from doing(lambda: _line_up(call), is_slow=host.policy.is_slow(call))
         decision = yield from (host.past.decide(call, asked_of_policy) if host.past else asked_of_policy(call))
+        outer = outer_ledger(call.ledger) if host.outer and decision is None and call.kind == "model" else None
+        if outer and outer.host.records_models:
+            decision = yield from decided(twin := twin_of(call, outer))
+            call.record |= {name: twin.record[name] for name in ("changes", "edited") if name in twin.record}
         if decision is None and call.kind == "model" and host.refusal():
             yield from _refuse(call)
         if call not in call.ledger.open:
@@ -109,7 +114,11 @@ def file_again(tool: Call, reuse: Reuse) -> None:
     now = clock.now()
     for key, old in inner:
         round = ledger.carryover.model_round if old["kind"] == "model" else tool.round
-        record = {name: value for name, value in old.items() if name not in ("branch", "begun", "late", "estimate")}
+        record = {
+            name: value
+            for name, value in old.items()
+            if name not in ("branch", "begun", "late", "estimate", "passed_on")
+        }
         record |= place | as_reused(old) | {edge: ticks[old["id"], edge] for edge in ("order", "ended")}
         record |= {"id": ids[old["id"]], "parent": ids.get(old.get("parent"), tool.id)}
         record |= {"scope": f"{tool.scope.rpartition('~')[0]}~{round}", "started_at": now, "duration_ms": 0.0}

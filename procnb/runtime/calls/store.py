@@ -26,6 +26,7 @@ _VALUES = (
     "proposed",
     "result",
     "effects",
+    "nested_effects",
     "whole",
     "exception",
     "events",

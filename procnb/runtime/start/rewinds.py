@@ -46,13 +46,15 @@ def rewind_point(call: CallHandle, edit: tuple[str, Any] | None, branch: str) ->
     reader = access.reader_of(call.thread)
     [row] = reader.store.calls(reader.thread, ids=[call.id])
     record = json.loads(row.record)
+    _check_is_reachable(reader, record)
+    heard = [key for key in record.get("heard", ()) if edit or key != record.get("refused_at")]
     how, value = (edit[0], _checked(record, *edit)) if edit else (None, None)
     entry, work = (
         record["entry"] if "entry" in record else _entry_before(reader, record),
         work_of(record["activation_id"]),
     )
     try:
-        state = RunState(reader.tree(reader.row(entry))).before_call(work, record.get("heard", ())) if entry else None
+        state = RunState(reader.tree(reader.row(entry))).before_call(work, heard) if entry else None
     except NotFound:
         state = None
     if state is None:
@@ -66,12 +68,21 @@ def rewind_point(call: CallHandle, edit: tuple[str, Any] | None, branch: str) ->
         rewrites.append({"step": record["step"], "model": as_asked(whole)["model"], "changes": value})
     info = state.info
     first = _first_entry(reader, row.key, record)
-    if first and (earlier := RunState(reader.tree(reader.row(first))).before_call(work, record.get("heard", ()))):
+    if first and (earlier := RunState(reader.tree(reader.row(first))).before_call(work, heard)):
         entry, state = first, earlier
     rewind = {"call": call.id, "work": work, "how": how, "value": value}
     info = info._replace(epoch=new_epoch(), forked=True, mends=None, rewind=rewind, rewrites=rewrites)
     new = NewBranch(check_name(branch, "A branch's name"), entry, is_current=False)
     return StartPoint(call.thread, new, info, state.tree, keeps_hold=False)
+
+
+def _check_is_reachable(reader: Reader, record: Record) -> None:
+    while "parent" in record and (rows := reader.store.calls(reader.thread, ids=[record["parent"]])):
+        if (record := json.loads(rows[0].record)).get("once"):
+            raise InvalidState(
+                f"This call was made inside {record['tool']}, which must run only once, so no fork can go back to it. "
+                "Fork at that tool's call, and give it a result=."
+            )
 
 
 def _checked(record: Record, how: str, value: Any) -> Tree:

@@ -40,7 +40,7 @@ class Attempt:
         id = f"{epoch}:{visit}" if job.index is None else f"{epoch}:{visit}[{job.index}]"
         self.trace = trace = Trace(node.path, node.drawn_as, id, visit, job.attempt, job.inputs, clock.now())
         trace.took, trace.item, trace.carryover = job.origin.events, job.index, job.carryover
-        trace.guards = spec.guards
+        trace.guards, trace.map_inputs = spec.guards, job.batch and job.batch.inputs
         if job.pause is not None:
             self.callback, self.seed.pause = spec.on_resume, (job.id, job.resumes - 1, node.path, job.pause)
             trace.id, trace.answer = f"{id}+{job.resumes}", job.answer

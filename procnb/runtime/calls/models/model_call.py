@@ -116,7 +116,7 @@ class ModelCall(Call):
         host, reply = self.ledger.host, self._reply
         if host.has_budget and reply and not self._is_reading and len(reply.names) > self._charged:
             self._charged = len(reply.names)
-            host.charge(self.record | prices.bill(self._request, reply, host.store.prices).facts() | {"status": "cut"})
+            self.charge(prices.bill(self._request, reply, host.store.prices).facts() | {"status": "cut"})
 
     def _change(self, changes: Mapping[str, Any]) -> None:
         self._request = rewriting.edited(self._request, changes)

@@ -18,8 +18,10 @@ REFUSED = "The user refused this call, so it was not made."
 def approved(use: ToolUse) -> Waiting[tuple[ToolUse, Replace | None]]:
     """The call as the person wants it, and their refusal if they do not."""
     shown = recorded({**use.arguments, **use.defaults})
-    answer = yield ask(f"Run {use.name}?", {"tool": use.name, "arguments": thaw(shown)}, AboutTool.APPROVAL)
+    question = ask(f"Run {use.name}?", {"tool": use.name, "arguments": thaw(shown)}, AboutTool.APPROVAL)
+    answer = yield question
     if answer is False or isinstance(answer, str):
+        use = dataclasses.replace(use, facts=use.facts | {"refused_at": question.key})
         return use, Replace("refusal", answer or REFUSED)
     given = {} if answer is True else recorded(answer)
     edits = {name: answer[name] for name in given if name not in shown or not same(given[name], shown[name])}

@@ -48,6 +48,11 @@ def started_with(ctx: Any, name: str) -> str:
     return "" if held is MISSING else digest(tree_of(held))[:16]
 
 
+def objects_named(ctx: Any, names: list[str]) -> dict[str, Any]:
+    keys = {name: ctx[name[4:]] for name in names if name.startswith("key ") and name[4:] in ctx}
+    return keys | {name: getattr(ctx, name[5:]) for name in names if name.startswith("attr ")}
+
+
 def read_so_far(ctx: Any) -> list[str]:
     """The names that `started_with` takes, for all that the step has looked at."""
     attributes = [f"attr {name}" for name in ("state", "config") if getattr(ctx, f"_{name}") is not MISSING]
@@ -137,6 +142,10 @@ class Watch:
 
     def act_now(self, method: str, *args: Any, **kwargs: Any) -> None:
         self._effects.append(("", [method, frozen_or_repr(list(args)), freeze(kwargs)]))
+
+    def objects(self) -> dict[str, Any]:
+        """The values of the ctx that the tool has had in its hands, by the names that `objects_named` takes."""
+        return self._fixed | {"attr state" if key is None else f"key {key}": one for key, one in self._live.items()}
 
     def holds(self, key: Key) -> bool:
         return key in self._live

@@ -13,6 +13,7 @@ from procnb.runtime.trace import NotRecorded
 from procnb.values import MISSING, Tree, digest
 
 Likeness = Literal["same", "unsure", "other"]
+_last_map: tuple[Tree, str] = None, ""
 
 
 @dataclass
@@ -42,7 +43,8 @@ def firings_of(call: ToolCall, records: Iterable[Kept]) -> list[Firing]:
         if record["tool"] != call.name:
             continue
         firing = found.get(record.get("begun") or record.get("firing") or "")
-        of_its_key = [one for one in found.values() if one.mark.key == kept.key and "work" not in one.first]
+        earlier = () if firing or record["status"] == "begun" else found.values()  # format 2 went by the key
+        of_its_key = [one for one in earlier if one.mark.key == kept.key and "work" not in one.first]
         if record["status"] == "begun":
             found[record["id"]] = Firing(record["id"], kept)
         elif record["status"] == "done" and (firing := firing or next(iter(of_its_key), None)):
@@ -76,13 +78,25 @@ def work_now(call: ToolCall) -> Record:
     answers = sorted(answer for answer in list(ledger.heard.values()) if answer)
     reads = {name: ctx_watch.started_with(trace.ctx, name) for name in ctx_watch.read_so_far(trace.ctx)}
     arguments = digest(by_value(whole_arguments(call.record)))[:16]
-    return {"given": digest([by_value(given), answers])[:16], "reads": reads, "arguments": arguments}
+    work = {"given": digest([by_value(given), answers])[:16], "reads": reads, "arguments": arguments}
+    return work if trace.map_inputs is None else work | {"map": _digest_of_map(trace.map_inputs)}
+
+
+def _digest_of_map(inputs: Tree) -> str:
+    """Every item would work it out again."""
+    global _last_map
+    if (last := _last_map)[0] is not inputs:
+        last = _last_map = inputs, digest(inputs)[:16]
+    return last[1]
 
 
 def is_this_branchs(call: ToolCall, firing: Firing) -> bool:
     """Whether it has been matched, or another activation made it on this branch."""
     ledger, made_by = call.ledger, firing.first["activation_id"]
     host, own = ledger.host, ledger.trace.id
+    then = firing.first.get("work", {}).get("map")
+    if then and visit_of(made_by) == visit_of(own) and then != call.record["work"].get("map"):
+        return firing.id in ledger.fired or firing.id in host.matched  # a rerun has given the map other items
     if firing.id in ledger.fired or firing.id in host.tallies or firing.tally in host.tallies:
         return True
     if work_of(made_by) == work_of(own):

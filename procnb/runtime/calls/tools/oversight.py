@@ -86,7 +86,7 @@ class Oversight:
         for name, meant in misses:
             self._trace.host.warn(
                 FlowWarning(
-                    f"{self._option(name)} of step {self._trace.step!r} names {name!r}, but the model is offered no "
+                    f"{self._option(name)} of step {self._trace.step!r} names {name!r}, but it has no "
                     f"such tool. Did you mean {meant!r}?"
                 )
             )

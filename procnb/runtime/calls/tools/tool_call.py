@@ -12,8 +12,9 @@ from procnb.runtime.calls.call import Call, inside
 from procnb.runtime.calls.kept import Record, key_of
 from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.calls.pipeline import as_reused, file_again
-from procnb.runtime.calls.reuse import Reuse
+from procnb.runtime.calls.reuse import Decision, Reuse
 from procnb.runtime.calls.tools import ctx_watch
+from procnb.runtime.calls.tools.aliases import aliases_in, with_aliases
 from procnb.runtime.calls.tools.held import fingerprint
 from procnb.runtime.calls.tools.tool_use import ToolUse
 from procnb.runtime.calls.waits import release
@@ -21,7 +22,19 @@ from procnb.runtime.trace import NotRecorded, frozen_or_repr
 from procnb.tracebacks import reason_of
 from procnb.values import Ref, Tree, digest, freeze, thaw, thaw_for_step, walk
 
-_REPEATED = ("result", "effects", "form", "sees", "inner", "inner_once", "asked", "changed", "incomplete", "holds_edit")
+_REPEATED: tuple[str, ...] = (
+    "result",
+    "effects",
+    "form",
+    "sees",
+    "inner",
+    "inner_once",
+    "asked",
+    "changed",
+    "incomplete",
+    "holds_edit",
+)
+_REPEATED += ("aliases", "nested_effects")
 _OF_A_LIBRARY = ("whole", "handoff")
 
 
@@ -37,7 +50,9 @@ class ToolCall(Call):
         self.reported: BaseException | None = None  # a failure that one of them gave as a result
         self.is_repeatable = True  # it is not, if its result belongs to one run of a library
         self.at_rest: Future[None] = Future()  # done when it has ended, or waits for a person
-        self._host = ledger.host
+        self.outer: tuple[ToolCall, Decision] | None = None  # its twin, and what was decided for that; see nesting.py
+        self._nested: ToolCall | None = None  # the call whose twin it is
+        self._host, self._inside = ledger.host, inside.get()
         self._held = self._held_now()
         self._watch: ctx_watch.Watch | None = None
         self._has_fitted = False
@@ -117,6 +132,9 @@ class ToolCall(Call):
             what, tree = f"the result of {self.name}", found.get("result")
             result = thaw(tree) if self.use.once else thaw_for_step(tree, what)
             ctx_watch.repeat(found.get("effects", ()), ledger.trace.ctx)
+            if aliases := found.get("aliases"):
+                roots = self._roots(ctx_watch.objects_named(ledger.trace.ctx, [name for _, name, _ in aliases]))
+                result = with_aliases(result, aliases, roots)
         for base, occurrence, counted in found.get("inner", ()):
             ledger.mark(base, occurrence, counted)
         for key, answer in found.get("asked", ()):
@@ -142,13 +160,26 @@ class ToolCall(Call):
 
     # Making it
 
+    def pass_on(self) -> tuple[ToolCall, Decision]:
+        """Its twin takes over. If that is skipped, this call's own step needs what the tool did to it."""
+        assert self.outer
+        twin, decision = self.outer
+        twin._nested = self
+        if isinstance(decision, Reuse):
+            ctx_watch.repeat(decision.record.get("nested_effects", ()), self.ledger.trace.ctx)
+            self.record |= {name: decision.record[name] for name in _OF_A_LIBRARY if name in decision.record}
+        return self.outer
+
     @contextmanager
     def running(self) -> Iterator[None]:
         """The tool's own code runs in this."""
         if self._watch is None:
             self._watch, self.is_under_way = ctx_watch.Watch(self), True
             self.ledger.watches.add(self._watch)
-        token, leave = inside.set((*self.parents, self)), self.span and self.span.enter()
+        token, leave = (
+            inside.set((*inside.get(), *(one for one in self._inside if one not in inside.get()), self)),
+            self.span and self.span.enter(),
+        )
         try:
             yield
         finally:
@@ -171,8 +202,13 @@ class ToolCall(Call):
             self.end("unfinished", {})
             raise
 
-    def done(self, result: Tree, form: str | None, *, is_whole: bool = True) -> None:
+    def done(self, returned: Any, form: str | None, *, is_whole: bool = True) -> None:
+        """For a generator, `returned` is the list of its items, which are frozen already."""
+        result = returned if form and "generator" in form else frozen_or_repr(returned)
         facts = {"result": result, "form": form} | self._what_it_did(result)
+        if type(result) in (dict, list) and result is not returned and self._watch:
+            aliases = aliases_in(returned, self._roots(self._watch.objects()))
+            facts |= {"aliases": aliases} if aliases else {}
         if form and "generator" in form and (facts.get("effects") or self.inner):  # they came between its items
             is_whole = False
         is_whole &= self.record.get("edited") != "refusal"  # the next answer may be another
@@ -215,10 +251,18 @@ class ToolCall(Call):
             facts |= {"effects": watch.effects(), "sees": watch.sees}
             facts["changed"] += ["ctx"] if watch.changed_a_setting() or not watch.is_exact else []
         facts["holds_edit"] = self.holds_edit
+        if (nested := self._nested) and nested._watch:
+            self.record |= {name: nested.record[name] for name in _OF_A_LIBRARY if name in nested.record}
+            facts["nested_effects"] = nested._watch.effects()
+            self.is_repeatable &= nested.is_repeatable and not (nested._watch.sees or nested.asked)
         kept = [result, facts.get("effects"), self.record.get("whole")]
         is_lost = any(type(node) in (Ref, NotRecorded) for _, node in walk(kept, ""))
         facts["incomplete"] = is_lost or bool(facts["changed"]) or not self.is_repeatable
         return {name: value[:] if type(value) is list else value for name, value in facts.items() if value}
+
+    def _roots(self, of_ctx: Mapping[str, Any]) -> dict[str, Any]:
+        given = {f"argument {name}": value for name, value in self.use.arguments.items()}
+        return {**given, **self.use.holds(), **of_ctx}
 
     def _held_now(self) -> dict[str, str | None]:
         given = sorted({**self.use.defaults, **self.use.arguments}.items())

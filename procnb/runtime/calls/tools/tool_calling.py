@@ -9,6 +9,7 @@ from contextlib import aclosing, closing
 from typing import Any
 
 from procnb.runtime.calls.ledger import Ledger
+from procnb.runtime.calls.nesting import as_the_step_of, outer_ledger
 from procnb.runtime.calls.pipeline import decided, stored
 from procnb.runtime.calls.reuse import Decision, Replace, Reuse
 from procnb.runtime.calls.tools import once
@@ -32,14 +33,14 @@ def finish(call: ToolCall, decision: Decision, run: Runner) -> Any:
     if isinstance(decision, Reuse):
         return in_form(call.repeat(decision), decision.record.get("form"))
     with call.ending_on_error(), call.running():
-        returned = _runner(decision, run)(call.use.arguments)
+        returned = finish(*call.pass_on(), run) if call.outer else _runner(decision, run)(call.use.arguments)
     if inspect.iscoroutine(returned):
         return _awaited(call, returned)
     if inspect.isasyncgen(returned):
         return _streamed(call, returned)
     if inspect.isgenerator(returned):
         return _generated(call, returned)
-    call.done(frozen_or_repr(returned), None)
+    call.done(returned, None)
     blocking(stored(call))
     return returned
 
@@ -53,6 +54,8 @@ async def finish_async(call: ToolCall, decision: Decision, run: Runner) -> Any:
         return call.repeat(decision)
 
     async def work() -> Any:
+        if call.outer:
+            return await finish_async(*call.pass_on(), run)
         returned = _runner(decision, run)(call.use.arguments)
         return await returned if inspect.isawaitable(returned) else returned
 
@@ -72,6 +75,8 @@ def begin(ledger: Ledger, use: ToolUse) -> Waiting[tuple[ToolCall, Decision]]:
     guards, refusal = ledger.trace.guards, None
     if use.name in guards.names:
         oversight_of(ledger).saw(use.name)
+    elif guards.names:
+        oversight_of(ledger).offered([use.name])
     if use.name in guards.once:
         own = use.once or Once()
         use = dataclasses.replace(use, once=dataclasses.replace(own, key=guards.once[use.name] or own.key))
@@ -86,6 +91,12 @@ def begin(ledger: Ledger, use: ToolUse) -> Waiting[tuple[ToolCall, Decision]]:
         decision = yield from once.decided(call)
     if isinstance(decision, Replace) and decision.how != "redo":
         call.mark_edited(decision.how)
+    if decision is None and (outer := outer_ledger(ledger)):
+        try:
+            call.outer = yield from as_the_step_of(outer, begin(outer, use))
+        except BaseException:
+            call.drop()
+            raise
     return call, decision
 
 
@@ -102,7 +113,7 @@ def _runner(decision: Replace | None, run: Runner) -> Runner:
 async def _awaited(call: ToolCall, work: Awaitable[Any]) -> Any:
     with call.ending_on_error(), call.running():
         result = await work
-    call.done(frozen_or_repr(result), "coroutine")
+    call.done(result, "coroutine")
     await awaiting(stored(call))
     return result
 
