@@ -4,6 +4,7 @@ The stand-in is no model. It follows the few rules in `script`, so that the cour
 answers through the real openai client, and procnb sees its calls as it would see a real model's.
 """
 
+import itertools
 import json
 import re
 
@@ -58,3 +59,14 @@ def script(request):
 def stand_in():
     """The real openai client, and the name to give as its model."""
     return testing.stand_in(script), STAND_IN
+
+
+def careless_stand_in():
+    """The same, but every other time it misreads the number of the order that it looks up."""
+    slips = itertools.cycle([True, False])
+
+    def careless(request):
+        reply = script(request)
+        return ("look_up", {"order": "1044"}) if reply[0] == "look_up" and next(slips) else reply
+
+    return testing.stand_in(careless), STAND_IN

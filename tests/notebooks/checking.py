@@ -32,12 +32,13 @@ def nbval(notebook, folder, *, again=True, compare=True, env=None):
     """Run All, then the exercise's solution, in one kernel. Returns the finished pytest process.
 
     With `again`, a second Run All runs each cell twice, the solution runs twice, and then each cell runs once more,
-    from the last to the first.
+    from the last to the first. The tag `counts-on` marks an output that rightly changes then, such as a fork's name.
     """
     stored = code_cells(notebook)
     cells = [cell if compare else _unchecked(cell.source) for cell in stored]
     for cell in stored if again else ():
-        cells += [cell, new_code_cell("_paid.clear()"), cell, new_code_cell(CHEAP)]
+        repeated = _unchecked(cell.source) if "counts-on" in cell.metadata.get("tags", ()) else cell
+        cells += [repeated, new_code_cell("_paid.clear()"), repeated, new_code_cell(CHEAP)]
     meant = sum(output.get("name") == "stderr" for cell in stored for output in cell.outputs) * (3 if again else 1)
     cells += [new_code_cell(AUDIT.format(meant)), _unchecked(solution(notebook))]
     if again:
