@@ -1,4 +1,4 @@
-"""Format 1 on every store. The files were written by release 0.1.0, and `format_1.read.json` is what it read back."""
+"""Earlier formats on every store. Release 0.1.0 wrote format 1's files, and `format_1.read.json` is what it read."""
 
 import json
 import os
@@ -10,7 +10,7 @@ import pytest
 from procnb import Timeline
 from procnb.values import tree_of
 from tests.fixtures.make_format_1 import review
-from tests.fixtures.opening import HERE, location_of, sha
+from tests.fixtures.opening import HERE, as_read, location_of, sha
 from tests.timeline.flows import output, python
 from tests.values.samples import every_type
 
@@ -51,6 +51,25 @@ def test_it_reads_as_it_did_before_and_after_the_migration_and_resumes(old):
         assert (run.wait().result, ran, run.branch) == (("潮汐", ["EBB", True]), ["publish"], "main")
         assert len(timeline.sql("FROM model_calls")) == 0
         assert review([]).start("waves", timeline=timeline, thread="review", restore=True).wait().branch == "main-2"
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "sqlite", "postgres", "redis"])
+def test_format_2_is_migrated_by_its_first_write_and_keeps_its_calls(kind, request, tmp_path):
+    location = location_of(2, kind, request, tmp_path)
+
+    def format():
+        if kind == "redis":
+            with request.getfixturevalue("redis_server").connect(location) as client:
+                return int(client.get("procnb:format"))
+        with Timeline(location) as timeline:
+            return timeline._queue.store.format
+
+    with Timeline(location) as timeline:
+        before = as_read(timeline)
+        assert format() == 2
+        timeline.thread("new").save(1)
+    with Timeline(location) as timeline:
+        assert (format(), as_read(timeline)) == (3, before)
 
 
 @pytest.mark.parametrize("old", ["duckdb", "sqlite"], indirect=True)

@@ -142,7 +142,7 @@ def former_key(call: Call) -> str | None:
     """The key that format 2 gave the call. That format's occurrences come before those that are counted since."""
     if call.former_base is None or (base := call.former_base()) == call.base:
         return None
-    return key_of(base, call.ledger.host.tallies.get(base, 0) + call.occurrence)
+    return key_of(base, call.ledger.host.tallies.get(base, 0) + call.ledger.count_taken(base) + call.occurrence)
 
 
 def keys_of(call: Call) -> Iterator[str]:
