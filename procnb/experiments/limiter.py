@@ -21,8 +21,8 @@ class Limiter:
     The first `stop` asks the work to end once its calls under way have. The second cancels it.
     """
 
-    def __init__(self, places: int) -> None:
-        self.loop = loops.home()
+    def __init__(self, places: int, loop: asyncio.AbstractEventLoop | None = None) -> None:
+        self.loop = loop or loops.home()
         self.stops = 0
         self.on_stop: Callable[[], None] = lambda: None  # called on the loop
         self.on_quiet: Callable[[], None] = lambda: None

@@ -128,6 +128,7 @@ def open_cell(focus: Focus, place: list[Any], _: Any) -> None:
         return
     thread, branch = timeline.thread(outcomes[-1].thread), outcomes[-1].branch
     vars(focus).update(vars(Focus(trial=trial, thread=thread, runs=runs, branch=branch, script=focus.script)))
+    focus.blamed = None if trial.is_picking else trial.blamed.get(cell)
     if trial.is_picking:
         trial.is_picking = False
         actions.set_side_by_side(focus, *(actions.side_of(one.branch, timeline.thread(one.thread)) for one in outcomes))
@@ -163,6 +164,7 @@ def rerun_cell(focus: Focus, place: list[Any], _: Any) -> None:
     trial, cell = focus.trial, Cell(*place)
     assert trial
     trial.experiment.rerun(*cell)
+    trial.blamed.pop(cell, None)
     focus.script.lines.append(["await ", trial.experiment, f".rerun({', '.join(map(repr, cell))})"])
     vars(focus).update(vars(Focus(trial=trial, script=focus.script)))  # the run that it showed is no longer the row's
 

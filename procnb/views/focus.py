@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from procnb.builder.runnable import Runnable
 from procnb.engine.snapshot.shape import Shape
+from procnb.experiments.blame.blaming import Verdict
 from procnb.experiments.experiment import Experiment
 from procnb.experiments.experiment_log import Cell
 from procnb.inspect.branches import Standing
@@ -53,6 +54,14 @@ class Stop(NamedTuple):
 
 
 @dataclass
+class Blamed:
+    """A verdict, and the place that is chosen in its chart."""
+
+    verdict: Verdict
+    place: int | None = None
+
+
+@dataclass
 class Trial:
     """An experiment, and what is chosen in its grid."""
 
@@ -61,12 +70,14 @@ class Trial:
     marked: list[Cell] = field(default_factory=list)
     is_picking: bool = False  # two cells, to compare them
     label_name: str | None = None  # the last that was given here
+    blamed: dict[Cell, Blamed] = field(default_factory=dict)
     drawn: tuple[object, Html] = None, Html()  # the last drawing, after what it showed
 
 
 @dataclass
 class Focus:
     trial: Trial | None = None
+    blamed: Blamed | None = None
     process: Runnable | None = None
     newest: Callable[[], Runnable] | None = None  # finds the process that has since taken its place
     timeline: Timeline | None = None  # set only if the view lists threads

@@ -11,6 +11,7 @@ import sys
 from collections import deque
 from typing import Any, NamedTuple
 
+from procnb.experiments.blame.blaming import Verdict
 from procnb.experiments.experiment import Experiment
 from procnb.runtime.run import Run
 from procnb.timeline.access import queue_of
@@ -20,7 +21,8 @@ from procnb.timeline.thread import Thread
 from procnb.values import freeze
 from procnb.views.source import Source
 
-Code = list[str | Run | Thread | Experiment]  # the objects are named only when it is shown, since variables come and go
+# The objects are named only when it is shown, since variables come and go.
+Code = list[str | Run | Thread | Experiment | Verdict]
 _UNNAMED = "# No variable holds this {0}. Keep it in one, and write that name for this_{0}."
 
 
@@ -52,7 +54,7 @@ class Script:
         lines = list(map(self._written, list(self.lines)))
         notes = [
             _UNNAMED.format(kind)
-            for kind in ("run", "timeline", "experiment")
+            for kind in ("run", "timeline", "experiment", "verdict")
             if any(f"this_{kind}." in one for one in lines)
         ]
         return "\n".join([*notes, *self.source.imports, *lines]) if lines else ""
@@ -68,7 +70,9 @@ class Script:
     def _written(self, code: Code) -> str:
         return "".join(one if isinstance(one, str) else self._name(one) for one in code)
 
-    def _name(self, thing: Run | Thread | Experiment) -> str:
+    def _name(self, thing: Run | Thread | Experiment | Verdict) -> str:
+        if isinstance(thing, Verdict):
+            return self._names.get(thing) or variable(thing) or "this_verdict"
         if isinstance(thing, Experiment):
             return variable(thing) or "this_experiment"
         if isinstance(thing, Run):

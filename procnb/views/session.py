@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from procnb.builder.process import Process, newest_of, watchers_of
 from procnb.builder.runnable import Runnable
 from procnb.errors import ProcnbError, TimelineError
+from procnb.experiments.blame.blaming import Verdict, inquiry_of
 from procnb.experiments.experiment import Experiment, log_of
 from procnb.inspect.live import LiveRun
 from procnb.runtime.run import Run
@@ -21,6 +22,7 @@ from procnb.timeline.timeline import Timeline
 from procnb.values.validating import Misfit, Place
 from procnb.views import (
     actions,
+    blame_panel,
     call_actions,
     comparing,
     experiment_panel,
@@ -30,7 +32,7 @@ from procnb.views import (
     stops,
     stored_panels,
 )
-from procnb.views.focus import Focus, Trial
+from procnb.views.focus import Blamed, Focus, Trial
 from procnb.views.frames import LiveFrame, StoredFrame
 from procnb.watching import Watchers
 
@@ -38,10 +40,11 @@ STORED: dict[str, Callable[[StoredFrame], str]] = {
     panel.__name__: panel
     for panel in (
         *(stored_panels.threads, stored_panels.slider, stored_panels.history, stored_panels.branches),
-        stored_panels.outcomes,
+        *(stored_panels.outcomes, blame_panel.blame),
         *(stored_panels.timing, inspection.inspector, inspection.why, comparing.compare, experiment_panel.experiment),
     )
 }
+_ACTIONS = actions.STORED | stops.ACTIONS | call_actions.ACTIONS | experiment_panel.ACTIONS | blame_panel.ACTIONS
 Done = Callable[[dict[Place, str]], None]
 
 
@@ -52,8 +55,10 @@ class Screen(Protocol):
 
 
 def session_of(subject: object) -> Session:
-    if not isinstance(subject, (Runnable, Run, Thread, Timeline, Experiment)):
-        raise TypeError(f"A view shows a Process, a Run, a Thread, a Timeline or an Experiment, not {subject!r}.")
+    if not isinstance(subject, (Runnable, Run, Thread, Timeline, Experiment, Verdict)):
+        raise TypeError(
+            f"A view shows a Process, a Run, a Thread, a Timeline, an Experiment or a Verdict, not {subject!r}."
+        )
     # A thread's handles come and go, so its timeline holds their session.
     owner, key = (subject.timeline, subject.name) if isinstance(subject, Thread) else (subject, None)
     sessions: dict[str | None, Session] = vars(owner).setdefault("_sessions", {})
@@ -62,7 +67,9 @@ def session_of(subject: object) -> Session:
     return sessions[key]
 
 
-def _focus_on(subject: Runnable | Run | Thread | Timeline | Experiment) -> Focus:
+def _focus_on(subject: Runnable | Run | Thread | Timeline | Experiment | Verdict) -> Focus:
+    if isinstance(subject, Verdict):
+        return Focus(blamed=Blamed(subject))
     if isinstance(subject, Experiment):
         return Focus(trial=Trial(subject))
     if isinstance(subject, Run):
@@ -154,7 +161,7 @@ class Session:
         """Take a click, on whichever thread the kernel delivers it. `done` hears of its faults, if any."""
         if name in actions.IMMEDIATE:  # here and now, since a painter may be busy with a layout or a slow store
             self._do(actions.IMMEDIATE[name], name, argument, value, done)
-        elif found := (actions.STORED | stops.ACTIONS | call_actions.ACTIONS | experiment_panel.ACTIONS).get(name):
+        elif found := _ACTIONS.get(name):
             action = self._with_store(found)
             painter.stored.now(partial(self.as_cell, self._do, action, name, argument, value, done))
 
@@ -197,6 +204,8 @@ class Session:
             wanted.append((watchers_of(focus.process), self._on_run))
         if focus.trial:
             wanted.append((log_of(focus.trial.experiment).watchers, self._on_store))
+        if focus.blamed:
+            wanted.append((inquiry_of(focus.blamed.verdict).watchers, self._on_store))
         if source := focus.thread or focus.timeline:
             wanted.append((queue_of(source).watchers, self._on_store))
         if run:

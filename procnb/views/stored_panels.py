@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from procnb.experiments.blame.copying import is_of_a_blame
 from procnb.inspect.calls import CallLog
 from procnb.inspect.live import LiveRun
 from procnb.inspect.records import CallRecord
@@ -35,7 +36,8 @@ def threads(frame: StoredFrame) -> Html:
         return Html()
     queue, text = queue_of(focus.timeline), focus.filters.get("thread", "")
     heads = queue.store.heads()
-    names = sorted(name for name in heads if text.lower() in name.lower() and not name.endswith("/experiment"))
+    listed = (name for name in heads if not (name.endswith("/experiment") or is_of_a_blame(name)))
+    names = sorted(name for name in listed if text.lower() in name.lower())
     offset = min(focus.offsets.get("threads", 0), max(0, len(names) - 1))
     rows = [row for name in names[offset : offset + THREADS] for row in _of_thread(frame, name, heads[name])]
     head = h("tr", h("th.named", "Thread"), h("th", "Branch"), h("th.took", "Entries"), h("th.at", "Saved"))

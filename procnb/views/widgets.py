@@ -49,10 +49,10 @@ class View(anywidget.AnyWidget):
     _p_threads, _p_header, _p_notices, _p_canvas, _p_marks = (_panel() for _ in range(5))
     _p_slider, _p_pauses, _p_sender, _p_output, _p_history = (_panel() for _ in range(5))
     _p_branches, _p_inspector, _p_compare, _p_timing, _p_script = (_panel() for _ in range(5))
-    _p_conversation, _p_why, _p_experiment, _p_outcomes = (_panel() for _ in range(4))
+    _p_conversation, _p_why, _p_experiment, _p_outcomes, _p_blame = (_panel() for _ in range(5))
 
     def __init__(self, subject: object, **kwargs: Any) -> None:
-        """`subject` is a Process, a Run, a Thread, a Timeline or an Experiment. Keywords go to ipywidgets."""
+        """`subject` is a Process, Run, Thread, Timeline, Experiment or Verdict. Keywords go to ipywidgets."""
         self._session, self._subject = session_of(subject), subject
         self._pages: set[str] = set()  # where it is shown now
         self._left_at: float | None = None  # when it was last taken off a page
@@ -188,11 +188,12 @@ class Inspector(View):
 
 
 class Dashboard(View):
-    """All the views in one. This is what displaying a Process, Run, Thread, Timeline or Experiment shows."""
+    """All the views in one. This is what displaying a Process, Run, Thread, Timeline, Experiment or Verdict shows."""
 
     _panels = (
         *(
             "experiment",
+            "blame",
             "threads",
             "header",
             "notices",

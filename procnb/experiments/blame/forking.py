@@ -27,6 +27,7 @@ from procnb.experiments.replies import replies_in
 from procnb.experiments.spending import SharedBudget
 from procnb.experiments.stored_rows import tip_of
 from procnb.runtime.calls.budget import BudgetSpent
+from procnb.runtime.calls.kept import Record, without_request
 from procnb.runtime.calls.past import Diverged
 from procnb.runtime.calls.waits import without_blocking
 from procnb.runtime.driver import Driver
@@ -47,6 +48,7 @@ class Fork:
     run: Run
     result: Tree  # what the scorer gets; MISSING if it has none
     keys: set[str]  # of its calls
+    first: Record | None  # the call that it made in place of the run's, without its request
     has_passed: bool | None = None  # None if it was cut off, and so is no evidence
 
     @property
@@ -96,7 +98,10 @@ class Forker:
             await self._play(run, *self._subject.given_after(entry))
             ending, error = RunState(driver_of(run).now()[0]), run.error
             result = self._result_of(ending, [*self._subject.entries_up_to(entry), *draft.records()])
-            fork = Fork(place, run, result, {one["key"] for one in draft.calls().values()})
+            calls, left_at = draft.calls(), self._subject.calls[start].id
+            first = next((id for id, one in reversed(calls.items()) if one.get("rewound") == left_at), None)
+            made = without_request(draft.whole(first)) if first and start == place else None
+            fork = Fork(place, run, result, {one["key"] for one in calls.values()}, made)
             is_cut = self._budget.is_stopped or run.status == "stopped" or _is_a(error, BudgetSpent)
             if tip and draft.is_held and (is_cut or _ends_alike(ending, RunState(tip.tree))):
                 draft.stand_for(tip.branch.name, tip.row.id)

@@ -16,6 +16,7 @@ from procnb.experiments.blame.search import Search
 from procnb.experiments.blame.subject import Subject
 from procnb.experiments.limiter import Limiter
 from procnb.experiments.spending import SharedBudget
+from procnb.runtime import loops
 from procnb.runtime.calls.usage import dollars
 from procnb.runtime.calls.waits import without_blocking
 from procnb.runtime.run import driver_of
@@ -37,7 +38,9 @@ class Inquiry:
         if not self.suspects:
             raise InvalidState(_nothing_to_try(subject, plan))
         self.budget = SharedBudget(remedy="call blame again with a higher max_cost")
-        self.forker, self.limiter = Forker(subject, plan, self.thread, self.budget), Limiter(plan.max_concurrency)
+        self.forker = Forker(subject, plan, self.thread, self.budget)
+        loop = driver_of(subject.run).pump.loop  # a click comes on another thread, and clients may belong to this loop
+        self.limiter = Limiter(plan.max_concurrency, loops.running() or (loop if loop.is_running() else None))
         self.forks: list[Fork] = []  # those that are evidence
         self.outcome: Outcome = "running"
         self.detail = ""  # why it is unsure, or how the run passes or does not repeat

@@ -1,6 +1,6 @@
 // From clicks and keys to actions. One that changes a run is taken once, and belongs to what was on screen when pressed.
 
-const CHANGING = ["resume", "send", "fork", "fork_call", "rerun", "rerun_failed", "rerun_cell", "fork_edited", "fork_at_call", "try_again", "advance", "hold", "release", "stop"];
+const CHANGING = ["resume", "send", "fork", "fork_call", "rerun", "rerun_failed", "rerun_cell", "blame_cell", "fork_edited", "fork_at_call", "try_again", "advance", "hold", "release", "stop"];
 const DOUBLE_CLICK = 500; // ms in which the second click of a pair may come
 const PATIENCE = 3000; // ms before the view says that the kernel is silent
 
