@@ -70,6 +70,12 @@ def why(notebook, view):
     expect(view.get_by_label("The same in Python")).to_contain_text("context={'limit': 10}")
 
 
+def blame(notebook, view):
+    click(view, "Compare with a good fork")
+    expect(panel(view, "compare")).to_contain_text("Their calls first differ at call 1")
+    expect(panel(view, "compare")).to_contain_text("1047")
+
+
 def many_tickets(notebook, view):
     for item, answer in ((0, "Yes"), (2, "No")):
         click(view.get_by_role("form", name=f"Pause at each[{item}]/answer"), answer)

@@ -10,6 +10,7 @@ from tests.fixtures.opening import HERE
 
 ENDS = {  # the result when every answer is yes, and what is still to be done for it
     "agent": (["broken", "sent to ann", "paid 30"], ["pay", "model"]),
+    "library": (["broken", "sent to ann", "paid 30"], ["pay", "model"]),
     "till": (("A1", "A1 owes 15", True, 6), []),
     "twice": ((("paid 5", True), ("paid 5", True)), []),
     "samples": (("Reply 3", True), []),

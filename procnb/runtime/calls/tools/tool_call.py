@@ -59,6 +59,10 @@ class ToolCall(Call):
         facts = {"tool": use.name, "arguments": arguments, "source": use.source, "holds": self._held, **use.facts}
         if use.defaults:
             facts["defaults"] = recorded(use.defaults)
+            if use.is_adapted:  # in format 2 only `@tool` saw the call, after the library had filled these in
+                self.former_base = lambda: digest([use.name, facts["defaults"] | arguments, trace.step, trace.item])[
+                    :24
+                ]
         if ledger.heard:
             facts["after"] = ledger.answers_heard()
         if use.once:
