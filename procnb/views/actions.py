@@ -237,6 +237,10 @@ def resume(focus: Focus, names: tuple[str, str], filled: dict[str, str]) -> None
     answer = filling.answer(asking[names[1]], filled, is_shared=len(ids) > 1)
     for id in ids:
         focus.script.call(run, "resume", answer, **({"pause": id} if len(asking) > 1 else {}))
+        if asking[id].form["kind"] == "repeat":  # a timeline remembers this answer, so a new run may not ask
+            reason = asking[id].reason
+            among: Code = [f"{(id, reason)!r} in [(one.id, one.reason) for one in ", run, ".pauses]"]
+            focus.script.only_if(among if len(asking) > 1 else [run, f".pause_reason == {reason!r}"])
     _follow(focus)
 
 

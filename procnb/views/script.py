@@ -136,5 +136,9 @@ class Script:
             self.lines.append([*line, ")"])
         return returned
 
+    def only_if(self, condition: Code) -> None:
+        """Make the last line depend on something that may not be so the next time."""
+        self.lines[-1] = ["if ", *condition, ": ", *self.lines[-1]]
+
     def _given(self, argument: Any) -> Given:
         return argument if type(argument) is Given else Given(argument, [self.source.of(freeze(argument))])

@@ -12,7 +12,7 @@ import pandas as pd
 import pydantic
 import pytest
 
-from procnb import InvalidState, Pause, Process, Timeline, views
+from procnb import InvalidState, Pause, Process, Timeline, tool, views
 from procnb.values import freeze, same
 from procnb.views import actions
 from procnb.views.focus import key_of
@@ -110,3 +110,33 @@ def test_an_entry_of_a_branch_that_a_cell_made_is_found_again(monkeypatch, is_he
     actions.rerun(focus, names["other"].history().query("step == 'show'").id.item(), None)
     assert ("other.history()" if is_held else "run.thread.history('mine')") in focus.script.text()
     assert pasted(focus.script.text(), "rerun_show", **cells(2)).result[::2] == (Size.LARGE, [2])
+
+
+@pytest.mark.parametrize("is_remembered", [False, True])
+def test_skipping_a_repeat_never_answers_another_question(monkeypatch, is_remembered):
+    tries = []
+
+    @tool(once=True)
+    async def mail(body):
+        return "sent"
+
+    async def work(_):
+        tries.append(1)
+        await mail(f"Try {len(tries)}")
+        assert len(tries) == 2
+        return Pause("Delete it all?", expects=bool)
+
+    def start(timeline):
+        tries.clear()
+        return Process.of(work, retries=1).run(1, timeline=timeline, thread="t")
+
+    run = start(timeline := Timeline())
+    monkeypatch.setattr(sys.modules["__main__"], "run", run, raising=False)
+    focus = views.Dashboard(run)._session.focus
+    actions.resume(focus, (key_of(run), run.pauses[0].id), {"answer": "true"})
+    script = focus.script.text()
+    assert run.wait().pause_reason == "Delete it all?"
+
+    again = start(timeline if is_remembered else Timeline())
+    assert (again.pause_reason == "Delete it all?") == is_remembered
+    assert pasted(script, "run", run=again).pause_reason == "Delete it all?"
