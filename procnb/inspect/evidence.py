@@ -57,7 +57,8 @@ def _given(deed: Deed, role: Role, record: Record, trees: dict[str, Tree]) -> di
     if role.gave == "path":
         return _written(deed, role.key, record, trees)
     if deed.kind == "answered":
-        return {"answer": record.answers[deed.number].answer}
+        given = record.answers[deed.number]
+        return ({} if given.reason is None else {"question": given.reason}) | {"answer": given.shown}
     one = record.activations[deed.number]
     if one.error:
         return {one.error.type: one.error.reason}

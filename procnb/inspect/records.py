@@ -152,6 +152,9 @@ class Emission:
     at: float | None = None  # when it was sent from outside
 
 
+VERDICTS = {"approval": ("Run", "Refuse"), "repeat": ("Skip it", "Run it")}  # for True, and for False
+
+
 @dataclass(frozen=True)
 class Answer:
     step: str
@@ -160,6 +163,14 @@ class Answer:
     key: str | None = None  # this and the reason are those of an `ask`
     reason: Tree = None
     at: float | None = None
+    about: str | None = None  # the kind of procnb's own question about a tool call
+
+    @property
+    def shown(self) -> Tree:
+        """In the words of the button that gives it, where True or False would not say what was chosen."""
+        if self.about in VERDICTS and type(self.answer) is bool:
+            return VERDICTS[self.about][not self.answer]
+        return self.answer
 
 
 @dataclass(frozen=True)

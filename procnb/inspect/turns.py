@@ -82,7 +82,7 @@ def of_record(row: Row, record: Record) -> Iterator[Turn]:
         at, who = given.at or began, label_of(given.step, given.item)
         if given.reason is not None:
             yield turn(at, "asked", who, _said("assistant", thaw(given.reason)), -1 - i)._replace(key=given.key)
-        yield turn(at, "answered", who, _said("user", given.answer), i)._replace(key=given.key)
+        yield turn(at, "answered", who, _said("user", given.shown), i)._replace(key=given.key)
     for i, one in enumerate(record.activations):
         work = work_of(one.id)
         yield from (turn_of(call)._replace(who=one.label, work=work) for call in one.tools)

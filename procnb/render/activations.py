@@ -100,7 +100,7 @@ def details(
 
 def traffic(record: Record, folds: Folds) -> Html:
     """The answers, events and dropped values of one entry."""
-    answers = [part("Answer", value(given.answer, ("answer", i), folds)) for i, given in enumerate(record.answers[:5])]
+    answers = [part("Answer", value(given.shown, ("answer", i), folds)) for i, given in enumerate(record.answers[:5])]
     events, room = record.events, folds.room(("events",), 10)
     listed = [items({event.name: event.data}, None, ("events", i), folds) for i, event in enumerate(events[:room])]
     rest = len(events) > room and folds.more(("events",), f"{len(events) - room:,} more")

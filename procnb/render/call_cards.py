@@ -14,7 +14,7 @@ from procnb.render.folds import Address, Folds
 from procnb.render.markup import Html, badge, counted, cut, duration, h, join, link
 from procnb.render.values import MESSAGES, summary, value
 from procnb.runtime.calls.usage import Usage, dollars
-from procnb.values import MISSING, Tree, children
+from procnb.values import MISSING, Tree, children, same
 
 _VERBS = {"sent": "sent as {}", "answered": "you answered", "asked": "{} asks", "returned": "{} returned"}
 _EDITED = ("result", "reply", "request")
@@ -115,6 +115,7 @@ def marks(turn: Turn, one: CallRecord) -> list[Any]:
     return [
         one.status != "done" and badge("failed" if one.status == "failed" else "stopped", one.status),
         [h("span.change", edit, data_change="changed") for edit in edits],
+        one.proposed is not MISSING and h("span.hint", _proposed(one)),
         bool(one.changes) and h("span.hint", _changes(one.changes)),
         bool(how) and h("span.change", how, data_change="added"),
         bool(is_made) and h("span.hint", duration((made or one).duration_ms)),
@@ -123,6 +124,13 @@ def marks(turn: Turn, one: CallRecord) -> list[Any]:
 
 def _changes(changes: Tree) -> str:
     return ", ".join(f"{name}={cut(summary(item), 40)}" for name, item in (children(changes) or {}).items())
+
+
+def _proposed(one: CallRecord) -> str:
+    """What a person's edit replaced."""
+    old, new = children(one.proposed) or {}, children(one.arguments) or {}
+    edited = [name for name, item in new.items() if not same(old.get(name, MISSING), item)]
+    return ", ".join(f"{name} was {cut(summary(old[name]), 40) if name in old else 'not given'}" for name in edited)
 
 
 def _prompt(one: CallRecord, address: Address, folds: Folds) -> Html:

@@ -9,7 +9,7 @@ from typing import Any
 from procnb.engine.snapshot.loading import drawn_as
 from procnb.engine.snapshot.reading import Question, RunState
 from procnb.engine.snapshot.shape import Shape
-from procnb.inspect.records import label_of
+from procnb.inspect.records import VERDICTS, label_of
 from procnb.render import fields, forms, tool_cards
 from procnb.render.folds import Folds
 from procnb.render.markup import Html, act, badge, counted, h, join
@@ -65,7 +65,7 @@ def _controls(pause: Question) -> Html:
     if kind == "approval":
         return tool_cards.approval(pause.data)
     if kind in ("bool", "repeat"):
-        yes, no = ("Yes", "No") if kind == "bool" else ("Skip it", "Run it")
+        yes, no = ("Yes", "No") if kind == "bool" else VERDICTS[kind]
         buttons = forms.submit(yes, name="answer", value="true"), forms.submit(no, "", name="answer", value="false")
         return h("div.row", buttons)
     return forms.whole(fields.of_form(pause.form), "Answer", forms.submit("Resume"))

@@ -10,6 +10,7 @@ from typing import Any
 
 from procnb import clock
 from procnb.engine.commands import Dropped, Emitted
+from procnb.engine.expects import AboutTool
 from procnb.engine.snapshot.journal import Journal
 from procnb.engine.snapshot.reading import RunInfo, with_run_info
 from procnb.engine.snapshot.shape import shape_of
@@ -82,15 +83,13 @@ class Recorder:
             saved = {"step": value.step, "slot": value.slot, "data": self._pack(value.data), "why": value.why}
             self._record.setdefault("dropped", []).append(saved)
 
-    def answered(self, step: str, item: int | None, key: str | None, reason: Tree, answer: Tree) -> None:
+    def answered(self, step: str, item: int | None, key: str | None, pause: Tree, answer: Tree) -> None:
         """`key` is that of an `ask`, whose question no activation records."""
         if self.on:
             self.exclusive = True
-            where = {
-                name: value
-                for name, value in (("item", item), ("key", key), ("reason", key and reason))
-                if value is not None
-            }
+            about = next((one.value for one in AboutTool if one.value == pause["expects"]["kind"]), None)
+            known = {"item": item, "key": key, "reason": key and pause["reason"], "about": about}
+            where = {name: value for name, value in known.items() if value is not None}
             saved = {"step": step, "answer": self._pack(answer), "at": clock.now(), **where}
             self._record.setdefault("answers", []).append(saved)
 

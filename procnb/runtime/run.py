@@ -314,7 +314,7 @@ class Run(Displayable):
                 raise ValueError(f"{error} The pause at {job.node.path!r} is still open.") from error
             driver.warn_of_refs("resume()", {"answer": tree})
             item, key = (job.job.index, job.key) if isinstance(job, Ask) else (job.index, None)
-            driver.recorder.answered(job.node.path, item, key, job.pause["reason"], tree)
+            driver.recorder.answered(job.node.path, item, key, job.pause, tree)
             driver.apply(driver.machine.resume(job, tree), "input", job.node.path)
             if driver.recorder.answer_was_refused():
                 driver.give_way()

@@ -9,7 +9,7 @@ from procnb import InvalidState, Pause, Process, ask, tool, views
 from procnb.views import actions, live_panels
 from procnb.views.focus import key_of
 from procnb.views.frames import LiveFrame
-from tests.views.shown import untouched, words
+from tests.views.shown import html, untouched, words
 
 
 def cards(run):
@@ -125,3 +125,25 @@ def test_a_possible_repeat_shows_both_calls_and_can_be_skipped():
     assert "to ann ann" in words(cards(run)[0])
     submit(run, {"answer": "true"})
     assert (run.wait().status, sent) == ("completed", ["Try 1"])
+    assert "you answered Skip it" in words(html(views.Controls(run)))
+
+
+@pytest.mark.parametrize(
+    ("answer", "shown"),
+    [
+        (True, "you answered Run "),
+        (False, "you answered Refuse "),
+        ({"order": "A1", "amount": 5, "note": "b"}, "arguments edited amount was 30, note was not given "),
+    ],
+)
+def test_the_conversation_says_what_was_chosen_and_what_an_edit_replaced(answer, shown):
+    @tool
+    async def refund(order, amount, note="a"):
+        return "done"
+
+    async def each(order):
+        return await refund(order, 30)
+
+    run = mapped(each, ["A1"], approve=["refund"])
+    run.resume(answer)
+    assert shown in words(html(views.Controls(run.wait())))
