@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal
 
+from procnb.inspect.chat_messages import said_in
 from procnb.inspect.records import item_of
 from procnb.providers import text_of
 from procnb.runtime.calls.kept import Record, work_of
@@ -84,6 +85,19 @@ class Call(CallHandle):
         return found or (f"HTTP {record.get('http_status')}" if self.status == "failed" else None)
 
 
+def _named(arguments: Any) -> str:
+    if not isinstance(arguments, dict):  # a model may write anything
+        return _brief.repr(arguments)
+    return ", ".join(f"{name}={_brief.repr(value)}" for name, value in arguments.items())
+
+
+def _said(call: Call) -> str:
+    """A model's text, and the tools that it asked for."""
+    messages = said_in(*map(call._record.get, ("response", "encoding", "format")))
+    asked = [part for message in messages for part in message.parts if part.kind == "call"]
+    return " ".join(filter(None, [call.reply, *(f"{one.name}({_named(thaw(one.value) or {})})" for one in asked)]))
+
+
 class Calls(list[Call]):
     """A list that displays as a table."""
 
@@ -96,8 +110,8 @@ class Calls(list[Call]):
         rows = [
             (
                 *(call.kind, call.name, call.step, call.item, call.parent and places.get(call.parent)),
-                ", ".join(f"{name}={_brief.repr(value)}" for name, value in (call.arguments or {}).items()),
-                call.error or (call.reply if call.kind == "model" else _brief.repr(call.result)),
+                _named(call.arguments or {}),
+                call.error or (_said(call) if call.kind == "model" else _brief.repr(call.result)),
                 *(call.status, call.reused, call.edited or "", call.cost),
             )
             for call in self

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from procnb import Process, ask, tool, views
+from procnb import Process, ask, testing, tool, views
 from procnb.inspect.call_differences import lined_up
 from procnb.inspect.records import CallRecord
 from procnb.views import stops
@@ -142,3 +142,12 @@ def test_lining_up_loses_no_call_and_pairs_only_those_of_one_item_and_kind(seed)
     assert [i for i, _ in pairs if i is not None] == list(range(len(old)))
     assert sorted(j for _, j in pairs if j is not None) == list(range(len(new)))
     assert all((old[i].step, old[i].kind) == (new[j].step, new[j].kind) for i, j in pairs if None not in (i, j))
+
+
+def test_the_table_of_calls_shows_the_tools_that_a_model_asked_for():
+    client = testing.stand_in(lambda request: ("look_up", {"order": "A1"}))
+
+    def ask_model(text):
+        client.chat.completions.create(model="gpt-4o-mini", messages=[{"role": "user", "content": text}])
+
+    assert Process.of(ask_model).run("Hi").calls.table.gave.tolist() == ["look_up(order='A1')"]
