@@ -53,7 +53,7 @@ def grid(sheet: Sheet, cases: Sequence[int], name: str | None, marked: Sequence[
     rows = []
     for case in cases:
         given = manifest.values[case]["input"]
-        words, cells = _words(given), []
+        words, cells = words_of(given), []
         for variant in manifest.variants:
             own = [Cell(case, variant, at) for at in range(manifest.repeats)]
             cells.append(h("td", h("div.chips", [_chip(sheet, one, name, one in marked, is_all_new) for one in own])))
@@ -61,7 +61,7 @@ def grid(sheet: Sheet, cases: Sequence[int], name: str | None, marked: Sequence[
     return h("table.history.grid", h("thead", head), h("tbody", rows), aria_label="Cases by variants")
 
 
-def _words(tree: Tree) -> str:
+def words_of(tree: Tree) -> str:
     """A conversation reads as its messages."""
     if type(tree) is list and tree and all(isinstance(one, str) for one in tree):
         return cut(" · ".join(tree[:20]), 300)
@@ -72,7 +72,7 @@ def _chip(sheet: Sheet, cell: Cell, name: str | None, is_marked: bool, is_all_ne
     outcome, mark = sheet.outcomes[cell], sheet.marks[cell].get(name or "")
     judgement = sheet.judgements[cell].get(sheet.scorer_of.get(name or "", ""))
     tone, text = outcome.status, f"{GLYPHS.get(outcome.status, '○')} {outcome.status}"
-    result = _words(outcome.result) if outcome.status == "completed" else ""
+    result = words_of(outcome.result) if outcome.status == "completed" else ""
     if judgement and judgement.error:
         tone, text = "retrying", "⚠ scorer"
     elif mark and mark.value is not None:

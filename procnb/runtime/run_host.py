@@ -64,12 +64,10 @@ class RunHost(Host):
     def __init__(self, driver: Driving) -> None:
         options, recorder, state = driver.options, driver.recorder, driver.machine.state
         store = options.store(recorder.thread, recorder.writer, keeps=recorder.on)
-        outer = outer if (outer := current.get()) and outer.host else None
-        policy = options.policy or (outer and outer.host.policy.for_a_run_inside(options.reuse))
-        super().__init__(policy or Policy(options.reuse), store, options.new_budget())
+        super().__init__(options.policy or Policy(options.reuse), store, options.new_budget())
         self._driver, self.tallies = driver, state.tallies
         self.records_models, self.request = options.record_calls, options.request
-        self.outer = outer
+        self.outer = outer if (outer := current.get()) and outer.host else None
         pending = [work for work in state.work.values() if isinstance(work, (Job, Batch))]
         self.taken_up = {work.node.next_visit: work.carryover.epochs for work in pending}
         names = [work.name for work in pending if isinstance(work, Job)]

@@ -15,8 +15,8 @@ from procnb.inspect.records import call_from
 from procnb.inspect.turns import turn_of
 from procnb.render import chances
 from procnb.render.call_rows import CallLine, described, in_brief
+from procnb.render.grid import words_of
 from procnb.render.markup import Html, act, badge, button, counted, cut, h, join, problem
-from procnb.render.values import summary
 from procnb.runtime.calls.usage import dollars
 from procnb.runtime.run import Run
 from procnb.values import MISSING
@@ -96,7 +96,7 @@ def _at(inquiry: Inquiry, place: int, shown: Run | None) -> Html:
 def _told(fork: Fork) -> str:
     """What its first fresh call gave, and how it ended."""
     error = fork.run.error
-    ending = str(error) if error else "no result" if fork.result is MISSING else f"result {summary(fork.result)}"
+    ending = str(error) if error else "no result" if fork.result is MISSING else f"result: {words_of(fork.result)}"
     began = f"{cut(in_brief(turn_of(call_from(fork.first)))[1], 90)} … " if fork.first else ""
     return began + cut(ending, 200)
 
@@ -112,11 +112,14 @@ def _form(trial: Trial) -> Html | None:
         names = list(dict.fromkeys([*Sheet(log).scorer_of, *conductor.design.scorers]))
     if not names or (cell in trial.blamed and trial.blamed[cell].verdict.outcome == "running"):
         return None
-    limit = conductor.design.max_cost
+    last = inquiry_of(trial.blamed[cell].verdict).plan if cell in trial.blamed else None
+    limit, live = (last.max_cost, ", ".join(sorted(last.live))) if last else (conductor.design.max_cost, "")
+    chosen = last and last.row and last.row.score
+    scores = [h("option", name, value=name, selected=name == chosen) for name in names]
     return h(
         "form.row.blaming",
-        h("label.option", "Score", h("select.input", [h("option", name, value=name) for name in names], name="score")),
-        h("label.option", "Tools that may run", h("input.input", name="live", placeholder="none")),
+        h("label.option", "Score", h("select.input", scores, name="score")),
+        h("label.option", "Tools that may run", h("input.input", name="live", value=live, placeholder="none")),
         h("label.option", "Most dollars", h("input.input", name="max_cost", value=limit, placeholder="no limit")),
         h("button.button", "Blame", type="submit", title="Fork this row up to 60 times, to find the call at fault"),
         data_key=repr(tuple(cell)),

@@ -1,6 +1,7 @@
 """Scripted agents whose chance of success at each call is known."""
 
 import json
+import math
 import random
 
 import httpx
@@ -13,11 +14,15 @@ URL = "http://127.0.0.1/v1/chat/completions"  # no connection is opened
 class Model:
     """It says "ok", or "bad" at the `planted` turn if it is unlucky. In the first run it always is."""
 
+    down_from = math.inf  # the count of calls at which it stops answering
+
     def __init__(self, planted, luck=0.6, seed=0):
         self.planted, self.luck, self.dice, self.is_first_run, self.count = planted, luck, random.Random(seed), True, 0
         self._client = httpx.AsyncClient(transport=httpx.MockTransport(self._answer), trust_env=False)
 
     def _answer(self, request):
+        if self.count >= self.down_from:
+            return httpx.Response(503)
         message = {"role": "assistant", "content": self._script(json.loads(request.content))}
         usage = {"prompt_tokens": 10, "completion_tokens": 1}
         return httpx.Response(200, json={"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage})
@@ -31,7 +36,7 @@ class Model:
     async def __call__(self, turn, *more):
         messages = [{"role": "user", "content": json.dumps([turn, *more])}]
         reply = await self._client.post(URL, json={"model": "scripted", "messages": messages})
-        return reply.json()["choices"][0]["message"]["content"]
+        return reply.raise_for_status().json()["choices"][0]["message"]["content"]
 
     def spoil(self, flow, *data, **options):
         """The run that goes wrong."""

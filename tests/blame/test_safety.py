@@ -1,5 +1,7 @@
 """Which tools a fork may run, and where its sends and answers come from."""
 
+import asyncio
+
 import pytest
 
 import procnb
@@ -101,6 +103,29 @@ def test_the_rule_holds_in_a_run_that_a_step_starts():
         blamed(run)
     assert RAN == []
     assert blamed(run, live=["search"]).call == run.calls[1] and set(RAN) == {("search", "ok")}
+
+
+def test_an_approval_is_given_again_and_a_new_one_needs_an_answer():
+    model, flow = Model(1, luck=1), Process("careful")
+
+    @flow.step(on="start", approve=["search"])
+    async def agent():
+        return [await search_later(await model(turn) + str(turn)) for turn in range(2)] + [await model(2)]
+
+    async def search_later(query):
+        return await asyncio.to_thread(search, query)
+
+    run = model.spoil(flow)
+    model.is_first_run = True
+    while run.pauses:
+        run.resume(True)
+        run.wait()
+    model.is_first_run = False
+    RAN.clear()
+    with pytest.raises(InvalidState, match="answers="):
+        blamed(run, lambda result: "bad1" not in result, live=["search"])
+    assert RAN == []
+    assert blamed(run, lambda result: "bad1" not in result, live=["search"], answers=True).call == run.calls[2]
 
 
 def test_a_tool_that_changes_its_closure_runs_again_only_if_it_is_live():

@@ -202,6 +202,48 @@ def test_a_stop_leaves_no_evidence_of_the_forks_that_it_cut_off():
     assert model.count == sum((4 - row.place) * row.forks for row in whole.table.itertuples())
 
 
+def test_a_provider_that_goes_down_is_no_evidence():
+    model = Model(5, luck=1)
+    run = model.spoil(talker(model, 6))
+    model.down_from = 5
+    down = blamed(run, max_concurrency=1)
+    assert (down.outcome, down.call) == ("unsure", None) and "HTTP 503" in str(down)
+    assert all(fork.status == "completed" for fork in down.forks())
+    model.down_from = 1000
+    assert blamed(run).call == run.calls[5]
+
+
+@pytest.mark.parametrize("how", ["retry", "rerun"])
+def test_a_step_that_was_tried_twice_repeats(how):
+    model, flow, odd = Model(2, luck=1), Process("twice"), Model(1, luck=1)
+
+    @flow.step(on="start")
+    async def first():
+        return await model(0)
+
+    @flow.step(on=first, retries=int(how == "retry"))
+    async def second():
+        said, odd.is_first_run = await odd(1), False
+        assert said == "ok"
+        return [said, await model(2), await model(3)]
+
+    run = flow.run()
+    run = run.rerun().wait() if how == "rerun" else run
+    model.is_first_run = False
+    assert (verdict := blamed(run)).call == run.calls[-2], str(verdict)
+
+
+def test_the_thread_of_its_forks_is_whole(tmp_path):
+    model = Model(1, luck=1)
+    first = model.spoil(talker(model, 3))
+    first.fork().wait()
+    run = first.fork(at=first.calls[1], reply="bad").wait()
+    verdict = blamed(run)
+    copy = Timeline().import_jsonl(verdict.thread.export_jsonl(tmp_path / "forks.jsonl"))
+    assert [call.reply for call in copy.calls(verdict.good.branch)] == ["ok"] * 3
+    assert (verdict.call, copy.calls(run.branch)[1].reply) == (run.calls[1], "bad")
+
+
 def test_max_forks_is_kept_and_progress_shows_the_spending(capsys, monkeypatch):
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     model = Model(7)

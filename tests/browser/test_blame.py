@@ -77,8 +77,8 @@ def test_a_cell_of_the_grid_is_blamed_by_a_click(open_notebook):
     click(view, "Blame")
     expect(panel(view, "blame")).to_contain_text("Blame stopped before the tool ran")
     notebook.shot("blame-needs-live", panel(view, "blame"))
+    expect(view.get_by_label("Most dollars")).to_have_value("0.5")
     view.get_by_label("Tools that may run").fill("search")
-    view.get_by_label("Most dollars").fill("0.5")
     click(view, "Blame")
     expect(panel(view, "blame")).to_contain_text("could still succeed before call 6")
     expect(panel(view, "script")).to_contain_text(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -27,7 +27,7 @@ from procnb.experiments.replies import replies_in
 from procnb.experiments.spending import SharedBudget
 from procnb.experiments.stored_rows import tip_of
 from procnb.runtime.calls.budget import BudgetSpent
-from procnb.runtime.calls.kept import Record, without_request
+from procnb.runtime.calls.kept import Record, ended_at, without_request
 from procnb.runtime.calls.past import Diverged
 from procnb.runtime.calls.waits import without_blocking
 from procnb.runtime.driver import Driver
@@ -41,6 +41,8 @@ from procnb.timeline import access
 from procnb.timeline.thread import Thread
 from procnb.values import MISSING, Tree, digest, same, thaw, without_stamps
 
+_NOT_SERVED = (401, 402, 403, 408, 429)
+
 
 @dataclass
 class Fork:
@@ -49,6 +51,7 @@ class Fork:
     result: Tree  # what the scorer gets; MISSING if it has none
     keys: set[str]  # of its calls
     first: Record | None  # the call that it made in place of the run's, without its request
+    outage: str | None  # how the provider let it down, if it failed at that
     has_passed: bool | None = None  # None if it was cut off, and so is no evidence
 
     @property
@@ -67,6 +70,7 @@ class Forker:
         self._code = code_of(subject.run)
         self._flow = self._code()
         self._is_chat = plan.row.has_turns if plan.row else subject.ending.status == "idle"
+        self._had_an_outage = bool(subject.ending.error and _outage(subject.records))
         self._stored: dict[str, str] = {}  # by a fork's name, its newest branch
         self._points: dict[int, StartPoint] = {}
         self.result = self._result_of(subject.ending, subject.entries)
@@ -101,7 +105,8 @@ class Forker:
             calls, left_at = draft.calls(), self._subject.calls[start].id
             first = next((id for id, one in reversed(calls.items()) if one.get("rewound") == left_at), None)
             made = without_request(draft.whole(first)) if first and start == place else None
-            fork = Fork(place, run, result, {one["key"] for one in calls.values()}, made)
+            fork = Fork(place, run, result, {one["key"] for one in calls.values()}, made, None)
+            fork.outage = _outage(calls.values()) if error and not self._had_an_outage else None
             is_cut = self._budget.is_stopped or run.status == "stopped" or _is_a(error, BudgetSpent)
             if tip and draft.is_held and (is_cut or _ends_alike(ending, RunState(tip.tree))):
                 draft.stand_for(tip.branch.name, tip.row.id)
@@ -110,7 +115,7 @@ class Forker:
             await run
             if _is_a(error, NotLive):
                 raise InvalidState(error.reason)
-            if not (is_cut or fork.divergence):
+            if not (is_cut or fork.divergence or fork.outage):
                 fork.has_passed = await self.score(run, result, epoch)
             return fork
         finally:
@@ -190,6 +195,16 @@ class Forker:
         if self._is_chat and ending.status in ("completed", "idle"):
             return replies_in(entries, shape_of(self._flow))
         return ending.result if ending.status == "completed" else MISSING
+
+
+def _outage(calls: Iterable[Record]) -> str | None:
+    """Why the model call that ended last got no reply, if that says nothing about what was asked."""
+    ended = [one for one in calls if one["kind"] == "model" and one["status"] in ("done", "failed")]
+    if not ended or (last := max(ended, key=ended_at))["status"] == "done":
+        return None
+    if (status := last.get("http_status") or 0) < 300:
+        return f"{last['model']} could not be reached"
+    return f"{last['model']} answered with HTTP {status}" if status in _NOT_SERVED or status >= 500 else None
 
 
 def _is_a(error: Any, kind: type[BaseException]) -> bool:

@@ -92,13 +92,13 @@ class Inquiry:
         """Unless the run fails, and fails again with every call kept, no call can be blamed."""
         subject, forker = self.subject, self.forker
         if (has_passed := await forker.score(subject.run, forker.result, "run")) is not False:
-            return ("passes", "") if has_passed else self._cut_off()
+            return ("passes", "") if has_passed else self._cut_off([])
         for _ in range(min(CHECKS, self.plan.max_forks)):
             [fork] = await self._forked([len(subject.calls)])
             if fork and fork.divergence:
                 return "unrepeatable", fork.divergence
             if fork is None or fork.has_passed is None:
-                return self._cut_off()
+                return self._cut_off([fork] if fork else [])
             self.forks.append(fork)
             if fork.has_passed:
                 return "passes", "with all its calls kept"
@@ -138,7 +138,7 @@ class Inquiry:
                     return "unrepeatable", fork.divergence
             # Short forks end first, so those that got through before a cut would be no fair sample.
             if sum(fork.has_passed is not None for fork in forks) < len(places):
-                return self._cut_off()
+                return self._cut_off(forks)
             for place, fork in zip(places, forks, strict=True):
                 search.add(place, bool(fork.has_passed))
             self.forks, self.finding = self.forks + forks, search.finding()
@@ -168,7 +168,9 @@ class Inquiry:
             raise self.error
         return forks
 
-    def _cut_off(self) -> tuple[Outcome, str]:
+    def _cut_off(self, forks: list[Fork]) -> tuple[Outcome, str]:
+        for outage in filter(None, (fork.outage for fork in forks)):
+            return "unsure", f"It stopped because {outage}. The same call goes on from here."
         if self.budget.is_stopped or not (refusal := self.budget.refusal()):
             return "unsure", "It was stopped. The same call goes on from here."
         return "unsure", f"The budget ran out. {refusal}" if self.budget.spent >= self.budget.limit else str(refusal)

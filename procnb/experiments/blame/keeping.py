@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NoReturn
 
 from procnb.errors import InvalidState
@@ -12,7 +12,7 @@ from procnb.experiments.reusing import Stubs
 from procnb.experiments.spending import SharedBudget
 from procnb.masking import masked
 from procnb.runtime.calls.call import Call
-from procnb.runtime.calls.kept import Interruption, Kept, Record, as_asked, epoch_of
+from procnb.runtime.calls.kept import Interruption, Kept, Record, as_asked, epoch_of, work_of
 from procnb.runtime.calls.past import Diverged, first_difference
 from procnb.runtime.calls.reuse import (
     Decision,
@@ -25,7 +25,7 @@ from procnb.runtime.calls.reuse import (
     keys_of,
     stored_match,
 )
-from procnb.runtime.trace import NotRecorded, Trace
+from procnb.runtime.trace import NotRecorded
 from procnb.values import Ref, Tree, thaw, walk
 
 
@@ -68,7 +68,7 @@ class Tools:
 
 
 class Guarded(Policy):
-    """The rule for tools. It also holds in a user's fork of one of the forks, and in a run that a step starts."""
+    """The rule for tools. It also holds in a user's fork of one of the forks."""
 
     def __init__(self, reuse: ReuseOption, tools: Tools, opened: Collection[str] = ()) -> None:
         """`opened` holds the ids of the tool calls that run again, since a model call inside them is made afresh."""
@@ -99,9 +99,6 @@ class Guarded(Policy):
     def for_a_fork(self, reuse: ReuseOption) -> Policy:
         return Guarded(reuse, self._tools)
 
-    def for_a_run_inside(self, reuse: ReuseOption) -> Policy:
-        return Guarded(reuse, replace(self._tools, recorded={}))
-
     def _recorded(self, call: Call) -> Reuse | None:
         """Failures are given in turn, and the same attempt's come first."""
         ledger, found = call.ledger, [one for key in keys_of(call) for one in self._tools.recorded.get(key, ())]
@@ -117,6 +114,8 @@ class Keeping(Guarded):
         super().__init__(None, tools, {tool["id"] for number in fresh for tool in subject.around(number)})
         kept = [subject.records[number] for number in subject.replies() if number < place]
         self._kept = {(record["scope"], record["key"]): record for record in kept}
+        # A rerun counts its rounds on from the run that it mends, so a fork from before it has other scopes.
+        self._by_attempt = {(work_of(one["activation_id"]), one["attempt"], one["key"]): one for one in kept}
         self._keeps_all, self._budget, self._is_again = place == len(subject.records), budget, is_again
 
     def decide(self, call: Call) -> Decision:
@@ -126,7 +125,9 @@ class Keeping(Guarded):
             if self._keeps_all and not self._recorded(call):
                 _stop(call, Diverged(f"Step {call.record['step']!r} calls {_signature(call)}, which the run did not."))
             return super().decide(call)
-        kept = next(filter(None, (self._kept.get((call.scope, key)) for key in keys_of(call))), None)
+        attempt = work_of(call.ledger.trace.id), call.ledger.trace.attempt
+        found = (self._kept.get((call.scope, key)) or self._by_attempt.get((*attempt, key)) for key in keys_of(call))
+        kept = next(filter(None, found), None)
         if kept and (kept["status"] == "done" or (kept["status"] == "failed" and kept.get("http_status"))):
             return Reuse(kept)
         if self._keeps_all and not kept:
@@ -159,11 +160,8 @@ class Keeping(Guarded):
 
 
 def _stop(call: Call, error: BaseException) -> NoReturn:
-    """No library catches this, and no retry repeats it. It ends the fork, even from a run that a step started."""
-    trace: Trace | None = call.ledger.trace
-    while trace and isinstance(trace.host.policy, Guarded):
-        trace.host.fail(trace, error)
-        trace = trace.host.outer
+    """No library catches this, and no retry repeats it."""
+    call.ledger.host.fail(call.ledger.trace, error)
     raise Interruption(str(error))
 
 

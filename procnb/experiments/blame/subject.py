@@ -61,6 +61,7 @@ class Subject:
         self.records: list[Record] = [record | {"key": one.key} for one, record in zip(kept, whole, strict=True)]
         self._by_id = {record["id"]: record for record in self.records}
         self._entry_numbers = {row.id: at for at, row in enumerate(self.rows)}
+        self._last_edit = max((at for at, row in enumerate(self.rows) if row.reason == "edited"), default=0)
         self._sends, self._answers = self._given()
 
     @property
@@ -89,8 +90,7 @@ class Subject:
     def is_since_edits(self, number: int) -> bool:
         """A fork from before an edit of the context or of a request would not have that edit."""
         record = self.records[number]
-        edited = max((at for at, row in enumerate(self.rows) if row.reason == "edited"), default=0)
-        is_after = self._entry_numbers.get(record.get("entry", ""), len(self.rows)) >= edited
+        is_after = self._entry_numbers.get(record.get("entry", ""), len(self.rows)) >= self._last_edit
         return is_after and record.get("rewrites", 0) == len(self.ending.info.rewrites)
 
     def around(self, number: int) -> list[Record]:

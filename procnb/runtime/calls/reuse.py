@@ -75,10 +75,6 @@ class Policy:
         """The policy of a fork that a user makes of the run. None is the ordinary one."""
         return None
 
-    def for_a_run_inside(self, reuse: ReuseOption) -> Policy | None:
-        """The policy of a run that one of the run's steps starts. None is the ordinary one."""
-        return None
-
     def for_worker(self, trace: Trace) -> Policy:
         """The policy of an attempt in another process, to which it is pickled."""
         return self
