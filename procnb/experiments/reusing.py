@@ -46,6 +46,9 @@ class StubPolicy(Policy):
                 _check_no_near_miss(call.name, self._stubs)
         return super().decide(call)
 
+    def must_decide(self, tool: str) -> bool:
+        return bool(self._stubs.get(tool))
+
     def for_a_fork(self, reuse: ReuseOption) -> Policy:
         return StubPolicy(reuse, self._stubs)
 

@@ -105,6 +105,21 @@ def test_the_rule_holds_in_a_run_that_a_step_starts():
     assert blamed(run, live=["search"]).call == run.calls[1] and set(RAN) == {("search", "ok")}
 
 
+def test_a_run_that_outlives_its_step_runs_no_tool():
+    inner, left = Process("inner"), []
+
+    @inner.step(external="go")
+    def work():
+        refund("late")
+
+    blamed(spoiled(lambda turn, said: left.append(inner.start()) if turn == 0 else None))
+    for run in left[1:]:
+        run.send("go")
+        assert "refund may not run" in str(run.wait().error)
+    left[0].stop()
+    assert left[1:] and RAN == []
+
+
 def test_an_approval_is_given_again_and_a_new_one_needs_an_answer():
     model, flow = Model(1, luck=1), Process("careful")
 

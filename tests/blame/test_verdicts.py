@@ -215,7 +215,8 @@ def test_a_provider_that_goes_down_is_no_evidence():
 
 @pytest.mark.parametrize("how", ["retry", "rerun"])
 def test_a_step_that_was_tried_twice_repeats(how):
-    model, flow, odd = Model(2, luck=1), Process("twice"), Model(1, luck=1)
+    model, flow, tries = Model(2, luck=1), Process("twice"), itertools.count()
+    odd = Model(1 if how == "retry" else None, luck=1)
 
     @flow.step(on="start")
     async def first():
@@ -224,7 +225,7 @@ def test_a_step_that_was_tried_twice_repeats(how):
     @flow.step(on=first, retries=int(how == "retry"))
     async def second():
         said, odd.is_first_run = await odd(1), False
-        assert said == "ok"
+        assert said == "ok" if how == "retry" else next(tries)
         return [said, await model(2), await model(3)]
 
     run = flow.run()

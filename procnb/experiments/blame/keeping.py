@@ -96,6 +96,9 @@ class Guarded(Policy):
     def earlier(self, call: Call, key: str) -> list[Record]:
         return [*(one.record for one in self._tools.recorded.get(key, ())), *super().earlier(call, key)]
 
+    def must_decide(self, tool: str) -> bool:
+        return True
+
     def for_a_fork(self, reuse: ReuseOption) -> Policy:
         return Guarded(reuse, self._tools)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import TypeVar
 
 from procnb.runtime.calls.call import Call
+from procnb.runtime.calls.kept import Interruption
 from procnb.runtime.calls.ledger import Ledger, ledger_of
 from procnb.runtime.calls.waits import Waiting
 from procnb.runtime.trace import current
@@ -20,6 +21,16 @@ def outer_ledger(ledger: Ledger) -> Ledger | None:
     """That of the step which started the run, while that step is at work."""
     outer = ledger.host.outer
     return ledger_of(outer) if outer and outer.status == "running" else None
+
+
+def check_may_run_alone(call: Call) -> None:
+    """For a tool call that has no twin, since the step that started its run has ended."""
+    outer = call.ledger.host.outer
+    while outer and not outer.host.policy.must_decide(call.name):
+        outer = outer.host.outer
+    if outer:
+        call.drop()
+        raise Interruption(f"Step {outer.step!r}, which started this run, has ended, so {call.name} may not run.")
 
 
 def twin_of(call: Call, outer: Ledger) -> Call:

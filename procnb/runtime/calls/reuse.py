@@ -75,6 +75,10 @@ class Policy:
         """The policy of a fork that a user makes of the run. None is the ordinary one."""
         return None
 
+    def must_decide(self, tool: str) -> bool:
+        """Whether the tool may not run without this policy's word, even in a run that has outlived its step."""
+        return False
+
     def for_worker(self, trace: Trace) -> Policy:
         """The policy of an attempt in another process, to which it is pickled."""
         return self

@@ -9,7 +9,7 @@ from contextlib import aclosing, closing
 from typing import Any
 
 from procnb.runtime.calls.ledger import Ledger
-from procnb.runtime.calls.nesting import as_the_step_of, outer_ledger
+from procnb.runtime.calls.nesting import as_the_step_of, check_may_run_alone, outer_ledger
 from procnb.runtime.calls.pipeline import decided, stored
 from procnb.runtime.calls.reuse import Decision, Replace, Reuse
 from procnb.runtime.calls.tools import once
@@ -97,6 +97,8 @@ def begin(ledger: Ledger, use: ToolUse) -> Waiting[tuple[ToolCall, Decision]]:
         except BaseException:
             call.drop()
             raise
+    elif decision is None:
+        check_may_run_alone(call)
     return call, decision
 
 
