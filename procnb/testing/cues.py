@@ -16,6 +16,7 @@ from procnb.testing.recording import span_of
 from procnb.values import Ref, Tree, walk
 
 GRACE = 2.0  # seconds that a call waits for one that should come first, and may be on its way in another thread
+NOT_RECORDED = "was not recorded."
 SPACING = 0.02  # at most this long between the ends of overlapping calls, so that their callers go on in order
 
 
@@ -35,9 +36,14 @@ class Cue:
 class Cues:
     """For one run of an attempt. The calls inside a tool that does not run again are left out."""
 
-    def __init__(self, records: Sequence[Record], comparer: Comparer) -> None:
+    def __init__(self, records: Sequence[Record], comparer: Comparer, *, is_left_open: bool = False) -> None:
+        """If it was left open at a question, the tools that it had not finished run as far as they got."""
         skipped = [one for one in records if one["kind"] == "tool" and not runs_again(one)]
-        ids = {id for one in skipped for id in one.get("children", ())}
+        skipped = [one for one in skipped if not is_left_open or one["status"] != "unfinished" or one.get("once")]
+        around, ids = {one["id"] for one in skipped}, set[str]()
+        for one in records:
+            if one.get("parent") in around or one.get("parent") in ids:
+                ids.add(one["id"])
         keys = {key_of(*inner[:2]) for one in skipped if "order" not in one for inner in one.get("inner", ())}
         due = (one for one in records if one["id"] not in ids and one["key"] not in keys)
         self.all = [Cue(one) for one in due if one.get("edited") != "refusal"]  # an answer makes a refusal again
@@ -56,7 +62,7 @@ class Cues:
         exact = next((cue for cue in alike if has_its_key(cue.record, call) and not self._found(cue, call)), None)
         compared = [(self._found(cue, call), cue) for cue in ([exact] if exact else alike)]
         if not compared:
-            return "was not recorded."
+            return NOT_RECORDED
         found, cue = min(compared, key=lambda pair: len(pair[0]))
         if found:
             return f"differs from the recorded one.\n{shown(found)}"

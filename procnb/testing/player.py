@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import dataclasses
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -103,7 +104,7 @@ class Player:
         driver.changed.clear()
         for attempt in driver.returned:
             release(self._prompter.cues_of(attempt.trace).over)
-        if busy := driver.at_work:
+        if busy := [*driver.at_work, *self._giving_up_questions()]:
             attempt = min(busy, key=self._deadline)
             if not await self._changed(self._deadline(attempt) - time.monotonic()):
                 self._give_up(attempt)
@@ -115,6 +116,17 @@ class Player:
             return False
         self._is_patient = await self._changed(cues.GRACE)
         return True
+
+    def _giving_up_questions(self) -> Iterator[Attempt]:
+        """Attempts that wait only at questions which they withdrew in the recording, as at a timeout of their own."""
+        driver, recording = self._driver, self._recording
+        for attempt in list(driver.attempts.active.values()) if driver.state.pauses else ():
+            then, asks = self._then(attempt), driver.state.asks_of(attempt.job)
+            if asks and then and then.activation.status != "cancelled" and attempt not in driver.returned:
+                own = [one for one in recording.questions if one.step == attempt.trace.step and one.place < then.place]
+                withdrawn = {one.key for one in own if recording.is_unanswered(one)}
+                if all(one.due is None and one.key in withdrawn for one in asks):
+                    yield attempt
 
     def _expects_more(self) -> bool:
         """A step that is asking may have other tasks, which are still on their way to a call or a question."""

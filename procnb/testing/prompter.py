@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from procnb import clock
 from procnb.inspect.records import Answer
+from procnb.runtime.calls.ask import Asking
 from procnb.runtime.calls.call import Call, inside
 from procnb.runtime.calls.kept import Interruption, Record, as_asked, ended_at, key_of, work_of
 from procnb.runtime.calls.reuse import Decision, Policy, Replace, Reuse
@@ -24,7 +25,7 @@ from procnb.testing import cues
 from procnb.testing.cues import Cue, Cues, all_done, has_its_key, named, runs_again
 from procnb.testing.differing import Comparer
 from procnb.testing.offline import Fence
-from procnb.testing.recording import Recording, Try
+from procnb.testing.recording import Asked, Recording, Try
 
 _AS_IT_DID = {"x-should-retry": "", "retry-after-ms": "1"}  # the client decides whether to try again, and is quick
 
@@ -48,7 +49,7 @@ class Prompter(Policy):
         self._recording, self._comparer, self._wake = recording, comparer, wake
         self._cues: dict[Trace, Cues] = {}
         self._redone: dict[Call, Redo] = {}
-        self._sent: list[Call] = []  # to an allowed host, since each may be no model call after all
+        self._let_go: list[Call] = []  # with no record, since each may turn out to need none
         self._lock = threading.RLock()
         self._unasked: set[tuple[str, str]] = set()
         for record in (one for records in recording.calls.values() for one in records if not runs_again(one)):
@@ -67,7 +68,8 @@ class Prompter(Policy):
     def cues_of(self, trace: Trace) -> Cues:
         with self._lock:
             if trace not in self._cues:
-                found = Cues(self._recording.calls.get(try_of(trace), ()), self._comparer)
+                records = self._recording.calls.get(try_of(trace), ())
+                found = Cues(records, self._comparer, is_left_open=bool(self._left_open(trace)))
                 self._cues[trace] = self.latest[try_of(trace)] = found
             return self._cues[trace]
 
@@ -78,8 +80,8 @@ class Prompter(Policy):
     def close(self) -> None:
         for one in list(self._cues.values()):
             release(one.over)
-        for call in self._sent:
-            if call.record.get("status") and not call.record.get("incomplete"):
+        for call in self._let_go:
+            if call.record.get("status") in ("done", "failed") and call.record.get("format") != "unread":
                 self.differs(f"In step {call.record['step']!r}, a {named(call.record)} was not recorded.")
 
     def earlier(self, call: Call, key: str) -> list[Record]:
@@ -96,6 +98,10 @@ class Prompter(Policy):
         script = self.cues_of(trace)
         with self._lock:
             cue = script.take(call)
+        is_unfinished = cue.record["status"] == "unfinished" if isinstance(cue, Cue) else cue == cues.NOT_RECORDED
+        if call.kind == "tool" and is_unfinished and self._left_open(trace) and not self._was_unseen(call):
+            yield from self._up_to_its_question(call, cue)
+            return None
         if isinstance(cue, str):
             self._unrecorded(call, cue)
             return None
@@ -121,16 +127,44 @@ class Prompter(Policy):
                 return Reuse(record)
         raise Interruption("A replay makes no real call.")
 
+    def _was_unseen(self, call: Call) -> bool:
+        return isinstance(call, ToolCall) and call.use.is_adapted and not self._recording.has_library_tools
+
+    def _left_open(self, trace: Trace) -> list[Asked]:
+        then = self._recording.commits.get(try_of(trace))
+        is_unfinished = then is None or then.activation.status == "cancelled"
+        return self._recording.left_open(trace.step, trace.item) if is_unfinished else []
+
+    def _up_to_its_question(self, call: Call, cue: Cue | str) -> Waiting[None]:
+        """The recording may have ended at a question inside this tool, or about it. If so, it never returns."""
+        trace = call.ledger.trace
+        if isinstance(cue, Cue):
+            cue.pass_over()
+        if not call.record.get("once"):
+            self._let_go.append(call)
+            return
+        has_begun = any(has_its_key(mark, call) for mark in self._recording.marks)
+        now = {"arguments": call.record.get("defaults", {}) | call.record["arguments"]}
+        for pause in (one.pause for one in reversed(self._left_open(trace))):
+            if is_about_a_repeat(str(pause["reason"])):
+                then = {"arguments": pause["data"].get("now", now["arguments"])}
+                is_its = pause["data"].get("tool") == call.name and not self._comparer.between(then, now, trace.step)
+            else:
+                is_its = has_begun
+            if is_its:
+                yield Asking(pause)
+                raise Interruption("A replay makes no real call.")
+        self._stop(f"In step {trace.step!r}, a {named(call.record)} {cues.NOT_RECORDED}")
+
     def _unrecorded(self, call: Call, how: str) -> None:
         """It raises, unless the call may be made."""
-        is_old = not self._recording.has_library_tools
-        if is_old and isinstance(call, ToolCall) and call.use.is_adapted and (call.wraps or not call.use.once):
+        if isinstance(call, ToolCall) and self._was_unseen(call) and (call.wraps or not call.use.once):
             call.wraps = None  # it runs, and a function with `@tool` inside it is a call of its own
             return
         if call.kind == "model" and self.fence.allows(url := call.record["url"]):
             known = (as_asked(one) for one in self._recording.any_calls if not one.get("incomplete"))
             if all(one.get("url") != url for one in known):
-                self._sent.append(call)
+                self._let_go.append(call)
                 return
         if not self._is_past_the_recording(call.ledger.trace):
             self.differs(f"In step {call.record['step']!r}, a {named(call.record)} {how}")

@@ -59,6 +59,7 @@ class Asked:
 
     place: int
     step: str
+    item: int | None
     key: str
     pause: Tree
 
@@ -77,7 +78,8 @@ class Recording:
             last = (tip := reader.index().latest if branch is None else reader.index().line(branch).tip) and tip.id
         lineage = reader.lineage(last) if last else []
         rows = reader.rows(seqs=[row.seq for row in lineage if row.reason], heavy=True) if lineage else []
-        if not rows or rows[0].reason != "started" or any(row.version != at for at, row in enumerate(lineage, 1)):
+        has_gaps = any(row.version != at or row.reason == "quiescent" for at, row in enumerate(lineage, 1))
+        if not rows or rows[0].reason != "started" or has_gaps:
             raise InvalidState(
                 f"Thread {thread.name!r} does not hold this run from its start. A replay needs one that was recorded "
                 "with checkpoint='step', and has not been pruned."
@@ -88,11 +90,13 @@ class Recording:
         self.delayed: list[Emission] = []  # the events that timers gave
         self.commits: dict[Try, Commit] = {}
         self.times = [row.created_at for row in rows]  # by place
-        self._questions: dict[tuple[Tree, str], Asked] = {}  # by job and key, since a restart asks again
+        self.questions: list[Asked] = []
+        self._at_work: dict[tuple[int, str], Asked] = {}  # those of unfinished steps, by job and key
         links = reader.links(rows)
         for place, (row, saved) in enumerate(zip(rows, reader.records(rows), strict=True)):
             self.last = RunState(reader.replayed(*links[row.id], row.id))
             self._read(place, row, saved, self.last)
+        self.questions += self._at_work.values()
 
     @property
     def has_library_tools(self) -> bool:
@@ -100,23 +104,37 @@ class Recording:
         sent = (*self.start, *(one for _, one in self.inputs if isinstance(one, Emission)))
         return all(one.at is not None for one in sent)
 
-    @property
-    def questions(self) -> list[Asked]:
-        return list(self._questions.values())
+    def is_unanswered(self, asked: Asked) -> bool:
+        return not any(_answers(one, asked) and place >= asked.place for place, one in self.inputs)
+
+    def left_open(self, step: str, item: int | None) -> list[Asked]:
+        """The questions that the step was waiting at when the recording ended."""
+        own = (one for one in self._at_work.values() if (one.step, one.item) == (step, item))
+        return list(filter(self.is_unanswered, own))
+
+    def _forget_questions(self, state: RunState) -> None:
+        """A rerun, or a fork at an earlier call, takes back what the step had asked and been told."""
+        for id in self._at_work.keys() - state.known_questions:
+            asked = self._at_work.pop(id)
+            self.inputs = [(at, one) for at, one in self.inputs if not (_answers(one, asked) and at >= asked.place)]
 
     def _read(self, place: int, row: Row, saved: Tree, state: RunState) -> None:
         record = record_from(saved)
+        if row.reason in ("started", "edited"):
+            self._forget_questions(state)
         for one in record.activations:
             work, later = work_of(one.id), one.attempt
             while self.commits.pop((work, later), None):  # a rerun gives a step its retries back
                 later += 1
             events = [event for event in record.events if event.source == one.step]
             self.commits[work, one.attempt] = Commit(place, one, events, state.context)
+            if one.status in ("done", "paused", "failed"):
+                own = [id for id, asked in self._at_work.items() if (asked.step, asked.item) == (one.step, one.item)]
+                self.questions += [self._at_work.pop(id) for id in own if id not in state.known_questions]
         for _, job in asking_jobs(state.tree):
             if job["kind"] == "ask":
-                self._questions.setdefault(
-                    (job["job"], job["key"]), Asked(place, job["step"], job["key"], job["pause"])
-                )
+                asked = Asked(place, job["step"], job.get("index"), job["key"], job["pause"])
+                self._at_work.setdefault((int(job["job"]), job["key"]), asked)
         sent = [event for event in record.events if event.source is None]
         if not place:
             self.first, self.start = state, sent
@@ -149,9 +167,17 @@ class Recording:
     @cached_property
     def any_calls(self) -> list[Record]:
         """The thread's calls that ended well, on every branch."""
+        return [record for record in self._all if record["kind"] != "mark" and record["status"] == "done"]
+
+    @property
+    def marks(self) -> list[Record]:
+        """One for each once-only call that began."""
+        return [record for record in self._all if record["kind"] == "mark"]
+
+    @cached_property
+    def _all(self) -> list[Record]:
         rows = self._reader.store.calls(self._reader.thread)
-        found = [record | {"key": row.key} for row, record in zip(rows, self._reader.records(rows), strict=True)]
-        return [record for record in found if record["kind"] != "mark" and record["status"] == "done"]
+        return [record | {"key": row.key} for row, record in zip(rows, self._reader.records(rows), strict=True)]
 
 
 def span_of(record: Record) -> tuple[float, float]:
@@ -159,6 +185,10 @@ def span_of(record: Record) -> tuple[float, float]:
     if "order" in record:
         return record["order"], record["ended"]
     return record["started_at"], record["started_at"] + max(record["duration_ms"] / 1000 - 1e-6, 0)
+
+
+def _answers(given: Input, asked: Asked) -> bool:
+    return isinstance(given, Answer) and (given.step, given.item, given.key) == (asked.step, asked.item, asked.key)
 
 
 def _try(record: Record) -> Try:

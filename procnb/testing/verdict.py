@@ -37,7 +37,8 @@ class Verdict:
         for id, commit in self._then.commits.items():
             if commit.activation.status != "cancelled" and not _has_ended(self._now.commits.get(id)):
                 return f"Step {commit.activation.label!r} did not run as often as in the recording. {explanation}"
-        if found := self._comparer.between(*({"events": _named(one.delayed)} for one in (self._then, self._now))):
+        old, new = ({"events": _named(one.delayed)} for one in (self._then, self._now))
+        if found := self._comparer.between(old, new):
             return f"The events that were emitted with a delay differ from the recorded ones.\n{shown(found)}"
         for id in self._then.calls:
             if missing := self._missing_call(id):
@@ -98,7 +99,7 @@ class Verdict:
                 yield asked.place, f"Step {asked.step!r} asks {asked.pause['reason']!r}, which was not recorded."
 
     def _unmatched(self, side: Recording, other: Recording) -> list[Asked]:
-        left, found = other.questions, []
+        left, found = other.questions[:], []
         for asked in side.questions:
             twins = (one for one in left if one.step == asked.step)
             twin = next((one for one in twins if is_same_question(asked, one.key, one.pause, self._comparer)), None)

@@ -1,6 +1,7 @@
 """A recorded run, as a regression test."""
 
 import asyncio
+import contextlib
 import os
 import random
 import threading
@@ -342,7 +343,56 @@ def test_a_chat_that_was_stopped_at_a_question(model):
         replay(flow_of("Delete?"), run)
 
 
+@pytest.mark.parametrize("stops", [False, True])
+@pytest.mark.parametrize("once", [False, True])
+def test_a_run_that_ends_at_a_question_inside_a_tool(model, once, stops):
+    @procnb.tool(once=once)
+    def pay():
+        return procnb.ask("Pay?", None if once else model("q")).wait()
+
+    run = only(lambda: (check(), pay())).run()
+    if stops:
+        run.stop()
+    assert replay(only(lambda: (check(), pay())), run.wait()).pause_reason == "Pay?"
+    with pytest.raises(AssertionError, match="a call of check"):
+        replay(only(lambda: (check(), check(), pay())), run)
+
+
+def test_a_run_that_ends_in_doubt_about_a_once_only_call():
+    @procnb.tool(once=True)
+    def pay(amount):
+        raise ConnectionError
+
+    def flow_of(*amounts):
+        return only(lambda ctx: pay(amounts[ctx.attempt - 1]), retries=1, backoff=0)
+
+    run = flow_of(10, 10).run()
+    assert "may have happened" in replay(flow_of(10, 10), run).pause_reason
+    with pytest.raises(AssertionError, match="a call of pay"):
+        replay(flow_of(10, 1000), run)
+
+
+def test_a_question_that_its_step_withdrew():
+    async def impatient():
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(procnb.ask("Well?"), 0.5)
+        return "went on"
+
+    run = only(impatient).run()
+    eventually(lambda: run.status == "completed", "its timeout")
+    assert replay(only(impatient), run).result == "went on"
+
+
 # Forks
+
+
+@pytest.mark.parametrize("text", [None, "b"])
+def test_a_rerun_replays_with_its_own_answer(text):
+    flow = Process("f")
+    flow.step(on="start", name="only")(lambda text: [text, procnb.ask(f"{text}?").wait()])
+    again = ended(flow, 1, start="a").rerun("only", inputs=text and {"text": text}).wait()
+    again.resume(2)
+    assert replay(flow, again.wait()).result == [text or "a", 2]
 
 
 @pytest.mark.parametrize(

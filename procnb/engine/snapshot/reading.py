@@ -142,6 +142,13 @@ class RunState:
             work["step"] for work in self.tree["$work"].values() if work.get("phase") in ("ready", "running", "asking")
         ]
 
+    @property
+    def known_questions(self) -> set[tuple[int, str]]:
+        """The job and key of each `ask` that is open, or whose answer its job still holds."""
+        work = self.tree["$work"]
+        held = {(int(id), key) for id, one in work.items() if one["kind"] == "job" for key in carryover_of(one).answers}
+        return held | {(int(one["job"]), one["key"]) for one in work.values() if one["kind"] == "ask"}
+
     def inputs_of(self, step: str) -> Tree:
         """Those of the step's activation that is under way, if there is one."""
         return next((w["inputs"] for w in self.tree["$work"].values() if w["step"] == step and "inputs" in w), {})
