@@ -118,7 +118,7 @@ class Run(Displayable):
     def pauses(self) -> list[OpenPause]:
         """The open pauses, oldest first."""
         with self._driver.lock:
-            return [open_pause(job.id, job.resumes, job.node.path, job.pause) for job in self._asking()]
+            return [open_pause(job.id, job.resumes, job.node.path, job.pause, _item(job)) for job in self._asking()]
 
     @property
     def paused_step(self) -> str | None:
@@ -313,8 +313,8 @@ class Run(Displayable):
             except ValueError as error:
                 raise ValueError(f"{error} The pause at {job.node.path!r} is still open.") from error
             driver.warn_of_refs("resume()", {"answer": tree})
-            item, key = (job.job.index, job.key) if isinstance(job, Ask) else (job.index, None)
-            driver.recorder.answered(job.node.path, item, key, job.pause, tree)
+            key = job.key if isinstance(job, Ask) else None
+            driver.recorder.answered(job.node.path, _item(job), key, job.pause, tree)
             driver.apply(driver.machine.resume(job, tree), "input", job.node.path)
             if driver.recorder.answer_was_refused():
                 driver.give_way()
@@ -472,3 +472,7 @@ def _name(step: Any) -> str:
     if not isinstance(name, str):
         raise TypeError(f"A step is named by its Step or its name, not {step!r}.")
     return name
+
+
+def _item(job: Job | Ask) -> int | None:
+    return job.job.index if isinstance(job, Ask) else job.index

@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any
 
 from procnb.engine import expects
+from procnb.engine.snapshot.reading import Question
 from procnb.errors import InvalidState, NotFound
 from procnb.inspect.causes import History
 from procnb.inspect.live import LiveRun
@@ -24,7 +25,7 @@ from procnb.views import filling
 from procnb.views.editing import replaced
 from procnb.views.focus import Focus, Side, breaks_at, key_of
 from procnb.views.frames import StoredFrame
-from procnb.views.script import Code, Given
+from procnb.views.script import Code, Given, those
 
 _openings = itertools.count()
 
@@ -235,13 +236,26 @@ def resume(focus: Focus, names: tuple[str, str], filled: dict[str, str]) -> None
         which = "That question" if names[1] not in asking else "One of the ticked questions"
         raise InvalidState(f"{which} is no longer open, so this answer was not taken.")
     answer = filling.answer(asking[names[1]], filled, is_shared=len(ids) > 1)
+    is_alone = len(asking) == 1
     for id in ids:
-        focus.script.call(run, "resume", answer, **({"pause": id} if len(asking) > 1 else {}))
-        if asking[id].form["kind"] == "repeat":  # a timeline remembers this answer, so a new run may not ask
-            reason = asking[id].reason
-            among: Code = [f"{(id, reason)!r} in [(one.id, one.reason) for one in ", run, ".pauses]"]
-            focus.script.only_if(among if len(asking) > 1 else [run, f".pause_reason == {reason!r}"])
+        alike, place = _alike(run, asking[id], list(asking.values()))
+        question = asking.pop(id)
+        pause = {} if is_alone else {"pause": Given(id, [*alike, f"[{place}]"])}
+        focus.script.call(run, "resume", answer, **pause)
+        if question.form["kind"] == "repeat":  # a timeline remembers this answer, so a new run may not ask
+            focus.script.only_if([run, f".pause_reason == {question.reason!r}"] if is_alone else alike)
     _follow(focus)
+
+
+def _alike(run: Run, question: Question, open_now: list[Question]) -> tuple[Code, int]:
+    """The pauses that are like it, and its place among them. Its id depends on which step came to ask first."""
+    names = ["step"] + ["item"] * (question.item is not None)
+
+    def alike() -> list[str]:
+        return [one.id for one in open_now if all(getattr(one, name) == getattr(question, name) for name in names)]
+
+    names += ["reason"] * (len(alike()) > 1 or question.form["kind"] == "repeat")
+    return those(question, names, [run, ".pauses"]), alike().index(question.id)
 
 
 def send(focus: Focus, key: str, filled: dict[str, str]) -> None:

@@ -15,7 +15,7 @@ from procnb.values.validating import Misfit
 from procnb.views import actions, filling
 from procnb.views.focus import Focus
 from procnb.views.frames import StoredFrame
-from procnb.views.script import Code, Given
+from procnb.views.script import Code, Given, those
 
 
 def edit_call(focus: Focus, which: tuple[str, str] | None, _: Any) -> None:
@@ -70,7 +70,11 @@ def _call(focus: Focus, turn: Turn) -> Given:
         raise NotFound(f"That call is not part of the branch {branch!r}. Look at the branch that made it.")
     run = next((run for run in focus.script.named(focus.thread, focus.runs) if run.branch == branch), None)
     listed: Code = [run, ".calls"] if run else [*focus.script.thread(focus.thread, focus.runs), f".calls({branch!r})"]
-    return Given(calls[places[0]], [*listed, f"[{places[0]}]"])
+    call = calls[places[0]]
+    own = [one for one in calls if (one.step, one.item) == (call.step, call.item)]
+    if len(own) < len(calls):  # the calls of several steps or items may begin in another order next time
+        listed = those(call, ["step"] + ["item"] * (call.item is not None), listed)
+    return Given(call, [*listed, f"[{own.index(call)}]"])
 
 
 def _reply(given: Mapping[str, Any]) -> Any:

@@ -39,6 +39,12 @@ def variable(thing: object) -> str | None:
     return next((name for name, value in names if value is thing and not name.startswith("_")), None)
 
 
+def those(thing: object, names: list[str], among: Code) -> Code:
+    """The list of those that have these attributes in common with it."""
+    test = " and ".join(f"one.{name} == {getattr(thing, name)!r}" for name in names)
+    return ["[one for one in ", *among, f" if {test}]"]
+
+
 def _held_runs() -> list[Run]:
     return [one for one in list(vars(sys.modules["__main__"]).values()) if type(one) is Run]
 

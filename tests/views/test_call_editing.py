@@ -20,7 +20,7 @@ from procnb.views import call_actions, live_panels
 from procnb.views.frames import LiveFrame, StoredFrame
 from tests.calls.conftest import asker, said
 from tests.views.shown import html, untouched, words
-from tests.views.test_script import pasted
+from tests.views.test_script import in_turn, pasted
 
 
 class Clicker:
@@ -247,3 +247,12 @@ def test_a_fork_at_any_call_of_a_random_agent_reads_as_what_its_step_saw(seed, s
     assert len(re.findall("(?:result|reply) edited", user.panel())) == sum(
         bool(call.edited) for call in user.focus.run.calls
     )
+
+
+def test_the_python_forks_at_the_same_items_call_whichever_began_first(monkeypatch):
+    run, other = in_turn(["ann", "bob"]), in_turn(["bob", "ann"])
+    monkeypatch.setattr(sys.modules["__main__"], "run", run, raising=False)
+    user = Clicker(run)
+    user.edit(0, {"answer": "changed"})
+    fork = pasted(user.focus.script.text(), "edited", run=other)
+    assert [call.arguments for call in fork.calls if call.edited] == [{"name": "ann"}]

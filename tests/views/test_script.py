@@ -12,7 +12,7 @@ import pandas as pd
 import pydantic
 import pytest
 
-from procnb import InvalidState, Pause, Process, Timeline, tool, views
+from procnb import InvalidState, Pause, Process, Timeline, ask, tool, views
 from procnb.values import freeze, same
 from procnb.views import actions
 from procnb.views.focus import key_of
@@ -140,3 +140,35 @@ def test_skipping_a_repeat_never_answers_another_question(monkeypatch, is_rememb
     again = start(timeline if is_remembered else Timeline())
     assert (again.pause_reason == "Delete it all?") == is_remembered
     assert pasted(script, "run", run=again).pause_reason == "Delete it all?"
+
+
+def in_turn(order):
+    """A run whose items call a tool and then ask, in this order."""
+    turns = {name: asyncio.Event() for name in order}
+    turns[order[0]].set()
+
+    @tool
+    async def look_up(name):
+        return name
+
+    async def each(name):
+        await turns[name].wait()
+        found = await look_up(name)
+        turns[order[-1]].set()
+        return found, await ask("Refund?", expects=bool)
+
+    flow = Process("each")
+    flow.step(on="start", map=True)(each)
+    return flow.run(["ann", "bob"])
+
+
+def test_an_answer_goes_to_its_item_whichever_asks_first(monkeypatch):
+    run = in_turn(["ann", "bob"])
+    monkeypatch.setattr(sys.modules["__main__"], "run", run, raising=False)
+    focus = views.Dashboard(run)._session.focus
+    for answer in ("true", "false"):
+        actions.resume(focus, (key_of(run), run.pauses[0].id), {"answer": answer})
+        run.wait()
+    again = in_turn(["bob", "ann"])
+    assert [pause.item for pause in again.pauses] == [1, 0]
+    assert pasted(focus.script.text(), "run", run=again).result == run.result == [("ann", True), ("bob", False)]

@@ -30,6 +30,7 @@ class OpenPause:
     reason: str
     data: Any
     expects: Any
+    item: int | None = None  # its place in the map, if its step is one
 
 
 def is_run(tree: Tree) -> bool:
@@ -40,9 +41,9 @@ def pause_id(job: int | str, resumes: int) -> str:
     return f"pause-{job}-{resumes}"
 
 
-def open_pause(job: int | str, resumes: int, step: str, pause: Tree) -> OpenPause:
+def open_pause(job: int | str, resumes: int, step: str, pause: Tree, item: int | None) -> OpenPause:
     wanted = expects.original(pause["expects"])
-    return OpenPause(pause_id(job, resumes), step, thaw(pause["reason"]), thaw(pause["data"]), wanted)
+    return OpenPause(pause_id(job, resumes), step, thaw(pause["reason"]), thaw(pause["data"]), wanted, item)
 
 
 def asking_jobs(tree: Tree) -> Iterator[tuple[str, Tree]]:
@@ -121,7 +122,8 @@ class Snapshot(Document, tag="snapshot"):
     @property
     def pauses(self) -> list[OpenPause]:
         """The open pauses, oldest first."""
-        return [open_pause(id, job["resumes"], job["step"], job["pause"]) for id, job in asking_jobs(self._tree)]
+        jobs = asking_jobs(self._tree)
+        return [open_pause(id, job["resumes"], job["step"], job["pause"], job.get("index")) for id, job in jobs]
 
     @property
     def paused_step(self) -> str | None:

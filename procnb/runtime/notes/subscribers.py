@@ -65,7 +65,7 @@ class Subscribers:
         elif ended.status == "done":
             self.note("finished", ended.result, trace)
         elif ended.status == "paused" and (job := ended.job):
-            self.note("finished", partial(open_pause, job.id, job.resumes, trace.step, ended.result), trace)
+            self.note("finished", partial(open_pause, job.id, job.resumes, trace.step, ended.result, job.index), trace)
 
     def deliver(self) -> None:
         """On the loop."""

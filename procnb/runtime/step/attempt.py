@@ -42,7 +42,7 @@ class Attempt:
         trace.took, trace.item, trace.carryover = job.origin.events, job.index, job.carryover
         trace.guards, trace.map_inputs = spec.guards, job.batch and job.batch.inputs
         if job.pause is not None:
-            self.callback, self.seed.pause = spec.on_resume, (job.id, job.resumes - 1, node.path, job.pause)
+            self.callback, self.seed.pause = spec.on_resume, (job.id, job.resumes - 1, node.path, job.pause, job.index)
             trace.id, trace.answer = f"{id}+{job.resumes}", job.answer
         if self.callback:
             trace.source = self.callback.source

@@ -26,7 +26,7 @@ class Seed:
     state: Tree  # MISSING in a mapped step
     config: Tree
     inputs: Tree
-    pause: tuple[int, int, str, Tree] | None = None  # the arguments of `open_pause`
+    pause: tuple[int, int, str, Tree, int | None] | None = None  # the arguments of `open_pause`
 
 
 class Ctx(ContextView):
