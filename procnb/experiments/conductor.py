@@ -157,6 +157,7 @@ class Conductor:
         design = self._design
         is_retried = design.retry_failed and earlier.status == "failed"
         is_current = earlier.is_final and earlier.version == design.manifest.variants[cell.variant]
+        is_current &= not design.manifest.has_user or earlier.case_key == design.manifest.case_keys[cell.case]
         return not design.recheck and is_current and not is_retried
 
     async def _played(self, cell: Cell, place: Place, afresh: bool) -> Outcome:
@@ -186,7 +187,9 @@ class Conductor:
             return Outcome("failed", error=_words(error))
         so_far = self._player.outcome(row)
         driver_of(row.run).give_way()
-        return so_far._replace(status="failed", result=None, error=_words(error), is_final=False)
+        return so_far._replace(
+            status="unfinished" if row.is_cut else "failed", result=None, error=_words(error), is_final=False
+        )
 
     def _show(self, row: Row, cells: list[Cell], status: str) -> None:
         outcome = Outcome(status, thread=row.run.thread.name, branch=row.run.branch)
@@ -288,7 +291,9 @@ class Conductor:
             said = await self.judges.call(scorer, given, who, partial(marks_of, name))
             if said.error and last and last.error:
                 retried += said.calls != list(last.calls) and self._design.retry_failed
-            judgement = Judgement(said.value or {}, said.error, said.cost, said.calls, retried if said.error else 0)
+            judgement = Judgement(
+                said.value or {}, said.error, said.cost, said.calls, retried if said.error else 0, said.is_cut
+            )
             for clash in judgement.marks.keys() & (taken.keys() | self._design.scorers.keys() - {name}):
                 error = f"The score {clash!r} is also {taken.get(clash, 'a scorer')}. Rename one of them."
                 judgement = judgement._replace(marks={}, error=error)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from procnb.builder.process import built, current_code
@@ -70,13 +70,10 @@ def design(flow: Runnable, given: Mapping[str, Any]) -> Design:
     scorers = {name: _scorer(name, function) for name, function in (given["scorers"] or {}).items()}
     start = [edits.context, edits.states, from_step, turns]
     rows = [freeze({_column(name): cell for name, cell in case.items()}) for case in cases]
-    seen, ids = Counter[str](), []
-    for row in rows:  # a case keeps its id when others are added, removed or moved
-        seen[key := digest(row["input"])[:10]] += 1
-        ids.append(key if seen[key] == 1 else f"{key}-{seen[key]}")
+    keys = [digest(row)[:10] for row in rows]
     manifest = Manifest(
-        ids,
-        [digest(row)[:10] for row in rows],
+        _ids_of(rows, keys, []),
+        keys,
         {
             name: digest([*start, one.edits.context, one.edits.states, one.request])[:12]
             for name, one in variants.items()
@@ -84,13 +81,42 @@ def design(flow: Runnable, given: Mapping[str, Any]) -> Design:
         dict.fromkeys(variants, from_step and digest(start)[:12]),
         dict.fromkeys(scorers, ""),
         given["repeats"],
-        user is not None,
+        user is not None or _has_function(given["answers"]),
         {_column(name): freeze(name) for case in cases for name in case if _column(name) != name},
         rows,
     )
     same = "resources", "answers", "max_turns", "reuse", "max_cost", "recheck", "retry_failed"
     rest: dict[str, Any] = {name: given[name] for name in same} | {"stubs": checked_stubs(given["stubs"])}
     return Design(manifest, variants, scorers, edits, from_step=from_step, turns=turns, user=user, **rest)
+
+
+def continuing(planned: Design, earlier: Sequence[Manifest]) -> Design:
+    """The same, with the ids that its cases had in those earlier manifests."""
+    now = planned.manifest
+    return replace(planned, manifest=now._replace(cases=_ids_of(now.values, now.case_keys, earlier)))
+
+
+def _ids_of(rows: Sequence[Tree], keys: list[str], earlier: Sequence[Manifest]) -> list[str]:
+    """An id is made of the input, so it outlasts an edit of another column. Equal inputs go by those columns."""
+    had: dict[str, dict[str, None]] = {}
+    for old in reversed(earlier):
+        for key, id in zip(old.case_keys, old.cases, strict=True):
+            had.setdefault(key, {})[id] = None
+    ids, taken, tried = dict[int, str](), set[str](), Counter[str]()
+    for at, key in enumerate(keys):
+        if own := next((id for id in had.get(key, ()) if id not in taken), None):
+            ids[at] = own
+            taken.add(own)
+    for at, row in enumerate(rows):
+        while at not in ids:
+            tried[stem := digest(row["input"])[:10]] += 1
+            if (free := stem if tried[stem] == 1 else f"{stem}-{tried[stem]}") not in taken:
+                ids[at] = free
+    return [ids[at] for at in range(len(rows))]
+
+
+def _has_function(answers: Any) -> bool:
+    return any(map(callable, answers.values())) if isinstance(answers, Mapping) else callable(answers)
 
 
 def _column(name: object) -> str:

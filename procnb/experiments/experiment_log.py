@@ -42,7 +42,7 @@ class Manifest(NamedTuple):
     shared: dict[str, str | None]  # the same for its steps before `from_step`
     scorers: dict[str, str]  # by name; only format 2 has versions of them
     repeats: int
-    has_user: bool = False
+    has_user: bool = False  # a function gives messages or answers, and may read the whole case
     columns: Mapping[str, Tree] = {}  # the names of those that are stored under another
     values: Sequence[Tree] = ()  # the cases
 
@@ -69,6 +69,7 @@ class Outcome(NamedTuple):
     is_final: bool = False  # if not, it was cut short or it waits
     id: str = ""
     version: str = ""  # its variant's
+    case_key: str = ""  # its whole case's
     story: Tree = None  # see `Story.outline`
     change: str = "new"  # or changed, or same
     difference: str | None = None
@@ -89,6 +90,7 @@ class Judgement(NamedTuple):
     cost: float | None = 0.0
     calls: Sequence[str] = ()  # the ids of its model calls
     retried: int = 0
+    is_cut: bool = False  # by `max_cost`
 
 
 class Log:
@@ -176,6 +178,7 @@ class Log:
         self._open_round()
         place = {"case": self.manifest.cases[cell.case], "variant": cell.variant, "repeat": cell.repeat}
         outcome = outcome._replace(version=self.manifest.variants[cell.variant], round=self._round)
+        outcome = outcome._replace(case_key=self.manifest.case_keys[cell.case])
         self._add(self.key_of(cell), {"kind": "row", **place, **outcome._asdict()})
         return self._outcomes[self.key_of(cell)]
 

@@ -16,6 +16,7 @@ from procnb.experiments.reusing import RowPolicy, first_id
 from procnb.experiments.spending import SharedBudget
 from procnb.masking import masked
 from procnb.runtime.calls import inheriting
+from procnb.runtime.calls.budget import BudgetSpent
 from procnb.runtime.calls.call import Call
 from procnb.runtime.calls.host import Host
 from procnb.runtime.calls.kept import Interruption, Kept, Record
@@ -37,6 +38,7 @@ class Said(NamedTuple):
     cost: float | None  # what its model calls cost when they were made
     calls: list[str]  # their ids
     is_stuck: bool = False  # it raised at replies that it had got before, and so would raise for ever
+    is_cut: bool = False  # the budget refused it a call
 
 
 class Asking(NamedTuple):
@@ -95,6 +97,7 @@ class Judges:
         except (Exception, Interruption) as error:
             said = host.said(None, masked(f"{type(error).__name__}: {error}"))
             is_own_fault = isinstance(error, Exception) and trace.ledger and not trace.ledger.blames_a_call(error)
+            said = said._replace(is_cut=isinstance(error, BudgetSpent))
             return said._replace(is_stuck=bool(is_own_fault and host.usage.reused == host.usage.calls > 0))
         finally:
             current.reset(token)

@@ -5,11 +5,14 @@ from __future__ import annotations
 import inspect
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from procnb.builder.callbacks import callback
 from procnb.engine.snapshot.public import OpenPause
 from procnb.engine.snapshot.shape import shape_of
+from procnb.engine.spec import Callback
 from procnb.engine.work import Ask, Job
 from procnb.errors import InvalidState
 from procnb.experiments.design import Design
@@ -29,17 +32,23 @@ class Player:
 
     async def play(self, row: Row, cell: Cell, place: Place, show: Callable[[str], None], afresh: bool) -> None:
         """Until it ends, or is idle with no turn left."""
-        await self.settle(row, cell, place, show)
+        await self.settle(row, cell, place, show, afresh=afresh)
         sent = 0
         while self._design.turns and row.run.status == "idle" and not place.is_stopped:
             if (message := await self._message(row, cell, sent, afresh)) is MISSING:
                 return
             row.run.send(self._design.turns, message)
             sent += 1
-            await self.settle(row, cell, place, show)
+            await self.settle(row, cell, place, show, afresh=afresh)
 
     async def settle(
-        self, row: Row, cell: Cell, place: Place, show: Callable[[str], None], is_shared: bool = False
+        self,
+        row: Row,
+        cell: Cell,
+        place: Place,
+        show: Callable[[str], None],
+        is_shared: bool = False,
+        afresh: bool = False,
     ) -> None:
         """Until it ends, is idle or holds. `show` is told whenever it is running or paused."""
         run, driver = row.run, driver_of(row.run)
@@ -56,7 +65,7 @@ class Player:
             names = [_name_of(pause, job, row.questions) for pause, job in zip(pauses, jobs, strict=True)]
             for pause, name in zip(pauses, names, strict=True):
                 given = self._log.recalled("answer", slot, name)
-                answer = await self._answer(pause, cell) if given is MISSING else thaw(given)
+                answer = await self._answer(row, pause, name, cell, afresh) if given is MISSING else thaw(given)
                 if answer is not MISSING:
                     run.resume(answer, pause=pause)
                     break
@@ -83,9 +92,25 @@ class Player:
         if driver.status == "paused":
             await place.away(answered(), goes_on)
 
-    async def _answer(self, pause: OpenPause, cell: Cell) -> Any:
+    async def _answer(self, row: Row, pause: OpenPause, name: str, cell: Cell, afresh: bool) -> Any:
         known = {"case": self._log.manifest.case(cell.case), "variant": cell.variant}
-        return await answer_to(pause, self._design.answers, known)
+        found = _answerer(pause, self._design.answers, known)
+        return await self._call(row, found, {}, "answers", name, cell, afresh) if isinstance(found, Callback) else found
+
+    async def _call(
+        self, row: Row, function: Callback, known: dict[str, Any], option: str, turn: object, cell: Cell, afresh: bool
+    ) -> Any:
+        """A function that stands for a person. Its model calls are reused, and priced apart."""
+        epochs = set() if afresh else self._branches.epochs(cell)
+        retry = self._design.retry_failed * ((earlier.retried if (earlier := self._log.latest(cell)) else 0) + 1)
+        said = await self._judges.call(
+            function, known, Asking(f"{option}#{turn}", self._log.key_of(cell), epochs, retry)
+        )
+        row.user_cost = None if said.cost is None or row.user_cost is None else row.user_cost + said.cost
+        if said.error:
+            row.is_cut = said.is_cut
+            raise InvalidState(f"The function for {option}= raised {said.error}")
+        return said.value
 
     async def _message(self, row: Row, cell: Cell, sent: int, afresh: bool) -> Any:
         """The case's own messages come first, and then the user's."""
@@ -98,42 +123,46 @@ class Player:
         if user is None:
             return MISSING
         known = {"case": self._log.manifest.case(cell.case), "replies": thaw(_replies(row))}
-        epochs = set() if afresh else self._branches.epochs(cell)
-        retry = self._design.retry_failed * ((earlier.retried if (earlier := self._log.latest(cell)) else 0) + 1)
-        said = await self._judges.call(user, known, Asking(f"user#{sent}", self._log.key_of(cell), epochs, retry))
-        row.user_cost = None if said.cost is None or row.user_cost is None else row.user_cost + said.cost
-        if said.error:
-            raise InvalidState(f"The function for user= raised {said.error}")
-        if said.value is not None and sent >= self._design.max_turns:
+        message = await self._call(row, user, known, "user", sent, cell, afresh)
+        if message is not None and sent >= self._design.max_turns:
             raise InvalidState(
                 f"The conversation has had {sent} turns, and user= goes on. Have it return None, or raise max_turns."
             )
-        return MISSING if said.value is None else said.value
+        return MISSING if message is None else message
 
     def outcome(self, row: Row) -> Outcome:
         run, error = row.run, row.run.error
         used, has_result = price_of(row.draft.calls().values()), run.status in ("completed", "idle")
         result = (_replies(row) if self._design.turns else driver_of(run).state.result) if has_result else None
+        is_cut = bool(error and error.type == "BudgetSpent")
         return Outcome(
-            "completed" if has_result and self._design.turns else run.status,
+            "unfinished" if is_cut else "completed" if has_result and self._design.turns else run.status,
             result,
             str(error) if error else None,
             *(row.seconds, used.input_tokens, used.output_tokens, used.cost, run.thread.name, run.branch),
             entry=driver_of(run).recorder.writer.last_id,
-            is_final=has_result or bool(error and error.type != "BudgetSpent"),
+            is_final=has_result or bool(error and not is_cut),
             user_cost=row.user_cost,
         )
 
 
 async def answer_to(pause: OpenPause, answers: Any, known: dict[str, Any]) -> Any:
     """What `answers=` gives, or MISSING. A function may name `pause` and what is `known`."""
+    found = _answerer(pause, answers, known)
+    answer = found.function() if isinstance(found, Callback) else found
+    return await answer if isinstance(found, Callback) and inspect.isawaitable(answer) else answer
+
+
+def _answerer(pause: OpenPause, answers: Any, known: dict[str, Any]) -> Any:
+    """The answer or MISSING; or else a `Callback` that takes nothing, and gives it."""
     if isinstance(answers, Mapping):
         answers = answers.get(pause.step, MISSING)
     if not callable(answers):
         return answers
     asked, known = callback(answers, "answers"), known | {"pause": pause}
-    answer = answers(**asked.arguments(known, None)) if known.keys() >= set(asked.required) else answers(pause)
-    return await answer if inspect.isawaitable(answer) else answer
+    by_name = known.keys() >= set(asked.required)
+    bound = partial(answers, **asked.arguments(known, None)) if by_name else partial(answers, pause)
+    return replace(asked, function=bound, names=(), takes_any=False, takes_ctx=False)
 
 
 def _replies(row: Row) -> list[Tree]:

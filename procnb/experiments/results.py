@@ -55,6 +55,8 @@ class Sheet:
         worst = min([0.0, *known])
         for cell, outcome in self.outcomes.items():
             judgement = self.judgements[cell].get(scorer or "")
+            if judgement and judgement.is_cut:
+                continue
             if scorer and (outcome.status in ("failed", "stopped") or (judgement and judgement.error)):
                 seen.setdefault((cell.variant, cell.case), []).append(worst)
             elif judgement or not scorer:

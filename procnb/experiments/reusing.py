@@ -36,7 +36,7 @@ class StubPolicy(Policy):
 
     def __init__(self, reuse: ReuseOption, stubs: Stubs) -> None:
         super().__init__(reuse)
-        self._stubs = stubs
+        self._stubs, self.stubbed = stubs, [name for name, stub in stubs.items() if stub]
 
     def decide(self, call: Call) -> Decision:
         if call.kind == "tool":
@@ -74,8 +74,8 @@ class RowPolicy(StubPolicy):
         return (call.kind == "model" or self.reuse == "all" or call.ledger.trace.attempt > 1) and super().is_slow(call)
 
     def once_key(self, call: Call) -> str:
-        """A case has one thread, so this fires once for each case."""
-        return digest(by_value(whole_arguments(call.record)))[:16]
+        """A case has one thread, so this fires once for each case. A step's second equal call is another effect."""
+        return digest(by_value(whole_arguments(call.record)))[:16] + f" {call.occurrence}" * bool(call.occurrence)
 
     def any_work(self, call: Call) -> Reuse | None:
         """A step's retry, after it raised at a reply, gets only what that same retry got before."""

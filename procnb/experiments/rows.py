@@ -40,6 +40,7 @@ class Row:
     run: Run
     draft: Draft
     start: Row | None = None  # the shared steps that it branches from
+    is_cut: bool = False  # `max_cost` refused a call of its user
     seconds: float = 0.0
     user_cost: float | None = 0.0
     questions: dict[str, str] = field(default_factory=dict)  # by the id of each pause, a name that lasts
@@ -136,7 +137,8 @@ class Branches:
 
 
 def _launch(point: StartPoint, variant: Variant, options: Options, is_held: bool, holds: Iterable[str] = ()) -> Row:
-    drafts = []
+    drafts, stubs = [], options.policy.stubbed if isinstance(options.policy, StubPolicy) else []
+    point = dataclasses.replace(point, info=point.info._replace(stubbed=stubs))
 
     def make_driver(machine: Machine, recorder: Recorder, *rest: Any) -> Driver:
         drafts.append(Draft(recorder, is_held))

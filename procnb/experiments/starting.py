@@ -11,7 +11,7 @@ from typing import Any
 from procnb.builder.runnable import Runnable
 from procnb.errors import check_name
 from procnb.experiments.conductor import Conductor
-from procnb.experiments.design import design
+from procnb.experiments.design import continuing, design
 from procnb.experiments.experiment import Experiment
 from procnb.experiments.experiment_log import Log
 from procnb.experiments.limiter import Limiter
@@ -36,6 +36,7 @@ def start(flow: Runnable, given: Mapping[str, Any]) -> Experiment:
     log = Log(timeline, name)
     for label in planned.scorers.keys() & log.label_names.keys():
         raise ValueError(f"This experiment has labels called {label!r}. Give the scorer another name.")
+    planned = continuing(planned, log.manifests)
     log.begin(planned.manifest)
     conductor = _newest[place] = Conductor(log, planned, options, Limiter(given["max_concurrency"]))
     _at_work.difference_update([one for one in _at_work if one.limiter.is_over])

@@ -20,7 +20,7 @@ from procnb.runtime.calls.kept import Interruption
 from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.calls.models import hooks
 from procnb.runtime.calls.past import Past
-from procnb.runtime.calls.reuse import Policy
+from procnb.runtime.calls.reuse import Policy, WithoutStubs
 from procnb.runtime.calls.store import ThreadStore
 from procnb.runtime.calls.tools import oversight
 from procnb.runtime.notes.subscribers import Subscribers
@@ -64,7 +64,9 @@ class RunHost(Host):
     def __init__(self, driver: Driving) -> None:
         options, recorder, state = driver.options, driver.recorder, driver.machine.state
         store = options.store(recorder.thread, recorder.writer, keeps=recorder.on)
-        super().__init__(options.policy or Policy(options.reuse), store, options.new_budget())
+        stubbed = recorder.info.stubbed
+        policy = options.policy or (WithoutStubs(options.reuse, stubbed) if stubbed else Policy(options.reuse))
+        super().__init__(policy, store, options.new_budget())
         self._driver, self.tallies = driver, state.tallies
         self.records_models, self.request = options.record_calls, options.request
         self.outer = outer if (outer := current.get()) and outer.host else None

@@ -48,6 +48,11 @@ _BODY = "body { max-width: 1300px; margin: 0 auto; padding: 12px; background: va
 def export(thread: Thread, path: Path) -> None:
     reader = reader_of(thread)
     if not (count := reader.count()):
+        if thread.name.endswith("/experiment") and reader.index().calls:
+            raise InvalidState(
+                f"Thread {thread.name!r} holds an experiment's scores, which have no page. Export a case's thread, "
+                "such as trial.run(case, variant).thread, or use trial.table.to_html()."
+            )
         raise NotFound(f"Thread {thread.name!r} has no entries to export. timeline.threads() lists those that have.")
     if count > MAX_ENTRIES:
         raise InvalidState(

@@ -318,3 +318,53 @@ def test_another_process_gets_the_file_while_a_row_is_at_work(tmp_path, monkeypa
     flow = only(lambda: subprocess.run([sys.executable, "-c", script, tmp_path / "t.duckdb"]).returncode)
     trial = tried(flow, [1], timeline=Timeline(tmp_path / "t.duckdb"))
     assert (trial.table.result[0], "other" in trial.timeline.threads()) == (0, True)
+
+
+def test_a_once_only_tool_never_gives_one_customer_anothers_result():
+    fired = []
+
+    def refund_of(customer):
+        @tool(once=True)
+        def refund(amount):
+            fired.append(customer)
+            return customer
+
+        return refund
+
+    flow, options = only(lambda ctx: [refund_of(one)(30) for one in ctx["names"]]), {"timeline": Timeline()}
+    for _ in range(2):
+        assert tried(flow, [1], context={"names": ["ada", "bob"]}, **options).table.result[0] == ["ada", "bob"]
+    assert "may be other work" in tried(flow, [1], context={"names": ["eve"]}, **options).table.error[0]
+    assert fired == ["ada", "bob"]
+
+
+def test_a_restored_row_does_not_fire_a_tool_that_had_a_stub():
+    fired = []
+    flow = refunding(fired)
+    first = tried(flow, ["A"], stubs={"refund": lambda order: "stub"}).run(0, "default").thread.entries()[0]
+    assert ("had a stub for refund" in flow.restore(first).wait().error.reason, fired) == (True, [])
+
+
+@pytest.mark.parametrize("recheck", [False, True])
+def test_equal_inputs_are_told_apart_by_their_other_columns(server, model, recheck):
+    flow = Process("chat").add_step("reply", lambda text: model(text) and text).on_external_event("message", "reply")
+    options = {"turns": "message", "user": lambda case, replies: None if replies else case["goal"], "recheck": recheck}
+    options["timeline"] = Timeline()
+    tried(flow, [{"input": [], "goal": goal} for goal in "ab"], **options).label(0, "default", good=True)
+    table = tried(flow, [{"input": [], "goal": goal} for goal in "cab"], **options).table
+    assert (table.result.tolist(), table.good.idxmax(), server.count) == ([["c"], ["a"], ["b"]], 1, 3)
+    assert tried(flow, [{"input": [], "goal": "d"}], **options).table.result[0] == ["d"]
+
+
+@pytest.mark.parametrize("cut", ["row", "judge"])
+def test_what_max_cost_cuts_short_is_no_loss(model, cut):
+    flow = only(lambda: [model("a"), cut == "row" and model("b")])
+    trial = tried(flow, [1, 2], scorers={"s": lambda: bool(model("j"))}, max_cost=ONE_CALL / 2, max_concurrency=1)
+    assert (trial.summary().failures.iloc[0], trial.summary().s.isna().all()) == (0, True)
+
+
+def test_the_model_calls_of_answers_are_counted_and_reused(server, model):
+    flow, timeline = only(lambda: Pause("Which?")), Timeline()
+    for change in ("new", "same"):
+        row = tried(flow, [1], answers=lambda question: model(question.reason), timeline=timeline).table.iloc[0]
+        assert (row.change, row.user_cost, server.count) == (change, pytest.approx(ONE_CALL), 1)

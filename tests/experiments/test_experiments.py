@@ -182,7 +182,7 @@ def test_the_limits_hold_for_the_whole_experiment(server, model):
     for _ in range(2):
         trial = agent(model).experiment(range(4), max_cost=3.5 * ONE_CALL, **options).wait()
         assert server.count == 4
-    assert trial.table.status.tolist() == ["completed", "failed", "pending", "pending"]
+    assert trial.table.status.tolist() == ["completed", "unfinished", "pending", "pending"]
     assert "max_cost" in trial.table.error[3]
     assert set(agent(model).experiment(range(4), **options).wait().table.status) == {"completed"}
     assert server.count == 12

@@ -30,10 +30,12 @@ class RunInfo(NamedTuple):
     given_states: Sequence[str] = ()  # the steps whose first state `states=` gave
     rewind: Tree = None  # for a fork at a call: which call, and its edit
     rewrites: Sequence[Tree] = ()  # the changes that such forks have made to later requests
+    stubbed: Sequence[str] = ()  # the tools that its experiment stood in for
 
 
 def with_run_info(tree: Tree, info: RunInfo) -> Tree:
-    return tree | {"$run": info._asdict() | {"given_states": list(info.given_states), "rewrites": list(info.rewrites)}}
+    lists = {"given_states": list(info.given_states), "rewrites": list(info.rewrites), "stubbed": list(info.stubbed)}
+    return tree | {"$run": info._asdict() | lists}
 
 
 def beginning(events: Mapping[str, Tree], context: Mapping[str, Tree], states: Mapping[str, Tree]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+from procnb.errors import InvalidState
 from procnb.runtime.calls.call import Call
 from procnb.runtime.calls.kept import Kept, Record, epoch_of, is_usable, key_of
 from procnb.runtime.calls.store import Store
@@ -112,6 +113,23 @@ class Policy:
         if not wanted or call.round or call.only_same_work or call.is_afresh:
             return None
         return stored_match(call, is_portable, anywhere=True)
+
+
+class WithoutStubs(Policy):
+    """For an experiment's row that was restored, and so has lost the stubs that it ran with."""
+
+    def __init__(self, reuse: ReuseOption, stubbed: Sequence[str]) -> None:
+        super().__init__(reuse)
+        self._stubbed = stubbed
+
+    def decide(self, call: Call) -> Decision:
+        found = super().decide(call)
+        if found is None and call.kind == "tool" and call.name in self._stubbed:
+            raise InvalidState(
+                f"This run is from an experiment that had a stub for {call.name}, so the real tool is not called. "
+                "Go on from trial.run(case, variant), which has the stubs."
+            )
+        return found
 
 
 def is_portable(record: Record) -> bool:

@@ -113,6 +113,16 @@ def has_same_arguments(call: ToolCall, record: Record) -> bool:
     return bool(digest(by_value(then))[:16] == call.record["work"]["arguments"])
 
 
+def sees_otherwise(call: ToolCall, firing: Firing) -> bool:
+    """Whether the tool is known to hold or read something else than it did then. What it changes is left out."""
+    then, held = firing.end.outline if firing.end else {}, call.record["holds"]
+    names = then.get("holds", {}).keys() - {"arguments", "request changes", *then.get("changed", ())}
+    unknown = [name for name, seen in then.get("sees", {}).items() if not seen]
+    return any(
+        None not in (pair := (then["holds"][name], held.get(name))) and pair[0] != pair[1] for name in names
+    ) or (not call.sees_as(then, but=(*ctx_watch.OF_THE_ATTEMPT, "attr resources", "keys", *unknown)))
+
+
 def work_likeness(call: ToolCall, record: Record) -> Likeness:
     """It is unsure if the step was given the same, and yet the tool would see something else."""
     trace, now = call.ledger.trace, call.record["work"]

@@ -21,6 +21,7 @@ from procnb.runtime.calls.tools.firings import (
     firings_of,
     has_same_arguments,
     is_this_branchs,
+    sees_otherwise,
     whole_arguments,
     work_likeness,
     work_now,
@@ -128,7 +129,8 @@ class _Once:
             return _Rival(firing, True, True) if has_same_arguments(call, firing.first) else None
         if self._effect is not None:
             effect = firing.first.get("effect") or self._effect_of(firing.first)
-            return _Rival(firing, effect is not None, True) if effect in (None, self._effect) else None
+            is_certain = effect is not None and (bool(self._key) or not sees_otherwise(call, firing))
+            return _Rival(firing, is_certain, True) if effect in (None, self._effect) else None
         is_same = has_same_arguments(call, firing.first)
         if is_same and firing.id in call.ledger.raised:  # another branch may have settled it since
             return _Rival(firing, True, True)
