@@ -88,6 +88,9 @@ class Prompter(Policy):
         """None is needed, since a call's cue goes by the model's id for it."""
         return []
 
+    def must_decide(self, tool: str) -> bool:
+        return True
+
     def is_slow(self, call: Call) -> bool:
         return False
 

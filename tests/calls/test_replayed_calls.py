@@ -353,3 +353,14 @@ def test_an_attempt_that_timed_out_is_not_waited_for_to_its_end():
 
     flow = only(work, timeout=0.05, retries=1, backoff=0)
     assert replay(flow, flow.run()).result == "fine"
+
+
+def test_the_calls_of_a_run_that_a_step_starts_are_replayed(server, model):
+    def flow_of(text):
+        return only(lambda: only(lambda: [model(text), check()]).run().result)
+
+    run = flow_of("a").run()
+    assert replay(flow_of("a"), run).result == ["answer 1", "fine"]
+    with pytest.raises(AssertionError, match="differs from the recorded one"):
+        replay(flow_of("b"), run)
+    assert server.count == 1
