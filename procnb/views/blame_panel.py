@@ -17,7 +17,6 @@ from procnb.render import chances
 from procnb.render.call_rows import CallLine, described, in_brief
 from procnb.render.grid import words_of
 from procnb.render.markup import Html, act, badge, button, counted, cut, h, join, problem
-from procnb.runtime.calls.usage import dollars
 from procnb.runtime.run import Run
 from procnb.values import MISSING
 from procnb.views import actions
@@ -43,14 +42,13 @@ def _verdict(focus: Focus, blamed: Blamed) -> Html:
         not is_running and verdict.good and button("Compare with a good fork", "compare_blamed", kind="primary"),
         is_running and button("Stop now" if stops else "Stop", "stop_blame", kind="danger"),
     ]
-    unpriced = inquiry.budget.unpriced and ", and some calls have no price"
     return join(
         h(
             "div.bar-top",
             h("span.name", f"Blame: {inquiry.subject.ending.name}"),
-            badge("failed", "stopped") if inquiry.error else badge(_TONES.get(outcome, "paused"), outcome),
+            badge("failed", "stopped") if inquiry.error else badge(_TONES.get(outcome, "idle"), outcome),
             is_running and h("progress", value=len(inquiry.forks), max=inquiry.plan.max_forks, aria_label="Forks"),
-            h("span.hint", f"{counted(len(inquiry.forks), 'fork')}, {dollars(inquiry.budget.spent)} spent", unpriced),
+            h("span.hint", f"{counted(len(inquiry.forks), 'fork')}, {inquiry.spending}"),
             h("span.row.push", tools),
         ),
         problem(str(inquiry.error)) if inquiry.error else h("div.finding", h("b", finding), h("div", " ".join(more))),

@@ -10,6 +10,7 @@ import pytest
 
 import procnb
 from procnb import InvalidState, NotFound, Process, Score, Timeline
+from procnb.runtime.calls.usage import dollars
 from tests.blame.agents import Model, all_ok, blamed, talker
 
 
@@ -248,10 +249,11 @@ def test_the_thread_of_its_forks_is_whole(tmp_path):
 def test_max_forks_is_kept_and_progress_shows_the_spending(capsys, monkeypatch):
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     model = Model(7)
-    verdict = model.spoil(talker(model, 10)).blame(all_ok, max_forks=3).wait()
+    run = model.spoil(talker(model, 10), timeline=Timeline(prices={"scripted": (0, 10_000)}))
+    verdict = run.blame(all_ok, max_forks=3).wait()
     assert (verdict.outcome, verdict.call, verdict.table.forks.sum()) == ("unsure", None, 3)
     assert "max_forks=3" in str(verdict)
-    assert "3/3" in (shown := capsys.readouterr().err) and " spent" in shown
+    assert "3/3" in (shown := capsys.readouterr().err) and f"{dollars(verdict.usage.cost)} spent" in shown
 
 
 def test_a_judges_calls_are_counted_and_reused():

@@ -52,6 +52,11 @@ class Inquiry:
         self.finding = self._search.finding()
         self.limiter.on_stop = self._stop
 
+    @property
+    def spending(self) -> str:
+        spent = f"{dollars(self.budget.spent)} spent"
+        return spent if not self.budget.unpriced else f"at least {spent}" if self.budget.spent else "cost unknown"
+
     async def carry_out(self, earlier: Inquiry | None) -> None:
         """`earlier` is the last blame of this run, whose calls under way are for this one to reuse."""
         ended: tuple[Outcome, str] = "unsure", "It was stopped. The same call goes on from here."
@@ -84,7 +89,7 @@ class Inquiry:
 
     def _changed(self, *_: object) -> None:
         if self.progress is not None:
-            self.progress.set_postfix_str(f"{dollars(self.budget.spent)} spent", refresh=False)
+            self.progress.set_postfix_str(self.spending, refresh=False)
             self.progress.update(len(self.forks) - self.progress.n)
         self.watchers.notify()
 
