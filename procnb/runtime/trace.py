@@ -53,6 +53,7 @@ class Trace:
     carryover: Carryover = field(default=Carryover())
     span: Any = None
     streams: bool = False  # it has called ctx.stream
+    unshown: str = ""
     echo: str = ""  # the end of a model's streamed reply, which the step has not passed to ctx.stream
     # Told of new text, on any thread. It returns whether a view shows the text.
     tell: Callable[[Trace, str, str], bool] | None = None
@@ -72,14 +73,20 @@ class Trace:
         return self.tell is not None and self.tell(self, kind, text)
 
     def stream_reply(self, text: str) -> None:
-        """Show a model's reply as it arrives, until the step begins to stream for itself."""
-        if text and not self.streams:
+        """A piece of a model's reply has arrived. It shows once the step has had its chance to stream for itself."""
+        if not self.streams:
+            self.unshown += text
+
+    def show_reply(self) -> None:
+        """The step has gone on: to the next piece, to another call or question, or to its end."""
+        text, self.unshown = self.unshown, ""
+        if text:
             self.echo += text
             self.write("stream", text)
 
     def stream_own(self, text: str) -> None:
-        """Text that the step passes on from the model may have been shown already."""
-        self.streams = True
+        """If a library reads ahead of the step, text that the step passes on has been shown already."""
+        self.streams, self.unshown = True, ""
         if self.echo.startswith(text):
             self.echo = self.echo[len(text) :]
         else:

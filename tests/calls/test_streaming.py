@@ -153,3 +153,16 @@ def test_spans(model, content):
     wanted = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": "openai", "gen_ai.usage.input_tokens": 1000}
     assert wanted.items() <= spans[0].attributes.items()
     assert ["a private prompt" in span.to_json() for span in spans[:2]] == [content] * 2
+
+
+@pytest.mark.parametrize("reused", [False, True])
+def test_a_step_that_rewrites_a_reply_as_it_streams_shows_only_its_own_text(server, reused):
+    def work(ctx):
+        for chunk in asker(server.url)("q", stream=True):
+            ctx.stream(chunk_text(chunk).upper())
+
+    run, shown = only(work).run(), []
+    again = only(work).start(timeline=run.thread.timeline, reuse=reused, breakpoints="only").wait()
+    again.subscribe(lambda note: note.kind == "stream" and shown.append(note.data))
+    again.release()
+    assert (again.wait().usage.reused, "".join(shown)) == (reused, f"ANSWER {2 - reused}")

@@ -47,7 +47,24 @@ def findings(tmp_path_factory):
         (folder / f"page_{page.stem}.py").write_text("\n".join(examples(page)), encoding="utf-8")
     # A notebook awaits at the top, defines names again, and asserts on attributes that then change.
     allowed = [f"--disable-error-code={code}" for code in ("top-level-await", "no-redef", "var-annotated")]
-    options = ["--config-file=", "--strict-equality", "--ignore-missing-imports", "--follow-imports=silent", *allowed]
+    libraries = (
+        "agents",
+        "langchain",
+        "langchain_openai",
+        "langgraph",
+        "mcp",
+        "pydantic_ai",
+        "smolagents",
+    )  # slow to read
+    skipped = ",".join(f"{name}.*" for name in libraries)
+    (folder / "mypy.ini").write_text(f"[mypy]\n[mypy-{skipped}]\nfollow_imports = skip\n")
+    options = [
+        f"--config-file={folder / 'mypy.ini'}",
+        "--strict-equality",
+        "--ignore-missing-imports",
+        "--follow-imports=silent",
+        *allowed,
+    ]
     command = [sys.executable, "-m", "mypy", *options, f"--cache-dir={ROOT / '.mypy_cache' / 'docs'}", str(folder)]
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     return re.findall(r"(\w+)\.py:(\d+): error: (.*)", printed)

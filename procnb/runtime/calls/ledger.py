@@ -54,6 +54,7 @@ class Ledger:
 
     def take(self, base: str, *, counted: bool = True) -> int:
         """The first occurrence that neither the branch nor this attempt has used."""
+        self.trace.show_reply()
         with self.host.lock:
             taken, occurrence = self._taken.setdefault(base, set()), self.host.tallies.get(base, 0)
             while occurrence in taken:
@@ -137,6 +138,7 @@ class Ledger:
         return counts | dict.fromkeys(self.fired, 1)
 
     def close(self, *, lets_calls_end: bool = False) -> None:
+        self.trace.show_reply()
         under_way = sorted(self.open, key=lambda call: -call.record["order"])
         for call in under_way:
             if call.is_under_way:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import json
+import re
 import weakref
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -76,6 +78,7 @@ class ModelCall(Call):
         self._reply: Reply | None = None  # from when the request is sent
         self._response: Record = {}  # the facts of its head
         self._is_over = False
+        self._unfed: deque[bytes] = deque()
         self._is_reading = False  # its client is waiting for a chunk
         self._charged = 0  # how many of its events the budget has been told of
         shown, trace = request._replace(body=self._credentials.request), ledger.trace
@@ -189,13 +192,14 @@ class ModelCall(Call):
         held: list[bytes] = []
         self._is_reading = True
         try:
-            for chunk in chunks:
+            for chunk in (event for got in chunks for event in self._events_in(got)):
                 held.append(chunk)
                 if self._feed(chunk):
                     blocking(stored(self))
                 while held and not self._is_finishing:
                     self._is_reading = False
                     yield held.pop(0)
+                    self.ledger.trace.show_reply()
                     self._is_reading = True
             self._close()
         except BaseException as error:
@@ -211,13 +215,14 @@ class ModelCall(Call):
         held: list[bytes] = []
         self._is_reading = True
         try:
-            async for chunk in chunks:
+            async for chunk in (event async for got in chunks for event in self._events_in(got)):
                 held.append(chunk)
                 if self._feed(chunk):
                     await self.settled()
                 while held and not self._is_finishing:
                     self._is_reading = False
                     yield held.pop(0)
+                    self.ledger.trace.show_reply()
                     self._is_reading = True
             self._close()
         except BaseException as error:
@@ -235,6 +240,13 @@ class ModelCall(Call):
         if self.ledger.is_ending:  # its step was kept alive only for the calls, and must do nothing with their replies
             await Until(self.ledger.calls_ended)
             raise asyncio.CancelledError
+
+    def _events_in(self, chunk: bytes) -> Iterator[bytes]:
+        """One at a time, so that what the step does with each does not depend on how the network grouped them."""
+        is_sse = self._reply is not None and self._reply.encoding == "sse"
+        self._unfed += filter(None, re.split(rb"(?<=\n\n)", chunk)) if is_sse else [chunk]
+        while self._unfed:
+            yield self._unfed.popleft()
 
     @property
     def _is_finishing(self) -> bool:
@@ -262,6 +274,8 @@ class ModelCall(Call):
             self.give_up()
 
     def give_up(self, error: BaseException | None = None) -> None:
+        while self._unfed:  # they have arrived, and may make the reply whole
+            self._feed(self._unfed.popleft())
         if not self._is_over and self._reply is not None:
             self._end(self._reply, error)
 
