@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 import procnb
-from procnb import InvalidState, Pause, Process
+from procnb import InvalidState, Pause, Process, ProcessSpec
+from procnb.runtime.run import driver_of
 from tests.blame.agents import Model, blamed
 
 RAN = []
@@ -234,3 +235,16 @@ def test_a_chat_is_sent_its_messages_again_and_scored_on_its_replies():
     verdict = blamed(run, lambda result: result == ["ok"] * 3)
     assert (verdict.call, run.status, procnb.runs()) == (run.calls[1], "idle", [run])
     run.stop()
+
+
+def test_a_tool_that_holds_another_reply_is_not_the_call_that_the_run_made():
+    run = spoiled(lambda turn, reply: procnb.tool(lambda: reply)())
+    with pytest.raises(InvalidState, match="live="):
+        blamed(run)
+
+
+def test_no_once_only_tool_fires_in_a_restored_fork():
+    run = spoiled(lambda turn, reply: turn == 2 and refund("late"))
+    flow = ProcessSpec(driver_of(run).state.root.flow)
+    restored = flow.restore(blamed(run).good.calls[0]).wait()
+    assert ("stood in for refund" in restored.error.reason, RAN) == (True, [])

@@ -364,3 +364,29 @@ def test_the_calls_of_a_run_that_a_step_starts_are_replayed(server, model):
     with pytest.raises(AssertionError, match="differs from the recorded one"):
         replay(flow_of("b"), run)
     assert server.count == 1
+
+
+def test_a_once_only_tool_of_another_object_fails():
+    class Account:
+        def __init__(self, who):
+            self.who = who
+
+        @procnb.tool(once=True)
+        def refund(self):
+            return self.who
+
+    run = only(lambda: Account("ada").refund()).run()
+    assert replay(only(lambda: Account("bob").refund()), run, ignore="self.who").result == "ada"
+    with pytest.raises(AssertionError, match=r"another self\.who"):
+        replay(only(lambda: Account("bob").refund()), run)
+
+
+def test_a_generator_is_replayed_as_far_as_it_was_read():
+    @procnb.tool
+    def pages():
+        yield from range(5)
+
+    run = only(lambda: next(pages())).run()
+    assert replay(only(lambda: next(pages())), run).result == 0
+    with pytest.raises(AssertionError, match="reads more"):
+        replay(only(lambda: list(pages())[0]), run)  # noqa: RUF015

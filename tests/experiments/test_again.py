@@ -342,7 +342,7 @@ def test_a_restored_row_does_not_fire_a_tool_that_had_a_stub():
     fired = []
     flow = refunding(fired)
     first = tried(flow, ["A"], stubs={"refund": lambda order: "stub"}).run(0, "default").thread.entries()[0]
-    assert ("had a stub for refund" in flow.restore(first).wait().error.reason, fired) == (True, [])
+    assert ("stood in for refund" in flow.restore(first).wait().error.reason, fired) == (True, [])
 
 
 @pytest.mark.parametrize("recheck", [False, True])

@@ -29,6 +29,7 @@ from procnb.experiments.stored_rows import tip_of
 from procnb.runtime.calls.budget import BudgetSpent
 from procnb.runtime.calls.kept import Record, ended_at, without_request
 from procnb.runtime.calls.past import Diverged
+from procnb.runtime.calls.reuse import ONCE_ONLY
 from procnb.runtime.calls.waits import without_blocking
 from procnb.runtime.driver import Driver
 from procnb.runtime.recorder import Recorder
@@ -149,6 +150,9 @@ class Forker:
         options = dataclasses.replace(
             inherited, policy=policy, budget=self._budget, on_quiescent=None, logs_failure=False, record_calls=True
         )
+
+        stubbed = [ONCE_ONLY, *policy.stubbed]
+        point = dataclasses.replace(point, info=point.info._replace(stubbed=stubbed))
 
         def make_driver(machine: Machine, recorder: Recorder, *rest: Any) -> Driver:
             drafts.append(Draft(recorder, is_held=tip is not None))

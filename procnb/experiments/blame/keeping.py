@@ -25,6 +25,7 @@ from procnb.runtime.calls.reuse import (
     keys_of,
     stored_match,
 )
+from procnb.runtime.calls.tools.tool_call import ToolCall
 from procnb.runtime.trace import NotRecorded
 from procnb.values import Ref, Tree, thaw, walk
 
@@ -74,6 +75,9 @@ class Guarded(Policy):
         """`opened` holds the ids of the tool calls that run again, since a model call inside them is made afresh."""
         super().__init__(reuse)
         self._tools, self._opened = tools, opened
+        self.stubbed = [name for name, stub in tools.stubs.items() if stub]
+        records = (one.record for found in tools.recorded.values() for one in found)
+        self._changed = {name for record in records for name in record.get("changed", ())}
 
     def decide(self, call: Call) -> Decision:
         if call.kind == "model":
@@ -82,7 +86,7 @@ class Guarded(Policy):
         if found and found.record["id"] in self._opened:
             return super().decide(call)
         is_once = call.record.get("once")
-        if found and tools.can_stand_in(found.record) and (is_once or call.is_told_the_same(found.record)):
+        if found and tools.can_stand_in(found.record) and (is_once or self._sees_the_same(call, found.record)):
             return found
         if stub := tools.stubs.get(call.name):
             return Replace("stub", stub)
@@ -92,6 +96,11 @@ class Guarded(Policy):
         if call.name not in tools.live:
             _stop(call, NotLive(_needs_leave(call, was_made=found is not None)))
         return super().decide(call)
+
+    def _sees_the_same(self, call: Call, record: Record) -> bool:
+        """What tools change is left out, since those that get their recorded results change nothing."""
+        holds_otherwise = isinstance(call, ToolCall) and call.holds_otherwise(record, self._changed)
+        return call.is_told_the_same(record) and not holds_otherwise
 
     def earlier(self, call: Call, key: str) -> list[Record]:
         return [*(one.record for one in self._tools.recorded.get(key, ())), *super().earlier(call, key)]

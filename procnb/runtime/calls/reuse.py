@@ -14,6 +14,7 @@ from procnb.runtime.calls.waits import Waiting, doing
 from procnb.runtime.trace import Trace
 
 ReuseOption: TypeAlias = bool | Literal["all"] | None
+ONCE_ONLY = "*"  # among the names of stubbed tools, it stands for every once-only one
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ class Policy:
 
 
 class WithoutStubs(Policy):
-    """For an experiment's row that was restored, and so has lost the stubs that it ran with."""
+    """For an experiment's row or a fork of blame that was restored, and so has lost the stubs that it ran with."""
 
     def __init__(self, reuse: ReuseOption, stubbed: Sequence[str]) -> None:
         super().__init__(reuse)
@@ -124,10 +125,11 @@ class WithoutStubs(Policy):
 
     def decide(self, call: Call) -> Decision:
         found = super().decide(call)
-        if found is None and call.kind == "tool" and call.name in self._stubbed:
+        is_stubbed = call.name in self._stubbed or (call.record.get("once") and ONCE_ONLY in self._stubbed)
+        if found is None and call.kind == "tool" and is_stubbed:
             raise InvalidState(
-                f"This run is from an experiment that had a stub for {call.name}, so the real tool is not called. "
-                "Go on from trial.run(case, variant), which has the stubs."
+                f"This run is from an experiment or a blame that stood in for {call.name}, so the real tool is not "
+                "called. Fork trial.run(case, variant) or verdict.good, which have the stand-ins."
             )
         return found
 

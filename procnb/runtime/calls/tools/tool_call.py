@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
@@ -34,7 +34,7 @@ _REPEATED: tuple[str, ...] = (
     "incomplete",
     "holds_edit",
 )
-_REPEATED += ("aliases", "nested_effects")
+_REPEATED += ("left", "aliases", "nested_effects")
 _OF_A_LIBRARY = ("whole", "handoff")
 
 
@@ -81,6 +81,8 @@ class ToolCall(Call):
         """Whether its step could not tell the record from a new call."""
         if record.get("edited") == "result":
             return True
+        if record.get("left"):  # the step may read further this time
+            return False
         if "holds" not in record:
             return self._fits_format_2(record)
         self._has_fitted = True
@@ -94,6 +96,11 @@ class ToolCall(Call):
             *(name for name, then in record.get("sees", {}).items() if not then),
         )
         return self.has_the_answers(record) and self.sees_as(record, but)
+
+    def holds_otherwise(self, record: Record, but: Collection[str] = ()) -> list[str]:
+        """The parts of its `self` and closure that differ from a record's, among those which that call left alone."""
+        then, left_out = record.get("holds", {}), {"arguments", "request changes", *record.get("changed", ()), *but}
+        return [name for name, now in self._held.items() if name not in left_out and then.get(name, now) != now]
 
     def still_fits(self, record: Record) -> bool:
         """Other code may have written to the ctx while the record was being loaded."""

@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapp
 from contextlib import aclosing, closing
 from typing import Any
 
+from procnb.errors import InvalidState
 from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.calls.nesting import as_the_step_of, check_may_run_alone, outer_ledger
 from procnb.runtime.calls.pipeline import decided, stored
@@ -31,6 +32,8 @@ def record(ledger: Ledger, use: ToolUse, run: Runner) -> Any:
 
 def finish(call: ToolCall, decision: Decision, run: Runner) -> Any:
     if isinstance(decision, Reuse):
+        if decision.record.get("left"):
+            return _as_far_as_it_was_read(call.name, call.repeat(decision))
         return in_form(call.repeat(decision), decision.record.get("form"))
     with call.ending_on_error(), call.running():
         returned = finish(*call.pass_on(), run) if call.outer else _runner(decision, run)(call.use.arguments)
@@ -147,8 +150,20 @@ def _generated(call: ToolCall, items: Generator[Any, Any, Any]) -> Generator[Any
                 blocking(stored(call))
                 return end.value
             kept.append(frozen_or_repr(item))
-            sent = yield item
+            try:
+                sent = yield item
+            except GeneratorExit:
+                with call.running():
+                    items.close()
+                call.record["left"] = True
+                call.done(kept, "generator", is_whole=not was_sent_to)
+                return None
             was_sent_to |= sent is not None
+
+
+def _as_far_as_it_was_read(name: str, items: list[Any]) -> Generator[Any, None, None]:
+    yield from items
+    raise InvalidState(f"The recorded step read {len(items)} of the items of {name}, and this one reads more.")
 
 
 def in_form(result: Any, form: str | None) -> Any:
