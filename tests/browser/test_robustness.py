@@ -26,7 +26,8 @@ CLIPPED = """(root) => {
   const found = [...out, ...spilt].map((node) => node.outerHTML.slice(0, 120));
   return frame.right > innerWidth ? [...found, "the frame"] : found;
 }"""
-UNLABELLED = """(root) => [...root.querySelectorAll("button, input, select, textarea, [role=button]")]
+UNLABELLED = """(root) =>
+  [...root.querySelectorAll("button, input:not([type=hidden]), select, textarea, [role=button]")]
   .filter((node) => !node.ariaLabel && !node.labels?.length)
   .filter((node) => !(node.matches("button") && /[\\p{L}\\d]/u.test(node.textContent)))
   .map((node) => node.outerHTML)"""
