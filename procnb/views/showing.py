@@ -9,8 +9,6 @@ import weakref
 from functools import partial
 from typing import Any
 
-import ipywidgets
-
 from procnb.inspect.live import LiveRun
 from procnb.runtime.run import Run
 from procnb.views import actions, painter
@@ -19,7 +17,6 @@ from procnb.views.widgets import Dashboard
 
 GRACE = 10.0  # seconds that a dashboard on no page is kept: a cell that is being moved shows it again
 WIDGET = "application/vnd.jupyter.widget-view+json"
-_empties: list[Any] = []
 _open: list[Session] = []
 _hooked: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -59,7 +56,7 @@ class SavedOutput:
 
     It is renewed when the run first settles, when it ends, and after a cell. A front end draws a renewed output anew,
     which would take the keyboard from someone who types in it. So this is an output of its own, below the live one,
-    and wherever widgets work it shows an empty one.
+    which hides it for as long as it is on the page.
     """
 
     def __init__(self, run: Run, session: Session) -> None:
@@ -68,7 +65,11 @@ class SavedOutput:
         self._renew_soon = partial(session.as_cell, self.renew)
 
     def of(self, data: dict[str, Any]) -> dict[str, Any]:
-        return data | {WIDGET: data[WIDGET] | {"model_id": _empty().model_id}, "text/plain": repr(self._run)}
+        still = f'<div data-still-of="{self._session.default._id}">{data["text/html"]}</div>'
+        return {kind: data[kind] for kind in data if kind != WIDGET} | {
+            "text/html": still,
+            "text/plain": repr(self._run),
+        }
 
     def touched(self) -> None:
         if self._run.status != "running" and (self.moment[0] == "running" or not LiveRun(self._run).alive):
@@ -81,12 +82,6 @@ class SavedOutput:
         if run.status != "running" and self.moment != (now := _moment(run)) and view in self._session.screens:
             self.moment = now
             update_display(self.of(view._repr_mimebundle_()[0]), raw=True, display_id=self.id)  # type: ignore[no-untyped-call]
-
-
-def _empty() -> Any:
-    if not _empties or _empties[0].comm is None:  # `Widget.close_all` closes it
-        _empties[:] = [ipywidgets.Box(layout={"display": "none"})]
-    return _empties[0]
 
 
 def _moment(run: Run) -> tuple[str, str | None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -44,6 +45,7 @@ class View(anywidget.AnyWidget):
     _esm = stills.joined("js")
     _css = stills.joined("css")
     _panels: tuple[str, ...] = ()
+    _id = traitlets.Unicode().tag(sync=True)
     _order: Any = traitlets.List().tag(sync=True)
     # One trait for each panel, so that a redraw sends only those that changed.
     _p_threads, _p_header, _p_notices, _p_canvas, _p_marks = (_panel() for _ in range(5))
@@ -56,7 +58,7 @@ class View(anywidget.AnyWidget):
         self._session, self._subject = session_of(subject), subject
         self._pages: set[str] = set()  # where it is shown now
         self._left_at: float | None = None  # when it was last taken off a page
-        super().__init__(_order=stills.grouped(self._panels), **kwargs)
+        super().__init__(_id=secrets.token_hex(8), _order=stills.grouped(self._panels), **kwargs)
         self.on_msg(self._heard)
         self._session.attach(self)
         self._session.paint()

@@ -32,7 +32,9 @@ class Firefox:
         self.script("window.jupyterapp.commands.execute('notebook:run-all-cells')")
 
     def find(self, selector):
-        return self.until(lambda: self.driver.find_element(By.CSS_SELECTOR, f".pn-root {selector}"))
+        return self.until(
+            lambda: self.driver.find_element(By.CSS_SELECTOR, f".pn-root:not([data-still-of] *) {selector}")
+        )
 
     def shows(self, panel, text):
         self.until(lambda: text in self.find(f"[data-panel={panel}]").get_property("textContent"))

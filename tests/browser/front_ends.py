@@ -23,7 +23,7 @@ def browser():
 
 
 def pause_fork_and_compare(page, name):
-    view = page.locator(".pn-root")
+    view = page.locator(".pn-root:not([data-still-of] *)")
     expect(panel(view, "inspector")).to_contain_text("main #4", timeout=PATIENCE)
     expect(view.locator('[data-step="approve"]')).to_have_attribute("data-state", "paused")
     fork_answer_both_and_compare(view)

@@ -134,6 +134,13 @@ class Window:
         self._on_panel("await panel.context.save()")
         return self.server.folder / self.path
 
+    def reopen(self):
+        """Save and close the notebook, and open it under a new kernel."""
+        self.save()
+        self.close()
+        self._on_panel("await app.commands.execute('docmanager:open', {path: argument})", self.path)
+        self.page.wait_for_function(f"() => {KERNEL}?.status === 'idle'")
+
     def clear(self, index):
         self._on_panel("panel.model.cells.get(argument).outputs.clear()", index)
 
@@ -156,7 +163,7 @@ class Window:
         assert not errors, errors
 
     def view(self, cell):
-        return self.page.locator(".jp-Notebook .jp-Cell").nth(cell).locator(".pn-root")
+        return self.page.locator(".jp-Notebook .jp-Cell").nth(cell).locator(".pn-root:not([data-still-of] *)")
 
     def theme(self, name):
         self._on_panel("await app.commands.execute('apputils:change-theme', {theme: argument})", name)

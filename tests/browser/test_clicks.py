@@ -104,3 +104,17 @@ def test_an_edit_at_the_end_esc_a_saved_notebook_and_a_dead_kernel(open_notebook
     notebook.restart()
     expect(view.get_by_text("kernel is gone")).to_be_visible()
     expect(view.get_by_role("button", name="Fork here")).to_be_hidden()
+
+
+def test_a_reopened_notebook_shows_the_saved_form_of_a_run_that_was_live(open_notebook):
+    notebook = open_notebook(REVIEW + PUBLISH + START)
+    notebook.run_all()
+    still = notebook.page.locator(".pn-still")
+    notebook.python("gate.set()")
+    expect(notebook.view(0)).to_contain_text("A note on tides")
+    expect(still).to_contain_text("A note on tides")
+    expect(still).to_be_hidden()
+
+    notebook.reopen()
+    expect(still).to_be_visible()
+    expect(notebook.page.get_by_text("model not found")).to_have_count(1)

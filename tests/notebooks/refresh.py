@@ -24,7 +24,8 @@ def make_storable(notebook):
         cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
         cell.outputs = [output for output in cell.outputs if output.get("data", {}).get("text/html") != ""]
         for output in cell.outputs:
-            if WIDGET in output.get("data", ()):
+            data = output.get("data", {})
+            if WIDGET in data or "data-still-of" in data.get("text/html", ""):
                 output.data = {
                     kind: output.data[kind] for kind in ("image/svg+xml", "text/plain") if kind in output.data
                 }

@@ -51,6 +51,7 @@ function render({ model, el }) {
   const page = Math.random().toString(36).slice(2);
   const handlers = new Map();
   const marks = () => paintMarks(root, JSON.parse(model.get("_p_marks") || "{}"));
+  el.appendChild(document.createElement("style")).textContent = `[data-still-of="${model.get("_id")}"] { display: none; }`;
   root.tabIndex = -1;
   root.dataset.lmSuppressShortcuts = "true";
   element("pn-dead", banner).textContent = "This view's kernel is gone, so it no longer changes. Run its cell again.";
