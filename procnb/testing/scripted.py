@@ -44,11 +44,15 @@ def stand_in(script: Script, *, asynchronous: bool = False) -> Any:
 def _completion(asked: dict[str, Any], said: Any) -> dict[str, Any]:
     message: dict[str, Any] = {"role": "assistant", "content": said}
     if not isinstance(said, str):
-        pairs = [said] if isinstance(said[0], str) else said
+        items = [said] if len(said) == 2 and isinstance(said[0], str) and isinstance(said[1], dict) else said
+        pairs, text = (
+            [one for one in items if not isinstance(one, str)],
+            "".join(one for one in items if isinstance(one, str)),
+        )
         ids = [f"call-{len(asked['messages'])}{f'-{at}' * bool(at)}" for at in range(len(pairs))]
         functions = [{"name": name, "arguments": json.dumps(arguments)} for name, arguments in pairs]
         calls = [{"id": id, "type": "function", "function": one} for id, one in zip(ids, functions, strict=True)]
-        message |= {"content": None, "tool_calls": calls}
+        message |= {"content": text or None} | ({"tool_calls": calls} if calls else {})
     given, made = len(json.dumps(asked["messages"])) // 4, len(json.dumps(said)) // 4
     return {
         "id": "scripted",

@@ -1,13 +1,14 @@
 """`run.calls`, and forks at one of them."""
 
 import asyncio
+import json
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import openai
 import pytest
 
-from procnb import InvalidState, Process, Timeline, ask, tool
+from procnb import InvalidState, Process, Timeline, ask, testing, tool
 from procnb.runtime.calls.ledger import ledger_of
 from procnb.runtime.calls.tools.tool_calling import record
 from procnb.runtime.calls.tools.tool_use import ToolUse
@@ -246,3 +247,13 @@ def test_a_step_that_now_passes_the_call_by_pays_for_nothing(server, model, monk
     run = only(lambda: (search("a"), model("q"))).run()
     other = only(lambda: model("q")).restore(run.calls[0]).wait()
     assert (other.error.type, server.count) == ("Diverged", 1)
+
+
+def test_the_stand_in_takes_what_reply_takes():
+    said = ["Looking.", ("search", {"query": "a"}), ("search", {"query": "b"})]
+    create = testing.stand_in(lambda request: said).chat.completions.create
+    message = create(model="m", messages=[]).choices[0].message
+    assert [
+        message.content,
+        *((one.function.name, json.loads(one.function.arguments)) for one in message.tool_calls),
+    ] == said
