@@ -18,7 +18,7 @@ ENDS = {  # the result when every answer is yes, and what is still to be done fo
     "map": ([("paid 5", True)] * 2, []),
     "later": (("paid 5", True), []),
 }
-pytestmark = [pytest.mark.parametrize("name", ENDS), pytest.mark.parametrize("format", [2])]
+pytestmark = [pytest.mark.parametrize("name", ENDS), pytest.mark.parametrize("format", [2, 3])]
 
 
 @pytest.fixture
