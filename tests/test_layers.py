@@ -198,3 +198,9 @@ def test_a_step_and_its_calls_do_not_import_each_other():
     for one, other in (("step", "calls"), ("calls", "step")):
         own = [found for found in IMPORTS if found.file.startswith(f"runtime/{one}/")]
         assert [found for found in own if found.module.startswith(f"procnb.runtime.{other}.")] == []
+
+
+def test_each_class_of_the_page_is_styled_in_one_file():
+    files = [path.read_text(encoding="utf-8") for path in (ROOT / "views" / "static").glob("*.css")]
+    styled = [name for text in files for name in set(re.findall(r"(?m)^\.pn-root (\.pn-[\w-]+) \{", text))]
+    assert sorted(name for name in set(styled) if styled.count(name) > 1) == []

@@ -29,7 +29,7 @@ def chart(columns: Sequence[Column], chosen: int | None) -> Html:
         "Over each call is the share of forks that passed when they kept the calls before it, with its 95 % interval."
     )
     tools = " A dashed box is a tool call." * any(one.kind == "tool" for one in columns)
-    return h("div.chances", h("div.chart", scale, places), h("div.hint", legend, tools))
+    return h("div.chances", h("div.odds", scale, places), h("div.hint", legend, tools))
 
 
 def in_words(tally: Tally) -> str:

@@ -84,8 +84,8 @@ def _chip(sheet: Sheet, cell: Cell, name: str | None, is_marked: bool, is_all_ne
     return h(
         "button.chip",
         h("b", text),
-        (change == "changed" or (change == "new" and not is_all_new)) and h("span.flag", change),
-        bool(sheet.log.labels(cell)) and h("span.flag", "✎", title="It has a label"),
+        (change == "changed" or (change == "new" and not is_all_new)) and h("span.stamp", change),
+        bool(sheet.log.labels(cell)) and h("span.stamp", "✎", title="It has a label"),
         sheet.manifest.repeats == 1 and h("span.words", result),
         type="button",
         title=cut("\n".join(filter(None, tips)), 500),
