@@ -21,8 +21,6 @@ from procnb.errors import (
     RunFailed,
     TimelineError,
 )
-from procnb.runtime.calls.ask import ask
-from procnb.runtime.calls.tools.decorator import tool
 from procnb.runtime.calls.usage import Usage
 from procnb.runtime.notes.note import Note
 from procnb.runtime.run import Run, runs
@@ -39,21 +37,24 @@ if _typing.TYPE_CHECKING:
     from procnb.experiments.experiment import Experiment
     from procnb.experiments.scoring import Score
     from procnb.inspect.branch_calls import Call
+    from procnb.runtime.calls.ask import ask
+    from procnb.runtime.calls.tools.decorator import tool
 else:
+    _LATE = {  # These are loaded when they are first used, which keeps `import procnb` quick.
+        "Call": "inspect.branch_calls",
+        "Experiment": "experiments.experiment",
+        "Score": "experiments.scoring",
+        "Verdict": "experiments.blame.blaming",
+        "ask": "runtime.calls.ask",
+        "tool": "runtime.calls.tools.decorator",
+    }
 
     def __getattr__(name):
-        """These are loaded when they are first used, which keeps `import procnb` quick."""
         if name in ("otel", "testing"):
             return _importlib.import_module(f"procnb.{name}")
-        if name == "Experiment":
-            return _importlib.import_module("procnb.experiments.experiment").Experiment
-        if name == "Call":
-            return _importlib.import_module("procnb.inspect.branch_calls").Call
-        if name == "Score":
-            return _importlib.import_module("procnb.experiments.scoring").Score
-        if name == "Verdict":
-            return _importlib.import_module("procnb.experiments.blame.blaming").Verdict
-        raise AttributeError(f"module 'procnb' has no attribute {name!r}")
+        if name not in _LATE:
+            raise AttributeError(f"module 'procnb' has no attribute {name!r}")
+        return globals().setdefault(name, getattr(_importlib.import_module(f"procnb.{_LATE[name]}"), name))
 
     def __dir__():
         return sorted({*globals(), *__all__})

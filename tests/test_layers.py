@@ -126,6 +126,9 @@ def test_importing_procnb_loads_nothing_heavy():
         "procnb.experiments",
         "procnb.inspect",
         "procnb.otel",
+        "procnb.providers",
+        "wrapt",
+        "cloudpickle",
         "procnb.testing",
     }
 

@@ -7,7 +7,7 @@ import contextvars
 from collections import deque
 from collections.abc import Callable, Coroutine
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from procnb import clock
 from procnb.engine.commands import Ended
@@ -15,8 +15,6 @@ from procnb.engine.messages import Outcome
 from procnb.engine.state import State
 from procnb.engine.work import Job
 from procnb.runtime import tracing
-from procnb.runtime.calls.host import Host
-from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.notes.subscribers import Subscribers
 from procnb.runtime.pump import Pump
 from procnb.runtime.step.attempt import Attempt
@@ -24,6 +22,10 @@ from procnb.runtime.step.output import capture_prints
 from procnb.runtime.step_task import StepTask
 from procnb.runtime.trace import Trace, current
 from procnb.values import Tree
+
+if TYPE_CHECKING:
+    from procnb.runtime.calls.host import Host
+    from procnb.runtime.calls.ledger import Ledger
 
 
 class AbandonedAttempts(list[Attempt]):

@@ -25,7 +25,6 @@ from procnb.runtime.notes.subscribers import Subscribers
 from procnb.runtime.options import Options
 from procnb.runtime.pump import Pump
 from procnb.runtime.recorder import Recorder
-from procnb.runtime.run_host import RunHost
 from procnb.runtime.step.attempt import Attempt
 from procnb.runtime.timers import Timers
 from procnb.values import Ref, Tree
@@ -37,6 +36,8 @@ class Driver:
     def __init__(
         self, machine: Machine, recorder: Recorder, options: Options, loop: asyncio.AbstractEventLoop | None = None
     ) -> None:
+        from procnb.runtime.run_host import RunHost  # the pipeline and its hooks are loaded for the first run
+
         self.machine, self.state, self.recorder, self.options = machine, machine.state, recorder, options
         self.status: Status = "running"
         self.handle: Any = None  # its Run

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from procnb.providers.recognising import UNREAD
 from procnb.runtime.calls.kept import Interruption, Record
 from procnb.runtime.calls.usage import dollars
 
@@ -42,7 +41,7 @@ class Budget:
             )
         if self.unpriced is None:
             return None
-        if (model := self.unpriced["model"]) is None or self.unpriced["format"] == UNREAD.name:
+        if (model := self.unpriced["model"]) is None or self.unpriced["format"] == "unread":
             return BudgetSpent(
                 f"procnb cannot price a POST to {self.unpriced['url']}, so max_cost={self.limit:g} cannot be kept. "
                 "Make that request outside this run, or run with no max_cost."

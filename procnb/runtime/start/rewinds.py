@@ -11,8 +11,6 @@ from urllib.parse import urlsplit
 from procnb.engine.snapshot.loading import Edits
 from procnb.engine.snapshot.reading import RunState
 from procnb.errors import InvalidState, NotFound, check_name
-from procnb.providers import check_changes, check_reply
-from procnb.providers.recognising import format_named
 from procnb.runtime.calls.kept import Record, as_asked, work_of
 from procnb.runtime.start.point import NewBranch, StartPoint, new_epoch
 from procnb.timeline import access
@@ -86,6 +84,9 @@ def _check_is_reachable(reader: Reader, record: Record) -> None:
 
 
 def _checked(record: Record, how: str, value: Any) -> Tree:
+    from procnb.providers import check_changes, check_reply
+    from procnb.providers.recognising import format_named
+
     if (how == "result") != (record["kind"] == "tool"):
         fitting = "result=" if record["kind"] == "tool" else "reply= or request="
         raise TypeError(f"This is a {record['kind']} call, so edit it with {fitting}, not {how}=.")

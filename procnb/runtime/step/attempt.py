@@ -7,7 +7,7 @@ import contextvars
 import inspect
 import weakref
 from collections.abc import Callable
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from types import CoroutineType
 from typing import Any
 
@@ -16,7 +16,6 @@ from procnb.engine.messages import Outcome, failure_of
 from procnb.engine.spec import Callback
 from procnb.engine.work import Job
 from procnb.errors import InvalidState
-from procnb.runtime.step import remote
 from procnb.runtime.step.ctx import Ctx, Seed, outcome_of
 from procnb.runtime.step.invoking import call, call_to_the_end, is_own_fault, too_slow
 from procnb.runtime.threads import Threads, finished, step_threads
@@ -75,6 +74,8 @@ class Attempt:
                 if raised is not None:
                     return self._failure(raised)
             else:
+                from procnb.runtime.step import remote
+
                 request = remote.Request(self.job, callback, self.seed, self.resources, trace)
                 reply = await self._in_worker(spec.executor, request)
                 self.trace.own_fault, self.interruption = reply.own_fault, reply.interruption
@@ -117,7 +118,11 @@ class Attempt:
         future = self.future = _submit(spec.executor or step_threads(trace.depth), contextvars.copy_context().run, work)
         return await _result(future)
 
-    async def _in_worker(self, executor: Executor, request: remote.Request) -> Any:
+    async def _in_worker(self, executor: Executor, request: object) -> Any:
+        from concurrent.futures import ProcessPoolExecutor
+
+        from procnb.runtime.step import remote
+
         if isinstance(executor, ProcessPoolExecutor):  # its submit is quick, and may fork, which a thread should not
             self.future = _submit(executor, remote.run_step, request)
             return await _result(self.future)

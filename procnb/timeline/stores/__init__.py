@@ -8,7 +8,6 @@ import re
 
 from procnb.timeline.stores.address import Address, split_options
 from procnb.timeline.stores.base import Store
-from procnb.timeline.stores.duckdb_file import FileStore
 from procnb.timeline.stores.memory import MemoryStore
 
 _CHOICES = "Use a path, sqlite:///path, postgresql://host/database or redis://host."
@@ -40,6 +39,8 @@ def locate(location: str | os.PathLike[str] | None) -> tuple[str | None, Store]:
             f"The location looks like a mistyped URL. It is not shown, as it may hold a password. {_CHOICES} "
             "Give a URL as a str; if it is a file's name, start it with ./"
         )
+    from procnb.timeline.stores.duckdb_file import FileStore
+
     path = os.path.realpath(os.path.expanduser(text))
     return path, FileStore(path)
 
