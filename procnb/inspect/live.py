@@ -39,7 +39,7 @@ class LiveRun:
         return RunState(self._driver.now()[0])
 
     def takes(self, event: str) -> Any:
-        """The annotation of the slot that an event goes to. MISSING if no step looks at its data."""
+        """The annotation of the slot that an event goes to. MISSING if no step can see its data."""
         found = list(_annotations(self._driver.state.root.flow, event))
         return next((one for one in found if one is not Any), Any) if found else MISSING
 
@@ -63,7 +63,7 @@ def _annotations(flow: Flow, event: str) -> Iterator[Any]:
             found = list(_annotations(step.child, binding.slot))
         else:
             code = step.on_activate
-            looks = code and (binding.slot in code.names or code.takes_any or "ctx.inputs" in code.source)
+            looks = code and (binding.slot in code.names or code.takes_any or code.takes_ctx)
             found = [annotation_of(code.function, binding.slot)] if code and looks else []
         is_mapped = step.map == binding.slot and not binding.transform
         yield from (types.GenericAlias(list, (one,)) if is_mapped else one for one in found)
