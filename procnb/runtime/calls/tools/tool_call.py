@@ -22,7 +22,7 @@ from procnb.runtime.trace import NotRecorded, frozen_or_repr
 from procnb.tracebacks import reason_of
 from procnb.values import Ref, Tree, digest, freeze, thaw, thaw_for_step, walk
 
-_REPEATED: tuple[str, ...] = (
+_REPEATED = (
     "result",
     "effects",
     "form",
@@ -33,8 +33,11 @@ _REPEATED: tuple[str, ...] = (
     "changed",
     "incomplete",
     "holds_edit",
+    "asked_by_procnb",
+    "left",
+    "aliases",
+    "nested_effects",
 )
-_REPEATED += ("left", "aliases", "nested_effects")
 _OF_A_LIBRARY = ("whole", "handoff")
 
 
@@ -154,9 +157,7 @@ class ToolCall(Call):
         for one in (*found.get("inner_once", ()), *([firing] if firing else [])):
             ledger.match(one)
         file_again(self, reuse)
-        facts = {
-            name: found[name] for name in (*_REPEATED, *_OF_A_LIBRARY, "asked_by_procnb") if name in found
-        } | as_reused(found)
+        facts = {name: found[name] for name in (*_REPEATED, *_OF_A_LIBRARY) if name in found} | as_reused(found)
         facts |= {"children": self.children} if self.children else {}
         if found["status"] != "failed":
             self.end("done", facts | ({"firing": firing} if firing else {}))
