@@ -1,11 +1,13 @@
 """Stopping the HTTP requests of a replay before they are sent. For any other code, each hook only passes on.
 
 The usual libraries are stopped before they connect. Any other is stopped where it writes its request to a socket.
+Such a request may still lie in a buffer that is flushed after the replay, so that connection takes no more writes.
 """
 
 from __future__ import annotations
 
 import asyncio.selector_events
+import asyncio.sslproto
 import functools
 import http.client
 import re
@@ -15,6 +17,7 @@ from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any
 from urllib.parse import urlsplit
+from weakref import WeakSet
 
 import wrapt
 
@@ -26,6 +29,7 @@ _REQUEST_LINE = re.compile(rb"([A-Z]{3,10}) (\S+) HTTP/1\.[01]\r\n")
 _HOST = re.compile(rb"\r\nhost:[ \t]*(\S+)", re.IGNORECASE)
 _HEAD = 16_384  # bytes of a write that are looked at
 _fence: ContextVar[Fence | None] = ContextVar("procnb_fence", default=None)
+_cut: WeakSet[object] = WeakSet()  # the connections on which a request was stopped
 
 
 class Fence:
@@ -81,14 +85,36 @@ def _guard(owner: Any, name: str, request_of: Callable[..., tuple[str, str] | No
     setattr(owner, name, guarded)
 
 
+def _guard_writes(owner: type, name: str, scheme: str) -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def guarded(connection: object, data: Any, *args: Any, **kwargs: Any) -> Any:
+        if connection in _cut:
+            raise ConnectionAbortedError("A replay stopped a request on this connection. Open a new one.")
+        if (fence := _around()) and (request := _of_bytes(scheme, data)):
+            try:
+                fence.check(*request)
+            except Interruption:
+                _cut.add(connection)
+                raise
+        return original(connection, data, *args, **kwargs)
+
+    setattr(owner, name, guarded)
+
+
 @functools.cache
 def _install() -> None:
     _guard(http.client.HTTPConnection, "putrequest", _of_http_client)  # urllib, urllib3, requests and boto3
     for name in ("send", "sendall"):
-        _guard(socket.socket, name, functools.partial(_of_bytes, "http"))
-    _guard(asyncio.selector_events._SelectorSocketTransport, "writelines", _of_lines)  # type: ignore[attr-defined]
+        _guard_writes(socket.socket, name, "http")
     for secure, name in ((ssl.SSLSocket, "send"), (ssl.SSLSocket, "write"), (ssl.SSLObject, "write")):
-        _guard(secure, name, functools.partial(_of_bytes, "https"))
+        _guard_writes(secure, name, "https")
+    # What a transport has to queue is written by the loop, where no fence is known.
+    plain = asyncio.selector_events._SelectorSocketTransport  # type: ignore[attr-defined]
+    for transport, scheme in ((plain, "http"), (asyncio.sslproto._SSLProtocolTransport, "https")):
+        _guard(transport, "write", functools.partial(_of_data, scheme))
+        _guard(transport, "writelines", functools.partial(_of_lines, scheme))
     for name in ("httpcore", "httpcore2"):  # httpx
         wrapt.register_post_import_hook(_guard_httpcore, name)
     wrapt.register_post_import_hook(lambda library: _guard(library.BaseConnector, "connect", _of_aiohttp), "aiohttp")
@@ -121,7 +147,7 @@ def _url(scheme: str, host: str, port: int | None, target: str) -> str:
     return f"{scheme}://{host}{f':{port}' if port else ''}{target if target[:1] == '/' else ''}"
 
 
-def _of_bytes(scheme: str, _: object, data: Any, *args: object, **kwargs: object) -> tuple[str, str] | None:
+def _of_bytes(scheme: str, data: Any) -> tuple[str, str] | None:
     head = bytes(memoryview(data).cast("B")[:_HEAD])
     if not (line := _REQUEST_LINE.match(head)):
         return None
@@ -132,6 +158,9 @@ def _of_bytes(scheme: str, _: object, data: Any, *args: object, **kwargs: object
     return method, f"{scheme}://{host[1].decode('latin-1') if host else 'unnamed'}{target}"
 
 
-def _of_lines(transport: object, list_of_data: Any) -> tuple[str, str] | None:
-    """From Python 3.12 these do not go through `send`."""
-    return _of_bytes("http", transport, b"".join(list_of_data)) if isinstance(list_of_data, (list, tuple)) else None
+def _of_data(scheme: str, _: object, data: Any) -> tuple[str, str] | None:
+    return _of_bytes(scheme, data)
+
+
+def _of_lines(scheme: str, _: object, list_of_data: Any) -> tuple[str, str] | None:
+    return _of_bytes(scheme, b"".join(list_of_data)) if isinstance(list_of_data, (list, tuple)) else None

@@ -8,8 +8,10 @@ import subprocess
 import sys
 import threading
 import urllib.request
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
+from types import SimpleNamespace
 
 import aiohttp
 import boto3
@@ -74,13 +76,12 @@ def with_aiohttp(url):
 
 
 def with_a_socket(url):
-    connection = socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])))
-
     def get():
-        connection.sendall(f"GET / HTTP/1.1\r\nHost: {url[7:]}\r\n\r\n".encode())
-        connection.recv(4096)
+        with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2]))) as connection:
+            connection.sendall(f"GET / HTTP/1.1\r\nHost: {url[7:]}\r\n\r\n".encode())
+            connection.recv(4096)
 
-    return get, connection.close
+    return get, int
 
 
 def with_a_client(make):
@@ -129,29 +130,90 @@ def test_a_request_fails_before_it_is_sent_unless_its_host_is_allowed(shop, libr
     assert shop.count == 4
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="It needs openssl to make a certificate.")
-def test_a_library_of_any_name_is_stopped_on_an_open_tls_connection(shop, tmp_path):
-    pem = tmp_path / "shop.pem"
-    options = "-x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=shop"
-    options += " -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(["openssl", "req", *options.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)
-    (served := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(pem)
-    shop.socket = served.wrap_socket(shop.socket, server_side=True)
-    trusting, address = ssl.create_default_context(cafile=pem), shop.server_address
-    plain = trusting.wrap_socket(socket.create_connection(address), server_hostname=address[0])
-    reader, writer = on_the_loop(lambda: asyncio.open_connection(*address, ssl=trusting))
-    request = b"GET /stock HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n"
+REQUEST = b"GET /stock HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n"
 
-    async def with_asyncio():
-        writer.write(request)
-        await reader.readuntil(b"\r\n\r\n")
 
-    for get in (lambda: (plain.sendall(request), plain.recv(4096)), with_asyncio):
-        with pytest.raises(AssertionError, match=r"sends GET https://127\.0\.0\.1/stock"):
-            replay(shrugging(get), shrugging(get).run())
-    plain.close()
-    loops.background().call_soon_threadsafe(writer.close)
-    assert shop.count == 2
+@pytest.fixture(params=["http", "https"])
+def line(request, tmp_path):
+    """A server for one connection. `heard` is all that it got, once the client has hung up."""
+    served = trusting = None
+    if request.param == "https":
+        if not shutil.which("openssl"):
+            pytest.skip("It needs openssl to make a certificate.")
+        pem = tmp_path / "shop.pem"
+        options = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=shop"
+        options += " -addext subjectAltName=IP:127.0.0.1"
+        subprocess.run(["openssl", *options.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)
+        (served := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(pem)
+        trusting = ssl.create_default_context(cafile=pem)
+
+    def hear():
+        connection, heard = listening.accept()[0], b""
+        with served.wrap_socket(connection, server_side=True) if served else connection as peer, suppress(OSError):
+            while data := peer.recv(4096):
+                heard += data
+                peer.sendall(b"ok")
+        return heard
+
+    with socket.create_server(("127.0.0.1", 0)) as listening, ThreadPoolExecutor(1) as pool:
+        yield SimpleNamespace(
+            scheme=request.param, address=listening.getsockname(), tls=trusting, heard=pool.submit(hear)
+        )
+
+
+def connected(line):
+    plain = socket.create_connection(line.address)
+    return line.tls.wrap_socket(plain, server_hostname=line.address[0]) if line.tls else plain
+
+
+def through_a_socket(line):
+    connection = connected(line)
+    return lambda: (connection.sendall(REQUEST), connection.recv(2)), connection.close
+
+
+def through_a_buffer(line):
+    with connected(line) as connection:
+        file = connection.makefile("rwb")
+    return lambda: (file.write(REQUEST), file.flush(), file.read(2)), file.close
+
+
+def through_a_transport(write):
+    def opened(line):
+        reader, writer = on_the_loop(lambda: asyncio.open_connection(*line.address, ssl=line.tls))
+
+        async def get():
+            write(writer)
+            await reader.readexactly(2)
+
+        async def close():
+            writer.close()
+            await writer.wait_closed()
+
+        return get, lambda: on_the_loop(close)
+
+    return opened
+
+
+WRITERS = {
+    "socket": through_a_socket,
+    "buffer": through_a_buffer,
+    "write": through_a_transport(lambda writer: writer.write(REQUEST)),
+    "writelines": through_a_transport(lambda writer: writer.writelines([REQUEST[:2], REQUEST[2:]])),
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_a_request_on_an_open_connection_is_stopped_and_not_sent_later(line, writer):
+    get, close = WRITERS[writer](line)
+    try:
+        run = (flow := shrugging(get)).run()
+        replay(flow, run, allow="127.0.0.1")
+        with pytest.raises(AssertionError, match=rf"sends GET {line.scheme}://127\.0\.0\.1/stock"):
+            replay(flow, run)
+    finally:
+        with suppress(OSError):
+            close()
+    assert line.heard.result(30) == REQUEST * 2
 
 
 @pytest.mark.parametrize("library", ["httpx", "requests", "aiohttp"])
