@@ -61,11 +61,6 @@ class Run(Displayable):
         self._driver, self._current_code = driver, current_code
         driver.handle = _made[id(self)] = self
 
-    def _ipython_display_(self) -> None:
-        from procnb.views.showing import display_run
-
-        display_run(self)
-
     def __repr__(self) -> str:
         at = f" at {self.paused_step!r}" if self.status == "paused" and self.paused_step else ""
         spent = f"; {self.usage}" if self.usage.calls else ""

@@ -36,40 +36,39 @@ def bundle(subject: object) -> Any:
     return data | {"text/plain": repr(subject)}, metadata
 
 
-def display_run(run: Run) -> None:
-    """A run that is still alive is shown in a way that lets its saved form be renewed."""
-    if not (_shell() and LiveRun(run).alive):
+def show(subject: object) -> None:
+    """The widget, and below it the saved form, which the widget hides for as long as it is on the page.
+
+    A front end shows one form of an output, and for a widget whose kernel has gone that is an error. It also draws a
+    renewed output anew, which would take the keyboard from someone who types in it. So the two are outputs of their own.
+    """
+    if not _shell():
         raise NotImplementedError  # so IPython asks for the bundle
     from IPython.display import display
 
-    session = session_of(run)
-    output = session.saved = session.saved or SavedOutput(run, session)
-    output.moment = _moment(run)
-    data, metadata = bundle(run)
+    session, renewal = session_of(subject), None
+    if isinstance(subject, Run) and LiveRun(subject).alive:
+        renewal = session.saved = session.saved or Renewal(subject, session)
+        renewal.moment = _moment(subject)
+    data, metadata = bundle(subject)
     display({WIDGET: data[WIDGET], "text/html": ""}, metadata=metadata, raw=True)  # type: ignore[no-untyped-call]
-    display(output.of(data), raw=True, display_id=output.id)  # type: ignore[no-untyped-call]
-    LiveRun(run).watchers.add(output)
+    display(_saved_form(subject, data), raw=True, display_id=renewal and renewal.id)  # type: ignore[no-untyped-call]
+    if renewal and isinstance(subject, Run):
+        LiveRun(subject).watchers.add(renewal)
 
 
-class SavedOutput:
-    """What the notebook's file holds of a run, for nbconvert and GitHub.
+def _saved_form(subject: object, data: dict[str, Any]) -> dict[str, Any]:
+    still = f'<div data-still-of="{session_of(subject).default._id}">{data["text/html"]}</div>'
+    return {kind: data[kind] for kind in data if kind != WIDGET} | {"text/html": still, "text/plain": repr(subject)}
 
-    It is renewed when the run first settles, when it ends, and after a cell. A front end draws a renewed output anew,
-    which would take the keyboard from someone who types in it. So this is an output of its own, below the live one,
-    which hides it for as long as it is on the page.
-    """
+
+class Renewal:
+    """Renews a run's saved form when the run first settles, when it ends, and after a cell."""
 
     def __init__(self, run: Run, session: Session) -> None:
         self.id, self.moment = secrets.token_hex(8), _moment(run)
         self._run, self._session = run, session
         self._renew_soon = partial(session.as_cell, self.renew)
-
-    def of(self, data: dict[str, Any]) -> dict[str, Any]:
-        still = f'<div data-still-of="{self._session.default._id}">{data["text/html"]}</div>'
-        return {kind: data[kind] for kind in data if kind != WIDGET} | {
-            "text/html": still,
-            "text/plain": repr(self._run),
-        }
 
     def touched(self) -> None:
         if self._run.status != "running" and (self.moment[0] == "running" or not LiveRun(self._run).alive):
@@ -81,7 +80,7 @@ class SavedOutput:
         run, view = self._run, self._session.default
         if run.status != "running" and self.moment != (now := _moment(run)) and view in self._session.screens:
             self.moment = now
-            update_display(self.of(view._repr_mimebundle_()[0]), raw=True, display_id=self.id)  # type: ignore[no-untyped-call]
+            update_display(_saved_form(run, view._repr_mimebundle_()[0]), raw=True, display_id=self.id)  # type: ignore[no-untyped-call]
 
 
 def _moment(run: Run) -> tuple[str, str | None]:

@@ -118,3 +118,24 @@ def test_a_reopened_notebook_shows_the_saved_form_of_a_run_that_was_live(open_no
     notebook.reopen()
     expect(still).to_be_visible()
     expect(notebook.page.get_by_text("model not found")).to_have_count(1)
+
+
+def test_a_reopened_notebook_shows_the_saved_form_of_a_run_that_had_ended_and_of_its_flow_and_thread(open_notebook):
+    ended = """
+from procnb import Process
+flow = Process("f").add_step("greet", lambda name: f"Hello, {name}").on_event("start", "greet")
+run = await flow.start("Ada")
+run
+"""
+    notebook = open_notebook(ended, "run.thread", "flow")
+    notebook.run_all()
+    stills = notebook.page.locator(".pn-still")
+    expect(stills).to_contain_text(["Hello, Ada", "Hello, Ada", "greet"])
+    for cell in range(3):
+        expect(notebook.view(cell)).to_be_visible()
+        expect(stills.nth(cell)).to_be_hidden()
+
+    notebook.reopen()
+    for cell in range(3):
+        expect(stills.nth(cell)).to_be_visible()
+    notebook.shot("reopened", notebook.page.locator(".jp-Notebook .jp-Cell").first)
