@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from procnb import Process, Timeline, testing
+from tests.adapters.runs import done, models, named
 from tests.adapters.support_agents import MAKERS
 
 every_library = pytest.mark.parametrize("library", MAKERS)
@@ -20,20 +21,6 @@ def flow_of(library, url, log, is_busy=False, **options):
 
 def question(order, is_busy):
     return f"Refund {order}{' in parallel' * is_busy}"
-
-
-def done(run):
-    run.wait()
-    assert run.status in ("completed", "idle"), run.error or run
-    return run
-
-
-def named(run, name):
-    return [call for call in run.calls if call.name == name]
-
-
-def models(run):
-    return [call for call in run.calls if call.kind == "model"]
 
 
 def fork_each_way(desk, run, order, is_busy, earlier=0):
@@ -81,9 +68,10 @@ def test_an_agent_is_recorded_forked_and_replayed(desk, library, is_busy):
     assert desk.since() == (0, [])
 
 
+@both_ways
 @every_library
-def test_a_call_in_the_third_turn_of_a_chat(desk, library):
-    agent, flow = MAKERS[library](desk.url, str(desk.log)), Process("chat")
+def test_a_call_in_the_third_turn_of_a_chat(desk, library, is_busy):
+    agent, flow = MAKERS[library](desk.url, str(desk.log), is_busy), Process("chat")
 
     @flow.step(external="message", once=["send_email"])
     async def turn(text, ctx):
@@ -92,10 +80,11 @@ def test_a_call_in_the_third_turn_of_a_chat(desk, library):
 
     run = flow.start()
     for order in ("A1", "B2", "C3"):
-        run.send("message", f"Refund {order}")
+        run.send("message", question(order, is_busy))
         run.wait()
     assert len(models(run)) == 15 and "Done with B2" in desk.told()
-    edited, _ = fork_each_way(desk, run, "C3", False, earlier=10)
+    edited, _ = fork_each_way(desk, run, "C3", is_busy, earlier=10)
+    assert {bool(one.get("stream")) for one in desk.server.requests} == {is_busy}
     testing.replay(flow, edited)
     assert (desk.since(), len(desk.emails)) == ((0, []), 3)
 
@@ -112,11 +101,11 @@ def test_after_a_400_nothing_is_asked_again_and_after_a_typo_no_email_is_sent_ag
             return getattr(await said if asyncio.iscoroutine(said) else said, method)()
 
     define("uper")
-    desk.server.trouble = lambda order, turn: 400 if turn == 4 else None
+    desk.trouble = lambda order, turn: 400 if turn == 4 else None
     refused = flow.start(question("A1", is_busy)).wait()
     assert (refused.status, desk.since()[0]) == ("failed", 5)
 
-    desk.server.trouble = lambda order, turn: None
+    desk.trouble = lambda order, turn: None
     mistyped = refused.rerun().wait()
     assert (mistyped.status, desk.since()) == ("failed", (1, []))
     assert "uper" in str(mistyped.error)
@@ -149,7 +138,7 @@ def test_after_a_kill_nothing_is_asked_again_and_no_email_is_sent_again(desk, tm
             waiting.release()
             killed.wait()
 
-    desk.server.trouble, desk.server.scripts = hold, {f"warm{library}": ["Hello"] for library in MAKERS}
+    desk.trouble, desk.scripts = hold, {f"warm{library}": ["Hello"] for library in MAKERS}
     code = f"import gc; gc.disable(); from {__name__} import start_them_all; "
     code += f"start_them_all({desk.url!r}, {str(desk.log)!r}, {path!r})"
     with subprocess.Popen([sys.executable, "-c", code]) as child:
@@ -187,7 +176,7 @@ def test_a_call_is_approved_edited_or_refused(desk, library):
 
 @pytest.mark.parametrize("library", ["openai_agents", "smolagents", "mcp"])
 def test_an_error_that_the_model_gets_as_text_leaves_a_once_only_tool_in_doubt(desk, library):
-    desk.server.scripts["A1"] = [[("send_email", {"to": "bounce"})], [("search", {"query": "why"})]] * 2
+    desk.scripts["A1"] = [[("send_email", {"to": "bounce"})], [("search", {"query": "why"})]] * 2
     flow = flow_of(library, desk.url, desk.log)
     run = flow.start("Refund A1").wait()
     assert "may have happened" in run.pauses[0].reason and desk.emails == ["bounce"]

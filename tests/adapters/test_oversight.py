@@ -11,8 +11,9 @@ import pytest
 
 import procnb
 from procnb import FlowWarning, Process
+from tests.adapters.runs import done, named
 from tests.adapters.support_agents import MAKERS
-from tests.adapters.test_any_library import done, flow_of, named
+from tests.adapters.test_any_library import flow_of
 
 ARGUMENTS = {"to": "ann"}
 ASKED = {"role": "user", "content": "Write to Ann"}

@@ -13,36 +13,41 @@ def sse(events, named=False):
     ]
 
 
-def chat(request, words, calls):
-    head = {"id": "c", "created": 1, "model": request["model"]}
+def chat(request, words, calls, id="c"):
+    head = {"id": id, "created": 1, "model": request["model"]}
     usage = {"usage": {"prompt_tokens": 1000, "completion_tokens": 500, "total_tokens": 1500}}
     tools = [
-        {"id": id[0] if id else f"call-{i}", "type": "function", "function": {"name": n, "arguments": json.dumps(a)}}
-        for i, (n, a, *id) in enumerate(calls)
+        {"id": own[0] if own else f"call-{i}", "type": "function", "function": {"name": n, "arguments": json.dumps(a)}}
+        for i, (n, a, *own) in enumerate(calls)
     ]
     end = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
     if not request.get("stream"):
         message = {"role": "assistant", "content": "".join(words) or None} | ({"tool_calls": tools} if tools else {})
         return head | usage | {"object": "chat.completion", "choices": [end | {"message": message}]}
     head["object"] = "chat.completion.chunk"
-    events = [head | {"choices": [{"index": 0, "delta": {"role": "assistant", "content": word}}]} for word in words]
+    deltas = [{"content": word} for word in words] + [
+        {"tool_calls": [{"index": i} | one]} for i, one in enumerate(tools)
+    ]
+    events = [head | {"choices": [{"index": 0, "delta": {"role": "assistant"} | delta}]} for delta in deltas]
     events.append(head | {"choices": [end | {"delta": {}}]})
     counted = [head | usage | {"choices": []}] if request.get("stream_options", {}).get("include_usage") else []
     return sse([*events, *counted, "[DONE]"])
 
 
-def responses(request, words, calls):
+def responses(request, words, calls, id="r"):
+    """Its `calls` are whole items of the output."""
     text = {"type": "output_text", "text": "".join(words), "annotations": []}
     item = {"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": [text]}
     whole = {
-        "id": "r",
+        "id": id,
         "object": "response",
         "created_at": 1,
         "model": request["model"],
         "status": "completed",
         "error": None,
     }
-    whole |= {"output": [item], "usage": {"input_tokens": 1000, "output_tokens": 500, "total_tokens": 1500}}
+    whole["output"] = [one for one in calls if type(one) is dict] or [item]
+    whole["usage"] = {"input_tokens": 1000, "output_tokens": 500, "total_tokens": 1500}
     if not request.get("stream"):
         return whole
     deltas = [
@@ -146,7 +151,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Server(ThreadingHTTPServer):
-    """`say(request, number)` gives words, or words and tool calls, or a status. `between(at)` may cut a stream."""
+    """`say(request, number)` gives words, or a status, or a tuple of words, tool calls and perhaps the reply's id.
+
+    `between(at)` may cut a stream.
+    """
 
     request_queue_size = 256
     block_on_close = False
