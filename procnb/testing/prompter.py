@@ -251,7 +251,7 @@ class Prompter(Policy):
             yield from script.keep_pace(cue, [self.given[id(one)] for one in during])
         if call.kind == "tool":
             if isinstance(call, ToolCall) and record.get("once"):
-                self._check_its_self(call, record)
+                self._check_what_it_holds(call, record)
             if record.get("changed") and record.get("once"):
                 self._could_not(record, "a once-only tool never runs in a replay")
             return Reuse(record)
@@ -270,12 +270,13 @@ class Prompter(Policy):
         is_broken = "error" in record or record.get("left") or (is_given_up and not record.get("response"))
         return Reuse(record, rest=rest if is_broken else None)
 
-    def _check_its_self(self, call: ToolCall, record: Record) -> None:
-        """Whose refund it is may be in a once-only tool's `self`. Only digests of that are recorded."""
+    def _check_what_it_holds(self, call: ToolCall, record: Record) -> None:
+        """Whose refund it is may be in a once-only tool's `self`, closure or `deps`, of which only digests are kept."""
         changed = {name for one in self._recording.any_calls for name in one.get("changed", ())}
         for name in call.holds_otherwise(record, changed):
-            if name.startswith("self.") and self._comparer.between({name: 0}, {name: 1}, record["step"]):
-                self._stop(f"In step {record['step']!r}, the {named(record)} now has another {name}.")
+            path = name if name.partition(".")[0] == "self" else f"holds.{name}"
+            if self._comparer.between({path: 0}, {path: 1}, record["step"]):
+                self._stop(f"In step {record['step']!r}, the {named(record)} now has another {path}.")
 
     def _until_given_up(self, trace: Trace, script: Cues, cue: Cue) -> Waiting[None]:
         """The step stopped waiting for this call, as at a timeout of its own. It has as long again to do so."""

@@ -381,6 +381,16 @@ def test_a_once_only_tool_of_another_object_fails():
         replay(only(lambda: Account("bob").refund()), run)
 
 
+def test_a_once_only_tool_with_another_closure_fails():
+    def paying(amount):
+        return only(lambda: procnb.tool(once=True)(lambda: amount and "paid")())
+
+    run = paying(10).run()
+    assert replay(paying(10), run).result == replay(paying(1000), run, ignore="holds.amount").result == "paid"
+    with pytest.raises(AssertionError, match=r"another holds\.amount"):
+        replay(paying(1000), run)
+
+
 def test_a_generator_is_replayed_as_far_as_it_was_read():
     @procnb.tool
     def pages():
