@@ -47,7 +47,7 @@ class Budget:
                 "Make that request outside this run, or run with no max_cost."
             )
         return BudgetSpent(
-            f"The model {model!r} has no price, so max_cost={self.limit:g} cannot be kept. Give its dollars for a "
-            f"million tokens in and out, as in Timeline(prices={{{model!r}: (2.5, 10)}}). "
+            f"The model {model!r} has no price for this call, so max_cost={self.limit:g} cannot be kept. Give its "
+            f"dollars for a million tokens in and out, as in Timeline(prices={{{model!r}: (2.5, 10)}}). "
             "For a free model, give (0, 0)."
         )

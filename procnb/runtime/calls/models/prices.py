@@ -16,6 +16,7 @@ from procnb.providers.wire_format import Reading, Request
 OwnPrices = Mapping[str, tuple[float, float]]  # by model, for a million tokens in and a million out
 _BYTES_IN_A_TOKEN = 3  # English has about four, and an estimate for a budget should err on the high side
 _TOKENS_IN_A_FILE = 1500
+_STANDARD = frozenset({"auto", "default", "on_demand", "standard", "unspecified"})  # tiers and speeds
 _FILES = ("data", "bytes", "images", "file_data", "b64_json", "bytesBase64Encoded", "encrypted_content")
 
 
@@ -99,6 +100,9 @@ class _Pricer:
         for provider, model in filter(None, (_listed(name, one) for one in sellers for name in self._names(reading))):
             with suppress(ValueError, LookupError):
                 found = model.calc_price(Usage(**counts), provider, price_context=dict(reading.context))
+                is_special = not _STANDARD.issuperset(reading.context.values())
+                if is_special and found.model_price == model.calc_price(Usage(**counts), provider).model_price:
+                    return None  # the list lacks that tier, and would give the standard price for it
                 is_in_other_units = (
                     any(counts.values()) and not found.total_price and any(vars(found.model_price).values())
                 )
