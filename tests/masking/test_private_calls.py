@@ -1,14 +1,18 @@
 """Real clients send credentials to a loopback server. None of them is in the store's file, or in a span."""
 
+import asyncio
 import json
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from urllib.parse import quote
 
+import aiohttp
 import anthropic
+import boto3
 import httpx
 import openai
 import pytest
+import requests
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -70,6 +74,26 @@ def post(url, **options):
     return httpx.post(url, json={"model": "gpt-4o-mini", "messages": HELLO}, **options).raise_for_status().json()
 
 
+def with_requests(url, **options):
+    (response := requests.post(url, json={"model": "gpt-4o-mini", "messages": HELLO}, **options)).raise_for_status()
+    return response.json()
+
+
+def with_aiohttp(url, **options):
+    async def send():
+        async with aiohttp.ClientSession(raise_for_status=True) as session:
+            return await (await session.post(url, json={"model": "gpt-4o-mini", "messages": HELLO}, **options)).json()
+
+    return asyncio.run(send())
+
+
+def with_boto3(url, key):
+    keys = {"aws_access_key_id": "AKIA" + "A" * 16, "aws_secret_access_key": key[::-1], "aws_session_token": key}
+    bedrock = boto3.client("bedrock-runtime", "us-east-1", endpoint_url=url, **keys)
+    body = json.dumps({"anthropic_version": "v", "max_tokens": 9, "messages": HELLO})
+    return json.load(bedrock.invoke_model(modelId="anthropic.claude-haiku-4-5", body=body)["body"])
+
+
 IN_A_REQUEST = {
     "authorization": lambda url, key: with_mcp(url, authorization=key),
     "headers": lambda url, key: with_mcp(url, headers={"Authorization": f"Bearer {key}"}),
@@ -78,6 +102,11 @@ IN_A_REQUEST = {
     "data_sources": with_data_sources,
     "option": lambda url, key: post(f"{url}/v1/chat/completions?key={key}"),
     "login": lambda url, key: post(f"{url}/v1/chat/completions".replace("://", f"://me:{key}@")),
+    "requests": lambda url, key: with_requests(f"{url}/v1/chat/completions", params={"key": key}, auth=("me", key)),
+    "aiohttp": lambda url, key: with_aiohttp(
+        f"{url}/v1/chat/completions", params={"key": key}, headers={"Api-Key": key}
+    ),
+    "boto3": with_boto3,
 }
 
 
@@ -87,10 +116,13 @@ def test_a_credential_is_not_stored_and_a_new_one_costs_nothing(server, timeline
         return formats.responses(request, *said) | {"tools": request["tools"]}
 
     monkeypatch.setitem(formats.FORMATS, "responses", echoing)
+    monkeypatch.setitem(
+        formats.FORMATS, "invoke", lambda asked, *said: formats.anthropic(asked | {"model": "m"}, *said)
+    )
     flow = only(lambda ctx: IN_A_REQUEST[where](server.url, ctx.resources["key"]))
     first, second = (flow.run(timeline=timeline, reuse=True, resources={"key": key}) for key in (ONE, TWO))
     assert (server.count, second.usage.reused, second.result) == (1, 1, first.result)
-    assert (ONE in json.dumps(server.requests)) == (where not in ("option", "login"))
+    assert (ONE in json.dumps(server.requests)) == (where not in ("option", "login", "requests", "aiohttp", "boto3"))
     assert (b"Hello" in stored(), b"Zq7x" in stored()) == (True, False)
 
 
@@ -99,6 +131,10 @@ IN_AN_ERROR = {
     "stream": lambda url: list(chat(url, ONE, stream=True)),
     "raise_for_status": lambda url: post(f"{url}/v1/chat/completions", params={"code": f"{ONE}=="}),
     "login": lambda url: post(f"{url}/v1/chat/completions".replace("://", f"://me:{quote(f'{ONE}/é', safe='')}@")),
+    "requests": lambda url: with_requests(f"{url}/v1/chat/completions", params={"key": ONE}),
+    "requests, no model": lambda url: with_requests(f"{url}/completions/search", params={"key": ONE}),
+    "aiohttp": lambda url: with_aiohttp(f"{url}/v1/chat/completions", params={"key": ONE}),
+    "aiohttp, no model": lambda url: with_aiohttp(f"{url}/completions/search", params={"key": ONE}),
 }
 
 
@@ -119,11 +155,28 @@ def test_a_key_that_an_error_quotes_is_not_stored(server, timeline, stored, how,
     assert b"Zq7x" not in stored()
 
 
-def test_the_key_of_a_tools_own_request_is_not_stored_when_it_is_refused(server, timeline, stored):
+async def text_by_aiohttp(url, **options):
+    async with aiohttp.ClientSession() as session:
+        try:
+            return await (await session.post(url, **options)).text()
+        except aiohttp.ClientResponseError as error:
+            return f"Refused {error.request_info.headers['Authorization']} {error!r}"
+
+
+TEXTS = {
+    "httpx": lambda url, **options: httpx.post(url, **options).text,
+    "requests": lambda url, **options: requests.post(url, **options).text,
+    "aiohttp": lambda url, **options: asyncio.run(text_by_aiohttp(url, **options)),
+    "raising": lambda url, **options: asyncio.run(text_by_aiohttp(url, raise_for_status=True, **options)),
+}
+
+
+@pytest.mark.parametrize("library", TEXTS)
+def test_the_key_of_a_tools_own_request_is_not_stored_when_it_is_refused(server, timeline, stored, library):
     @tool
     def search():
-        reply = httpx.post(f"{server.url}/completions/search", json={}, headers={"Authorization": f"Token {ONE}"})
-        raise RuntimeError(reply.text)
+        headers = {"Authorization": f"Token Zq7x0{library}0Own0Value"}  # no other test has sent it
+        raise RuntimeError(TEXTS[library](f"{server.url}/completions/search", json={}, headers=headers))
 
     server.say = lambda *_: 401
     run = only(lambda: search()).run(timeline=timeline)

@@ -53,7 +53,8 @@ def dollars(cost: float | None) -> str:
 def is_unbilled(call: Mapping[str, Any]) -> bool:
     """Whether the request never reached the provider, or was turned down."""
     status = call.get("http_status") or 0
-    return call.get("error") in _NEVER_SENT or (status >= 300 and status not in _GAVE_UP_WAITING)
+    is_unsent = call.get("error") in _NEVER_SENT or "unsent" in call
+    return is_unsent or (status >= 300 and status not in _GAVE_UP_WAITING)
 
 
 def with_call(usage: Usage, call: Mapping[str, Any]) -> Usage:

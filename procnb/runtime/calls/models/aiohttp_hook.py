@@ -7,15 +7,17 @@ import functools
 import inspect
 import json
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from http.client import responses
 from types import SimpleNamespace
 from typing import Any
 
 from procnb.runtime.calls.models.httpx_hook import chunks_async, is_sending
-from procnb.runtime.calls.models.model_call import Answer, ModelCall, is_watched, model_call
+from procnb.runtime.calls.models.model_call import Answer, ModelCall
+from procnb.runtime.calls.models.seen import is_watched, model_call, note_if_refused
 from procnb.runtime.calls.pipeline import in_flight
 from procnb.runtime.calls.waits import awaiting
+from procnb.runtime.trace import current
 
 
 def hook(library: Any) -> None:
@@ -23,9 +25,11 @@ def hook(library: Any) -> None:
 
     @functools.wraps(original)
     async def request(session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
+        if current.get() is None:
+            return await original(session, method, str_or_url, **options)
         is_new = is_watched(method) and not is_sending.get()
         if (call := _call_of(session, str_or_url, options) if is_new else None) is None:
-            return await original(session, method, str_or_url, **options)
+            return await _passed_on(library, original(session, method, str_or_url, **options))
         check = options.get("raise_for_status")
         check = session._raise_for_status if check is None else check
         if isinstance(prepared := await awaiting(call.prepared()), Answer):
@@ -46,6 +50,16 @@ def hook(library: Any) -> None:
         return response
 
     library.ClientSession._request = request
+
+
+async def _passed_on(library: Any, sending: Awaitable[Any]) -> Any:
+    try:
+        response = await sending
+    except library.ClientResponseError as error:  # its repr has the request's headers
+        note_if_refused(error.request_info, error.status)
+        raise
+    note_if_refused(response.request_info, response.status)
+    return response
 
 
 def _url(session: Any, given: Any, options: dict[str, Any]) -> Any:

@@ -8,7 +8,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from procnb.runtime.calls.models.model_call import Answer, ModelCall, is_watched, model_call
+from procnb.runtime.calls.models.model_call import Answer, ModelCall
+from procnb.runtime.calls.models.seen import is_watched, model_call_from, passed_on
 from procnb.runtime.calls.pipeline import in_flight, stored
 from procnb.runtime.calls.waits import blocking
 
@@ -18,8 +19,9 @@ def hook(sessions: Any) -> None:
 
     @functools.wraps(original)
     def send(session: Any, request: Any) -> Any:
-        if (call := _call_of(request)) is None:
-            return original(session, request)
+        call = model_call_from(request) if is_watched(request.method) else None
+        if call is None:
+            return passed_on(request, original(session, request))
         library = sys.modules["botocore.awsrequest"]
         if isinstance(prepared := blocking(call.prepared()), Answer):
             raw = _BrokenOff(prepared) if prepared.rest else _raw(prepared.content)
@@ -41,17 +43,6 @@ def hook(sessions: Any) -> None:
         return response
 
     sessions.URLLib3Session.send = send
-
-
-def _call_of(request: Any) -> ModelCall | None:
-    if not is_watched(request.method):
-        return None
-    headers = [
-        (name, one.decode("latin-1") if type(one) is bytes else str(one)) for name, one in request.headers.items()
-    ]
-    body = request.body.getvalue() if isinstance(request.body, io.BytesIO) else request.body
-    content = body.encode() if isinstance(body, str) else bytes(body) if isinstance(body, bytes | bytearray) else None
-    return model_call(request.url, headers, content)
 
 
 def _raw(content: bytes) -> Any:

@@ -8,12 +8,13 @@ import sys
 
 import wrapt
 
-from procnb.runtime.calls.models import aiohttp_hook, botocore_hook, httpx_hook, signing
+from procnb.runtime.calls.models import aiohttp_hook, botocore_hook, httpx_hook, requests_hook, signing
 
 _HOOKS = {
     "httpx": httpx_hook.hook,
     "httpx2": httpx_hook.hook,
     "aiohttp": aiohttp_hook.hook,
+    "requests.adapters": requests_hook.hook,
     "botocore.httpsession": botocore_hook.hook,
     "botocore.auth": signing.hook,
 }

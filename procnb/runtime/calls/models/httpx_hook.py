@@ -9,11 +9,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from procnb.masking import note_refused
-from procnb.runtime.calls.models.model_call import Answer, ModelCall, Sent, is_watched, model_call
+from procnb.runtime.calls.models.model_call import Answer, ModelCall, Sent
+from procnb.runtime.calls.models.seen import is_watched, model_call, passed_on
 from procnb.runtime.calls.pipeline import in_flight, stored
 from procnb.runtime.calls.waits import awaiting, blocking
-from procnb.runtime.trace import current
 
 is_sending = ContextVar("procnb_sending", default=False)  # litellm's transport passes a request on to aiohttp
 _hooked: set[type] = set()  # httpx2 can be told to stand in for httpx
@@ -34,12 +33,6 @@ def _call_of(request: Any) -> ModelCall | None:
     return call
 
 
-def _passed_on(request: Any, response: Any) -> Any:
-    if current.get() is not None and response.status_code >= 300:
-        note_refused(str(request.url), request.headers.items())
-    return response
-
-
 def _response(library: Any, request: Any, answer: Answer, chunks: Any) -> Any:
     content = chunks(answer) if answer.rest else answer.content
     response = library.Response(answer.status, headers=answer.headers, content=content, request=request)
@@ -47,7 +40,7 @@ def _response(library: Any, request: Any, answer: Answer, chunks: Any) -> Any:
     return response
 
 
-def _chunks(answer: Answer) -> Iterator[bytes]:
+def chunks_of(answer: Answer) -> Iterator[bytes]:
     yield answer.content
     if answer.rest:
         blocking(answer.rest())
@@ -73,9 +66,9 @@ def _hook_plain(library: Any) -> None:
     @functools.wraps(original)
     def send(client: Any, request: Any, **options: Any) -> Any:
         if (call := _call_of(request)) is None:
-            return _passed_on(request, original(client, request, **options))
+            return passed_on(request, original(client, request, **options))
         if isinstance(prepared := blocking(call.prepared()), Answer):
-            response = _response(library, request, prepared, _chunks)
+            response = _response(library, request, prepared, chunks_of)
             if not options.get("stream"):
                 response.read()
             return response
@@ -97,7 +90,7 @@ def _hook_async(library: Any) -> None:
     @functools.wraps(original)
     async def send(client: Any, request: Any, **options: Any) -> Any:
         if (call := _call_of(request)) is None:
-            return _passed_on(request, await original(client, request, **options))
+            return passed_on(request, await original(client, request, **options))
         if isinstance(prepared := await awaiting(call.prepared()), Answer):
             response = _response(library, request, prepared, chunks_async)
             if not options.get("stream"):

@@ -17,20 +17,20 @@ from procnb.masking import Credentials, with_masked_path
 from procnb.providers import rewriting
 from procnb.providers.encodings import CONTENT_TYPES, STREAMS, as_sent, encoding_of
 from procnb.providers.matching import fingerprint
-from procnb.providers.recognising import UNREAD, is_providers, recognise
+from procnb.providers.recognising import UNREAD, is_providers
 from procnb.providers.reply import Reply, whole_of
 from procnb.providers.shapes import given
 from procnb.providers.wire_format import Request
 from procnb.runtime.calls.call import Call
 from procnb.runtime.calls.kept import Interruption, Record
-from procnb.runtime.calls.ledger import Ledger, ledger_of
+from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.calls.models import prices, signing
 from procnb.runtime.calls.models.memories import frozen_request, made_up
 from procnb.runtime.calls.pipeline import as_reused, decided, stored
 from procnb.runtime.calls.reuse import Replace, Reuse
 from procnb.runtime.calls.usage import is_unbilled
 from procnb.runtime.calls.waits import Until, Waiting, awaiting, blocking
-from procnb.runtime.trace import current, frozen_or_repr
+from procnb.runtime.trace import frozen_or_repr
 from procnb.values import thaw
 
 _COPIED = ("response", "http_status", "encoding", "events", "headers", "input_tokens", "output_tokens")
@@ -51,22 +51,6 @@ class Answer(NamedTuple):
     headers: dict[str, str]
     content: bytes
     rest: Callable[[], Waiting[None]] | None = None  # see `Reuse`
-
-
-def is_watched(method: str) -> bool:
-    trace = current.get()
-    return bool(trace and trace.host and trace.host.records_models) and method.upper() == "POST"
-
-
-def model_call(url: str, headers: Iterable[tuple[str, str]], content: bytes | None) -> ModelCall | None:
-    """For a request that `is_watched`."""
-    sent = Sent(url, {name.lower(): value for name, value in headers}, content)
-    request = recognise(url, sent.headers.get("user-agent", ""), content)
-    if request is None or (ledger := ledger_of(current.get())) is None:
-        return None
-    if ledger.is_ending:
-        raise Interruption("The step was cancelled.")
-    return ModelCall(ledger, sent, request)
 
 
 class ModelCall(Call):
@@ -166,6 +150,9 @@ class ModelCall(Call):
         except BaseException as error:
             self.give_up(error)
             raise
+
+    def was_not_sent(self) -> None:
+        self._response["unsent"] = True
 
     def begin(self, status: int, headers: Iterable[tuple[str, str]]) -> bool:
         """Returns whether procnb needs the reply's body."""
