@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any
 
 Json = dict[str, Any]
@@ -54,7 +55,7 @@ def mapped(data: Any, path: Sequence[str], change: Callable[[Any], Any]) -> Any:
     if not path:
         return change(data)
     if path[0] == "*":
-        return [mapped(item, path[1:], change) for item in data] if type(data) is list else data
+        return list(map(mapped, data, repeat(path[1:]), repeat(change))) if type(data) is list else data
     if type(data) is dict and path[0] in data:
         return data | {path[0]: mapped(data[path[0]], path[1:], change)}
     return data

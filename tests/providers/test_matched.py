@@ -83,6 +83,14 @@ def test_an_id_still_says_which_call_a_result_answers(path, field, call, result)
     assert of("", "a") != of("", "b")  # those calls are at the server
 
 
+def test_a_fingerprint_stays_what_stored_calls_have():
+    schema = {"type": "object", "properties": {"b": {"type": "string", "title": "B"}, "a": {}}}
+    body = {"tools": [schema], "model": "m", "messages": [{"role": "user", "content": 'é "properties": {'}]}
+    request = recognise("http://h/v1/chat/completions", "", json.dumps(body).encode())
+    found = fingerprint(request, "http://h/?alt=sse", [("OpenAI-Beta", "b, a")])
+    assert found == "8df861243b56680eae519192d383fb46f565a89928a3c4f34196e1e4c75c3551"
+
+
 def test_a_conversation_at_the_server_is_reused_only_to_continue_the_same_work(provider):
     provider.says, typos = replies.response(), [1]
 
