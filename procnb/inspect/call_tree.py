@@ -10,10 +10,15 @@ from procnb.runtime.calls.kept import key_of
 
 
 def merged(turns: Sequence[Turn]) -> list[Turn]:
-    """A call that a later attempt took up keeps its place, and shows its newest record."""
+    """A call that a later attempt took up keeps its place, and shows its newest record.
+
+    But where a question about a repeat comes between two records of a once-only call, each keeps its own place.
+    """
     found: list[Turn] = []
     places: dict[tuple[str, str], int] = {}
     for turn in turns:
+        if turn.about == "repeat":
+            places = {key: at for key, at in places.items() if not _is_once_only(found[at], turn.who)}
         call, place = turn.call, places.get((turn.work, turn.call.key)) if turn.call else None
         if call and place is not None and (old := found[place].call) and _takes_up(call, old):
             first = found[place]
@@ -23,6 +28,10 @@ def merged(turns: Sequence[Turn]) -> list[Turn]:
             places[turn.work, call.key] = len(found)
         found.append(turn)
     return found
+
+
+def _is_once_only(turn: Turn, who: str) -> bool:
+    return bool(turn.call and turn.call.once and turn.who == who)
 
 
 def _takes_up(new: CallRecord, old: CallRecord) -> bool:

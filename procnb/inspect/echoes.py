@@ -15,22 +15,25 @@ from procnb.inspect.chat_messages import Message, Part
 from procnb.inspect.turns import Turn
 from procnb.values import MISSING, digest, same
 
+_Sign = tuple[str | None, ...]
+
 
 def without_copies(turns: Sequence[Turn]) -> list[Turn]:
     """A reply is often streamed, returned and kept as well."""
     origins: dict[str, list[Turn]] = {}  # by work, and by the id of a turn of the user's
-    unkept: dict[tuple[str, str], Counter[object]] = {}  # by chat and origin: what that chat has no copy of yet
-    shown = []
+    unkept: dict[tuple[str, str], Counter[_Sign]] = {}  # by chat and origin: what that chat has no copy of yet
+    shown, repeated = list[Turn](), set[str]()
     for turn in turns:
         own = origins.setdefault(turn.work or turn.id, [])
         if turn.kind == "streamed":
-            left = _beyond(turn, own)
+            left = [] if _is_passed_on(turn, own, repeated) else turn.messages
         elif turn.kind == "returned" and len(turn.messages) > 1 and any(one.kind == "model" for one in own):
             shown.append(turn._replace(is_shut=True))
             own.append(turn)
             continue
         elif turn.kind == "returned":
-            left = _less(turn.messages, [_signs(own)])
+            turn = _returned(turn, own)
+            left = turn.messages
         elif turn.kind == "kept":
             chat = turn.id.partition("-")[2]
             for origin in turn.heard:
@@ -41,7 +44,7 @@ def without_copies(turns: Sequence[Turn]) -> list[Turn]:
             left = _less(turn.messages, made, spoken)
         else:
             left = turn.messages
-        if left or turn.kind not in ("streamed", "returned", "kept"):
+        if left or turn.same_as or turn.kind not in ("streamed", "returned", "kept"):
             shown.append(turn._replace(messages=left))
             own.append(shown[-1])
     return shown
@@ -51,19 +54,17 @@ def _is_the_users(turns: list[Turn]) -> bool:
     return bool(turns) and turns[0].kind in ("sent", "answered")
 
 
-def _sign(part: Part) -> object:
+def _sign(part: Part) -> _Sign:
     if part.kind == "call":
         return part.kind, part.id, part.name
     return part.kind, part.text.strip() or digest(part.value)
 
 
-def _signs(turns: Sequence[Turn]) -> Counter[object]:
+def _signs(turns: Sequence[Turn]) -> Counter[_Sign]:
     return Counter(_sign(part) for turn in turns for message in turn.messages for part in message.parts)
 
 
-def _less(
-    messages: list[Message], made: list[Counter[object]], spoken: Sequence[Counter[object]] = ()
-) -> list[Message]:
+def _less(messages: list[Message], made: list[Counter[_Sign]], spoken: Sequence[Counter[_Sign]] = ()) -> list[Message]:
     """The messages, less the parts that a step `made` or that the user has `spoken`. Each of those is used up."""
 
     def is_copy(role: str, part: Part) -> bool:
@@ -78,20 +79,42 @@ def _less(
     return [message for message in left if message.parts]
 
 
-def _beyond(stream: Turn, own: list[Turn]) -> list[Message]:
-    """What an activation streamed besides its models' replies. Those that came at one time are interleaved."""
-    rest, replies = stream.messages[0].parts[0].text.strip(), []
-    skipped = {turn.call.id for turn in own if turn.call and turn.call.reused}  # a tool that is, streams nothing
-    for turn in own:
-        if turn.call and turn.kind == "model" and turn.call.parent not in skipped:
-            text = "".join(part.text for one in turn.messages for part in one.parts if part.kind == "text").strip()
-            if rest == text or (turn.call.encoding != "json" and rest.startswith(text)):
-                rest = rest.removeprefix(text).lstrip()
-            elif turn.call.encoding != "json":
-                replies.append(text)
-    if not rest or sorted("".join(rest.split())) == sorted("".join("".join(replies).split())):
-        return []
-    return [Message("assistant", [Part("text", rest)])]
+def _returned(turn: Turn, own: list[Turn]) -> Turn:
+    """A result that equals its activation's last reply, or the last text that it streamed, only points to that."""
+    for kind in ("model", "streamed"):
+        last = [one for one in own if one.kind == kind and one.messages][-1:]
+        if last and not _less(turn.messages, [_signs(last)]):
+            return turn._replace(messages=[], same_as=kind)
+    asked = Counter({sign: count for sign, count in _signs(own).items() if sign[0] == "call"})  # these have ids
+    return turn._replace(messages=_less(turn.messages, [asked]))
+
+
+def _is_passed_on(stream: Turn, own: list[Turn], repeated: set[str]) -> bool:
+    """Whether it is, but for white space, one reply of its attempt or several in a row. Those are then `repeated`.
+
+    The run has told its text apart from the replies that it saw streamed, so this is about the others.
+    """
+    skipped = {turn.call.id for turn in own if turn.call and turn.call.reused}
+    replies = {
+        call.id: text
+        for turn in own
+        if (call := turn.call) and call.kind == "model" and call.id in stream.may_repeat and call.id not in repeated
+        if (stream.is_mixed or call.encoding == "json" or call.parent in skipped) and (text := _letters(turn))
+    }
+    ids, whole = list(replies), _letters(stream)
+    for first in reversed(range(len(ids))):
+        rest, end = whole, first
+        while end < len(ids) and rest.startswith(replies[ids[end]]):
+            rest, end = rest.removeprefix(replies[ids[end]]), end + 1
+        if not rest:
+            repeated.update(ids[first:end])
+            return True
+    return False
+
+
+def _letters(turn: Turn) -> str:
+    texts = (part.text for message in turn.messages for part in message.parts if part.kind == "text")
+    return "".join("".join(texts).split())
 
 
 @dataclass
@@ -139,7 +162,7 @@ def paired(turns: Sequence[Turn]) -> list[Turn]:
             found[request.place] = _without(turn, {id(request.part)})
         elif request.result:
             found[request.place] = turn._replace(messages=[*turn.messages, Message("tool", [request.result])])
-    return [turn for turn in found if turn.messages or turn.kind not in ("kept", "returned")]
+    return [turn for turn in found if turn.messages or turn.same_as or turn.kind not in ("kept", "returned")]
 
 
 def _without(turn: Turn, parts: set[int]) -> Turn:

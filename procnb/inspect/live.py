@@ -12,7 +12,9 @@ from procnb.engine.snapshot.reading import RunState
 from procnb.engine.snapshot.shape import Shape, shape_of
 from procnb.engine.spec import Flow
 from procnb.inspect.records import Activation, activation_from
+from procnb.inspect.turns import Turn, as_streamed, streamed
 from procnb.runtime.run import Run, driver_of
+from procnb.runtime.trace import Trace
 from procnb.values import MISSING
 
 _shapes: weakref.WeakKeyDictionary[Run, Shape] = weakref.WeakKeyDictionary()
@@ -48,10 +50,20 @@ class LiveRun:
 
     def output(self) -> list[Activation]:
         """The latest attempts that printed, streamed or failed, those that are still running included."""
+        return [activation_from(trace.record()) for trace in self._that_wrote()]
+
+    def streams(self) -> Iterator[Turn]:
+        """What those have streamed, unless they were cut off. A model's reply has the id of its call."""
+        for trace in self._that_wrote():
+            if trace.stream and trace.status in ("running", "done", "paused"):
+                one = activation_from(trace.record())
+                yield from (as_streamed(one, *reply) for reply in trace.replies())
+                yield from streamed(one)
+
+    def _that_wrote(self) -> list[Trace]:
         with self._driver.lock:
             running = [attempt.trace for attempt in self._driver.attempts.active.values()]
-            traces = [*self._driver.subscribers.recent, *(one for one in running if one.output or one.stream)]
-        return [activation_from(trace.record()) for trace in traces]
+            return [*self._driver.subscribers.recent, *(one for one in running if one.output or one.stream)]
 
 
 def _annotations(flow: Flow, event: str) -> Iterator[Any]:

@@ -38,6 +38,8 @@ class CallRecord:
     edited: str | None = None  # result, reply, request, refusal or stub
     rewound: str | None = None  # the id of the call that a fork made it in place of
     late: bool = False
+    once: bool = False
+    decided_at: float = 0.0  # when a person had said whether it is a repeat
     error: Tree = MISSING
 
     tool: str = ""
@@ -72,6 +74,16 @@ class CallRecord:
         return work_of(self.activation_id)
 
     @property
+    def began_at(self) -> float:
+        """After any question about it."""
+        return max(self.started_at, self.decided_at)
+
+    @property
+    def took_ms(self) -> float | None:
+        """From then on."""
+        return self.duration_ms and max(0.0, self.duration_ms - (self.began_at - self.started_at) * 1000)
+
+    @property
     def ended_at(self) -> float:
         return self.started_at + (self.duration_ms or 0) / 1000
 
@@ -99,7 +111,9 @@ class Activation:
     error: Failure | None = None
     output: str = ""
     stream: str = ""
+    own_stream: Sequence[tuple[float, str]] | None = None  # the step's messages in that, each after its time
     partial: bool = False
+    waits: Sequence[float] = ()  # the start and end of each wait for an answer, in turn
     tools: tuple[CallRecord, ...] = ()
     source: str | None = None  # the hash of its code
     took: Sequence[str] = ()  # the ids of the events that gave it its inputs
@@ -121,6 +135,12 @@ class Activation:
     @property
     def ended_at(self) -> float:
         return self.started_at + self.duration_ms / 1000
+
+    @property
+    def waited(self) -> list[tuple[float, float]]:
+        """From when to when it waited for answers."""
+        edges = [min(at, self.ended_at) for at in (*self.waits, self.ended_at)]
+        return list(zip(edges[::2], edges[1::2], strict=False))
 
     @property
     def only_passes_on(self) -> bool:

@@ -24,6 +24,10 @@ class Turn(NamedTuple):
     entry: str | None = None
     work: str = ""  # the activation that it is part of, on any branch and in any attempt
     key: str | None = None  # of the `ask` that it is part of
+    about: str | None = None  # the kind of procnb's own question that it answers
+    may_repeat: tuple[str, ...] = ()  # if it was streamed: the calls of its attempt
+    is_mixed: bool = False  # it was streamed, and its record does not tell the step's text from the models'
+    same_as: str | None = None  # if it was returned: the kind of the turn that has shown it
     heard: tuple[str, ...] = ()  # if it was kept: the works and turns that its activation had its inputs from
     reply: tuple[Message, ...] = ()  # if it is a model's: all that it said, with the tool calls that it asked for
     told: tuple[Part, ...] = ()  # if it is a model's: the tools' results that its prompt ends in
@@ -35,7 +39,7 @@ class Turn(NamedTuple):
 
 
 def turn_of(call: CallRecord) -> Turn:
-    turn = Turn(call.started_at, call.id or str(call.started_at), call.kind, call.label, [], call, work=call.work)
+    turn = Turn(call.began_at, call.id or str(call.started_at), call.kind, call.label, [], call, work=call.work)
     if call.kind != "model":
         return turn
     said = said_in(call.response, call.encoding, call.format) if call.status != "failed" else []
@@ -53,9 +57,21 @@ def _last_results(prompt: list[Message]) -> tuple[Part, ...]:
     return tuple(part for message in prompt[first:] for part in message.parts if part.kind == "result")
 
 
-def streamed(one: Activation, entry: str | None = None) -> Turn:
-    said = _said("assistant", one.stream)
-    return Turn(one.ended_at, f"{one.id}~{one.attempt}", "streamed", one.label, said, None, entry, work_of(one.id))
+def streamed(one: Activation, entry: str | None = None) -> list[Turn]:
+    """What the step itself streamed."""
+    is_mixed = one.own_stream is None
+    own = [(one.ended_at, one.stream)] if one.own_stream is None else one.own_stream
+    return [
+        as_streamed(one, f"{one.id}~{one.attempt}~{number}", at, text)._replace(
+            entry=entry, may_repeat=tuple(one.calls), is_mixed=is_mixed
+        )
+        for number, (at, text) in enumerate(own)
+        if text.strip()
+    ]
+
+
+def as_streamed(one: Activation, id: str, at: float, text: str) -> Turn:
+    return Turn(at, id, "streamed", one.label, _said("assistant", text.strip()), work=work_of(one.id))
 
 
 def _said(role: str, tree: Tree) -> list[Message]:
@@ -82,12 +98,12 @@ def of_record(row: Row, record: Record) -> Iterator[Turn]:
         at, who = given.at or began, label_of(given.step, given.item)
         if given.reason is not None:
             yield turn(at, "asked", who, _said("assistant", thaw(given.reason)), -1 - i)._replace(key=given.key)
-        yield turn(at, "answered", who, _said("user", given.shown), i)._replace(key=given.key)
+        yield turn(at, "answered", who, _said("user", given.shown), i)._replace(key=given.key, about=given.about)
     for i, one in enumerate(record.activations):
         work = work_of(one.id)
         yield from (turn_of(call)._replace(who=one.label, work=work) for call in one.tools)
         if one.stream and not one.partial:
-            yield streamed(one, row.id)
+            yield from streamed(one, row.id)
         if one.status == "paused":
             data = [] if one.result["data"] is None else _said("assistant", one.result["data"])
             question = _said("assistant", thaw(one.result["reason"])) + data

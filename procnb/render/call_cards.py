@@ -17,6 +17,7 @@ from procnb.runtime.calls.usage import Usage, dollars
 from procnb.values import MISSING, Tree, children, same
 
 _VERBS = {"sent": "sent as {}", "answered": "you answered", "asked": "{} asks", "returned": "{} returned"}
+_SAME = {"model": "{} returned its last reply", "streamed": "{} returned what it streamed"}
 _EDITED = ("result", "reply", "request")
 _EDITS = {how: f"{how} edited" for how in _EDITED} | {"refusal": "refused", "stub": "stubbed"}
 Tools = Callable[[Turn], tuple[Any, Any]]  # what stands in a call's heading, and what stands under the call
@@ -47,8 +48,9 @@ class Cards:
         return [self._turn(turn, last) for turn, last in zip(turns, before, strict=False)]
 
     def _turn(self, turn: Turn, last: Turn | None) -> Html:
-        address, label = (*self._address, turn.id), _VERBS.get(turn.kind, "{}").format(turn.who)
-        body = self._call(turn, turn.call, address) if turn.call else self._said(turn, address)
+        verb = _SAME[turn.same_as] if turn.same_as else _VERBS.get(turn.kind, "{}")
+        address, label = (*self._address, turn.id), verb.format(turn.who)
+        body = self._call(turn, turn.call, address) if turn.call else not turn.same_as and self._said(turn, address)
         who = link(label, "entry", turn.entry, data_quiet=True) if turn.entry else h("span.hint", label)
         goes_on = turn.call and last and last.call and last.work == turn.work
         return h("div.turn", not goes_on and h("div.speaker", who), body, data_kind=turn.kind, data_key=turn.id)
@@ -118,7 +120,7 @@ def marks(turn: Turn, one: CallRecord) -> list[Any]:
         one.proposed is not MISSING and h("span.hint", _proposed(one)),
         bool(one.changes) and h("span.hint", _changes(one.changes)),
         bool(how) and h("span.change", how, data_change="added"),
-        bool(is_made) and h("span.hint", duration((made or one).duration_ms)),
+        bool(is_made) and h("span.hint", duration((made or one).took_ms)),
     ]
 
 

@@ -12,10 +12,12 @@ from procnb.engine.context import Write
 from procnb.engine.spec import Guards
 from procnb.engine.work import Carryover
 from procnb.masking import masked, without_credentials
+from procnb.runtime.voices import Voices
 from procnb.values import MISSING, Tree, freeze
 
 PATIENCE = 60.0  # seconds that a run which fails waits for the calls that are already paid for
 MAX_OUTPUT = 200_000  # characters of prints kept for one attempt
+_making = threading.Lock()
 
 
 @dataclass(eq=False, slots=True)
@@ -55,6 +57,9 @@ class Trace:
     streams: bool = False  # it has called ctx.stream
     unshown: str = ""
     echo: str = ""  # the end of a model's streamed reply, which the step has not passed to ctx.stream
+    voices: Voices | None = None  # from when it or a model first streams
+    own_stream: list[tuple[float, str]] | None = None  # what a worker made of that
+    waits: tuple[float, ...] = ()  # when it began to wait for an answer, when it had none left to wait for, and so on
     # Told of new text, on any thread. It returns whether a view shows the text.
     tell: Callable[[Trace, str, str], bool] | None = None
 
@@ -72,8 +77,10 @@ class Trace:
             return False
         return self.tell is not None and self.tell(self, kind, text)
 
-    def stream_reply(self, text: str) -> None:
+    def stream_reply(self, call: str, text: str) -> None:
         """A piece of a model's reply has arrived. It shows once the step has had its chance to stream for itself."""
+        if text:
+            self._voices().arrived(call, text)
         if not self.streams:
             self.unshown += text
 
@@ -87,11 +94,28 @@ class Trace:
     def stream_own(self, text: str) -> None:
         """If a library reads ahead of the step, text that the step passes on has been shown already."""
         self.streams, self.unshown = True, ""
+        if text and self.status == "running":
+            self._voices().streamed(text)
         if self.echo.startswith(text):
             self.echo = self.echo[len(text) :]
         else:
             rest, self.echo = text.removeprefix(self.echo), ""
             self.write("stream", rest)
+
+    def _voices(self) -> Voices:
+        if self.voices is None:
+            with _making:
+                self.voices = self.voices or Voices()
+        return self.voices
+
+    def streamed_itself(self, *, is_over: bool) -> list[tuple[float, str]] | None:
+        """The step's own messages in its stream. None if it has made no call and put no question, so there is one."""
+        if not (self.voices and self.ledger):
+            return self.own_stream
+        return [(at, _stored(text)) for at, text in self.voices.own(is_over=is_over)]
+
+    def replies(self) -> list[tuple[str, float, str]]:
+        return [(call, at, _stored(text)) for call, at, text in self.voices.replies()] if self.voices else []
 
     def record(self) -> dict[str, Tree]:
         """As docs/format.md describes an activation, but for its source."""
@@ -123,8 +147,12 @@ class Trace:
         if self.output:
             record["output"] = masked(_text(self.output))
         if self.stream:
-            record["stream"] = without_credentials(_text(self.stream))
+            record["stream"] = _stored("".join(self.stream))
+            if (own := self.streamed_itself(is_over=self.status != "running")) is not None:
+                record["own_stream"] = list(map(list, own))
             record["partial"] = self.status not in ("done", "paused")
+        if self.waits:
+            record["waits"] = list(self.waits)
         if self.calls:
             record["calls"] = self.calls[:]
         return record
@@ -132,6 +160,10 @@ class Trace:
 
 def _text(parts: list[str]) -> str:
     return "".join(parts).encode(errors="backslashreplace").decode()
+
+
+def _stored(streamed: str) -> str:
+    return without_credentials(_text([streamed]))
 
 
 class NotRecorded(str):

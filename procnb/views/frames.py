@@ -108,7 +108,8 @@ class StoredFrame:
         for row, record in self.thread.outlines([row for row in rows if row.id not in known]):
             last = record.activations[-most:]
             known[row.id] = [
-                Bar(one.started_at, one.duration_ms, one.step, one.status, row.id, one.calls) for one in last
+                Bar(one.started_at, one.duration_ms, one.step, one.status, row.id, one.calls, one.waited)
+                for one in last
             ]
         return [bar for row in rows for bar in known.get(row.id, ())][:most]
 
@@ -170,7 +171,7 @@ class StoredFrame:
         spans, open_on = self.index.lineage(self.selected), None if focus.entry else focus.viewed_branch
         last = focus.stop and focus.stop.call
         turns = focus.conversation.read(self.thread.reader, self.calls, spans, most, last.branch if last else open_on)
-        focus.turns = [turn for turn in turns if turn.at <= last.started_at] if last else turns
+        focus.turns = [turn for turn in turns if turn.at <= last.began_at] if last else turns
         focus.has_earlier_turns = bool(spans) and self.thread.reader.count(spans=spans) > most
 
     def load_selected(self) -> None:

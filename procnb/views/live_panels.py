@@ -9,7 +9,6 @@ from functools import partial
 
 from procnb.inspect.conversation import woven
 from procnb.inspect.live import LiveRun
-from procnb.inspect.turns import streamed
 from procnb.render import activations, call_cards, call_editor, controls
 from procnb.render.fields import of_annotation
 from procnb.render.markup import Html, badge, button, counted, cut, h, join, link, problem, section, select
@@ -127,8 +126,8 @@ def conversation(frame: LiveFrame) -> Html:
     turns, oldest = list(focus.turns), focus.turns[0].at if focus.has_earlier_turns and focus.turns else 0
     if frame.live and not focus.entry:  # what is not stored yet
         known = {turn.id for turn in turns}
-        fresh = [streamed(one) for one in frame.live.output() if one.stream and not activations.is_cut_off(one)]
-        turns += [turn for turn in fresh if turn.id not in known and turn.at > oldest]
+        turns += [turn for turn in frame.live.streams() if turn.id not in known and turn.at > oldest]
+        turns.sort(key=lambda turn: turn.at)
     earlier = folds.more(("talk",), "Earlier") if focus.has_earlier_turns else None
     shown = woven(turns)
     tools = partial(call_editor.tools, folds=folds) if focus.forker and not focus.still else None

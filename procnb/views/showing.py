@@ -40,7 +40,7 @@ def show(subject: object) -> None:
     """The widget, and below it the saved form, which the widget hides for as long as it is on the page.
 
     A front end shows one form of an output, and for a widget whose kernel has gone that is an error. It also draws a
-    renewed output anew, which would take the keyboard from someone who types in it. So the two are outputs of their own.
+    renewed output anew, which would take the keyboard from someone who types in it. So these are two outputs.
     """
     if not _shell():
         raise NotImplementedError  # so IPython asks for the bundle

@@ -55,6 +55,8 @@ class Ledger:
     def take(self, base: str, *, counted: bool = True) -> int:
         """The first occurrence that neither the branch nor this attempt has used."""
         self.trace.show_reply()
+        if self.trace.voices:
+            self.trace.voices.go_on()
         with self.host.lock:
             taken, occurrence = self._taken.setdefault(base, set()), self.host.tallies.get(base, 0)
             while occurrence in taken:

@@ -146,8 +146,10 @@ class Attempt:
         """Time spent waiting for a person is not working time."""
         if asking and self._asking_since is None:
             self._asking_since = clock.now()
+            self.trace.waits += (self._asking_since,)
         elif not asking and self._asking_since is not None:
-            self._waited, self._asking_since = self._waited + clock.now() - self._asking_since, None
+            self.trace.waits += (now := clock.now(),)
+            self._waited, self._asking_since = self._waited + now - self._asking_since, None
 
     def _start_timer(self, on_timeout: Callable[[Attempt], None]) -> None:
         timeout = self.job.node.spec.timeout or 0

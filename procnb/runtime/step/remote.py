@@ -89,6 +89,7 @@ class _Reply:
     seconds: float
     output: str
     stream: str
+    own_stream: list[tuple[float, str]] | None
     calls: bytes  # what its calls and questions came to
     reads: list[str]
     own_fault: bool
@@ -119,7 +120,8 @@ def run_step(request: Request) -> _Reply:
         calls = pack_reply(loads(encoder()(made)))  # as a file would keep them
     # The kernel may not know this process's keys.
     texts = masked("".join(trace.output)), without_credentials("".join(trace.stream))
-    return _Reply(packed, seconds, *texts, calls, list(trace.reads), own_fault, host.failure)
+    own = trace.streamed_itself(is_over=True)
+    return _Reply(packed, seconds, *texts, own, calls, list(trace.reads), own_fault, host.failure)
 
 
 def _attempt(request: Request, trace: Trace) -> Outcome:
@@ -156,6 +158,7 @@ def receive(reply: _Reply, trace: Trace) -> Outcome | Tree:
         current.reset(token)
     if reply.stream:
         trace.write("stream", reply.stream)
+        trace.own_stream = reply.own_stream
     trace.host.receive(trace, pickle.loads(reply.calls))
     result = pickle.loads(reply.result)
     trace.reads = reply.reads

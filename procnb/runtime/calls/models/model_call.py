@@ -132,7 +132,7 @@ class ModelCall(Call):
         format, encoding = self._request.format, facts["encoding"]
         body = self._credentials.restored(thaw(facts["response"]))
         if encoding in STREAMS:
-            self.ledger.trace.stream_reply("".join(map(format.delta, body)))
+            self.ledger.trace.stream_reply(self.id, "".join(map(format.delta, body)))
         if (self.record | facts).get("edited") == "reply":
             made_up.add(self._request, whole_of(format, body, encoding))
         content = as_sent(encoding, body, facts.get("events", []))
@@ -243,14 +243,14 @@ class ModelCall(Call):
         """Returns whether that ended the call."""
         if self._is_over or self._reply is None:
             return False
-        self.ledger.trace.stream_reply(self._reply.feed(chunk))
+        self.ledger.trace.stream_reply(self.id, self._reply.feed(chunk))
         if self._reply.is_over or self._reply.is_error:
             self._end(self._reply)
         return self._is_over
 
     def _close(self) -> None:
         if not self._is_over and self._reply is not None:
-            self.ledger.trace.stream_reply(self._reply.close())
+            self.ledger.trace.stream_reply(self.id, self._reply.close())
             self._end(self._reply)
 
     # Its end

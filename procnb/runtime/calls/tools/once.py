@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from procnb import clock
 from procnb.engine.expects import AboutTool
 from procnb.errors import InvalidState
 from procnb.runtime.calls.ask import ask
@@ -32,6 +33,7 @@ from procnb.values import digest, freeze, thaw
 
 _CHOICE = "Skip it if that was this same call, or run it now."
 _WHICH = "Which of the earlier calls is this one?"
+_CUT_SHORT = ("failed", "unfinished")
 _making: weakref.WeakValueDictionary[str, ToolCall] = weakref.WeakValueDictionary()  # in this kernel, by firing
 
 
@@ -81,9 +83,10 @@ class _Once:
             if unseen := {rival.firing.id for rival in rivals if not rival.firing.end} - open_ones:
                 open_ones |= unseen  # one may have ended while the store was being read
                 continue
-            firing = (
-                rivals[0].firing if rivals[0].is_certain and rivals[0].firing.end else (yield from self._ask(rivals))
-            )
+            firing: Firing | None = rivals[0].firing
+            if not (rivals[0].is_certain and rivals[0].firing.end):
+                firing = yield from self._ask(rivals)
+                call.record["decided_at"] = clock.now()
             if firing and self._claim(firing):
                 return (yield from doing(lambda: self._reuse(firing), is_slow=self._store.is_slow))  # noqa: B023
 
@@ -135,9 +138,9 @@ class _Once:
         if is_same and firing.id in call.ledger.raised:  # another branch may have settled it since
             return _Rival(firing, True, True)
         if is_this_branchs(call, firing):
-            # A call that raised, and that the step now makes again, may have happened all the same.
+            # A call that raised or was cancelled, and that the step now makes again, may have happened all the same.
             maker = _making.get(firing.id)
-            is_over = firing.id in call.ledger.fired and (maker is None or maker.record.get("status") == "failed")
+            is_over = firing.id in call.ledger.fired and (maker is None or maker.record.get("status") in _CUT_SHORT)
             return _Rival(firing, True, True) if is_same and is_over and not firing.end else None
         ends = [one.outline for one in (firing.end, *firing.also) if one and "work" in one.outline]
         views = [one for one in ends if one.get("firing")] + [
