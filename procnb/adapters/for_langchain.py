@@ -101,6 +101,7 @@ class _Invocation:
         return value
 
     def formed(self, value: Any) -> Any:
+        for_langgraph.follow(self._call)
         if self._call.has_run:
             return value
         value = for_langgraph.answering(value, self._id)

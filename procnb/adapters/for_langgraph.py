@@ -5,27 +5,61 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import aclosing, closing
 from typing import Any
 
 from procnb.adapters.library_call import LibraryCall
 from procnb.adapters.seams import wrap
+from procnb.runtime.calls.handoffs import AgentRun, current_run
 from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.calls.tools.held import parts_of
 from procnb.runtime.calls.tools.oversight import oversight_of
 
 
-def adapt(prebuilt: Any) -> None:
-    graph = importlib.import_module("langgraph.pregel").Pregel
-    for name in ("stream", "astream"):
-        wrap(graph, name, functools.partial(_stream, prebuilt.ToolNode))
+def adapt(pregel: Any) -> None:
+    where = functools.partial(_where, importlib.import_module("langchain_core.runnables.config"))
+    wrap(pregel.Pregel, "stream", functools.partial(_stream, where))
+    wrap(pregel.Pregel, "astream", functools.partial(_astream, where))
 
 
-def _stream(tool_node: Any, ledger: Ledger, original: Any, graph: Any, *args: Any, **kwargs: Any) -> Any:
+def _where(configs: Any) -> tuple[str, int] | None:
+    """The node that the running code is in, and the step of its graph."""
+    about = (configs.var_child_runnable_config.get() or {}).get("metadata") or {}
+    return (about["langgraph_node"], about["langgraph_step"]) if "langgraph_node" in about else None
+
+
+def _stream(where: Any, ledger: Ledger, original: Any, graph: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
+    _note_tools(ledger, graph)
+    run, end = AgentRun(where), object()
+    with closing(original(graph, *args, **kwargs)) as parts:
+        while True:
+            with run.entered():  # but not while the caller has a part
+                part = next(parts, end)
+            if part is end:
+                return
+            yield part
+
+
+async def _astream(
+    where: Any, ledger: Ledger, original: Any, graph: Any, *args: Any, **kwargs: Any
+) -> AsyncIterator[Any]:
+    _note_tools(ledger, graph)
+    run, end = AgentRun(where), object()
+    async with aclosing(original(graph, *args, **kwargs)) as parts:
+        while True:
+            with run.entered():
+                part = await anext(parts, end)
+            if part is end:
+                return
+            yield part
+
+
+def _note_tools(ledger: Ledger, graph: Any) -> None:
     for node in graph.nodes.values():
-        if isinstance(bound := getattr(node, "bound", None), tool_node):
+        bound: Any = getattr(node, "bound", None)
+        if _is(bound, "langgraph.prebuilt", "ToolNode"):
             oversight_of(ledger).adapted(name for name, tool in bound.tools_by_name.items() if _is_usual(tool))
-    return original(graph, *args, **kwargs)
 
 
 def _is_usual(tool: Any) -> bool:
@@ -92,6 +126,13 @@ def look_at(call: LibraryCall, result: Any) -> None:
             call.note(handoff=result.goto)
         if any(message.id for message in _messages_in(result)):  # an id names a message of this run's state
             call.runs_every_time()
+
+
+def follow(call: LibraryCall) -> None:
+    """A handoff starts a node of the graph around the tool's own, in that graph's next step."""
+    run = current_run.get()
+    if (node := call.noted("handoff")) and run and isinstance(run.began_in, tuple):
+        call.hand_over(run.outer, (node, run.began_in[1] + 1))
 
 
 def answering(result: Any, id: str | None) -> Any:

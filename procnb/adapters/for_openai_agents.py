@@ -10,8 +10,10 @@ import inspect
 import json
 from typing import Any
 
+from procnb.adapters import for_openai_builtins
 from procnb.adapters.library_call import Arguments, LibraryCall, ToolError, raised_by, takes_more_than, use_of
 from procnb.adapters.seams import require, wrap
+from procnb.runtime.calls.handoffs import AgentRun, current_run
 from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.calls.tools.held import parts_of
 from procnb.runtime.calls.tools.oversight import oversight_of
@@ -33,6 +35,20 @@ def adapt(agents: Any) -> None:
     wrap(execution, "_invoke_function_tool_with_metadata", invoke, "function_tool", "context", "arguments")
     wrap(turns, "execute_handoffs", _execute_handoffs, "run_handoffs")
     wrap(agents.AgentBase, "get_all_tools", functools.partial(_get_all_tools, agents))
+    runner = importlib.import_module("agents.run").AgentRunner
+    wrap(runner, "run", _run)
+    wrap(runner, "run_streamed", _run_streamed)
+    for_openai_builtins.adapt(agents)
+
+
+async def _run(ledger: Ledger, original: Any, *args: Any, **kwargs: Any) -> Any:
+    with AgentRun().entered():
+        return await original(*args, **kwargs)
+
+
+def _run_streamed(ledger: Ledger, original: Any, *args: Any, **kwargs: Any) -> Any:
+    with AgentRun().entered():  # its work is done by a task that it starts
+        return original(*args, **kwargs)
 
 
 async def _get_all_tools(agents: Any, ledger: Ledger, original: Any, agent: Any, *args: Any, **kwargs: Any) -> Any:
@@ -40,7 +56,10 @@ async def _get_all_tools(agents: Any, ledger: Ledger, original: Any, agent: Any,
     names = [one.name for one in tools if isinstance(one, agents.FunctionTool)]
     for one in getattr(agent, "handoffs", ()):
         names.append(one.tool_name if isinstance(one, agents.Handoff) else agents.Handoff.default_tool_name(one))
-    oversight_of(ledger).adapted(names)
+    builtins = [name for one in tools if (name := for_openai_builtins.name_of(agents, ledger, one))]
+    oversight_of(ledger).adapted(names + builtins)
+    if builtins:  # a request gives most of them no name
+        oversight_of(ledger).offered(names + builtins)
     return tools
 
 
@@ -162,6 +181,8 @@ async def _execute_handoffs(ledger: Ledger, original: Any, *, run_handoffs: list
             return agents[0].name
 
         said = await call.made_async(run)
+        if call.noted("handoff"):
+            call.hand_over(current_run.get())
         if agents:
             return agents[0]
         if not call.noted("handoff") and said is not None:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+from procnb.runtime.calls.handoffs import AgentRun
 from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.calls.reuse import Decision
 from procnb.runtime.calls.tools import tool_calling
@@ -97,6 +98,15 @@ class LibraryCall:
     def noted(self, name: str) -> Any:
         """What `note` was given, in this call or in the one that stands in for it."""
         return self._call and self._call.record.get(name)
+
+    def hand_over(self, run: AgentRun | None, to: Hashable = None) -> None:
+        """The calls that the library's run now makes, or makes at `to`, come under this one."""
+        records, call = [], self._call
+        while call:
+            records.append(call)
+            call = call.outer[0] if call.outer else None
+        if run:
+            run.hand_over(tuple(records), to)
 
     def runs_every_time(self) -> None:
         """Its result belongs to this run of the library."""

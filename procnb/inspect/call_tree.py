@@ -47,16 +47,15 @@ def nested(turns: Sequence[Turn]) -> list[Turn]:
         for base, occurrence, *_ in turn.call.inner if turn.call else ():
             askers.setdefault((turn.who, key_of(base, occurrence)), []).append(at)
     children: dict[int | None, list[int]] = {}
-    agents: dict[tuple[str, int | None], int] = {}  # the last handoff in each activation, or in each tool
+    handoffs: dict[tuple[str, str], int] = {}  # the latest with each key, in each activation
     for at, turn in enumerate(turns):
         parent = None
         if call := turn.call:
             parent = places.get(call.parent or "")
-            level = turn.work, parent
             if call.handoff:
-                agents[level] = at
-            elif level in agents and (call.kind == "model" or _is_after_a_reply(turns, children.get(agents[level]))):
-                parent = agents[level]
+                handoffs[turn.work, call.key] = at
+            elif call.under:
+                parent = handoffs.get((turn.work, call.under), parent)
         elif turn.key:
             parent = _asker(turns, askers.get((turn.who, turn.key), []), turn)
         children.setdefault(parent, []).append(at)
@@ -72,11 +71,6 @@ def _asker(turns: Sequence[Turn], tools: list[int], question: Turn) -> int | Non
     later = [(at, call) for at in tools if (call := turns[at].call) and call.ended_at >= question.at]
     outer = {call.parent for _, call in later}
     return next((at for at, call in later if call.id not in outer), None)
-
-
-def _is_after_a_reply(turns: Sequence[Turn], since_handoff: list[int] | None) -> bool:
-    """Until the new agent has spoken, a tool call is one that the old agent asked for."""
-    return any(turns[at].kind == "model" for at in since_handoff or ())
 
 
 def flat(turns: Sequence[Turn]) -> Iterator[Turn]:

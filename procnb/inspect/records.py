@@ -32,6 +32,7 @@ class CallRecord:
     reused: bool = False
     order: int = 0  # when it began, among the calls of its attempt
     parent: str | None = None  # the id of the tool call that it was made in
+    under: str | None = None  # the key of the handoff to the agent that made it
     entry: str | None = None  # the id of the last entry before it began
     reused_from: str | None = None  # the id of the record that it stood in for
     attempt_key: str = ""  # tells apart the runs of one attempt, as before and after a restart

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from procnb import clock
 from procnb.runtime import tracing
+from procnb.runtime.calls.handoffs import handoff_before
 from procnb.runtime.calls.kept import Record, key_of, work_of
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ _PLACE = frozenset(
         "scope",
         "occurrence",
         "parent",
+        "under",
         "started_at",
         "ended",
         "duration_ms",
@@ -75,6 +77,8 @@ class Call:
         self.record |= {"occurrence": self.occurrence, "started_at": clock.now(), **facts}
         if self.parents:
             self.record["parent"] = self.parents[-1].id
+        if handoff := handoff_before(self):
+            self.record["under"] = handoff.key
         self.span = tracing.begin(kind, self.record) if traced else None
         ledger.open.add(self)
         ledger.host.note(f"{kind}_started", self)
