@@ -187,14 +187,18 @@ class RunState:
         waiting = {id: one for id, one in work.items() if (one["step"], one.get("phase")) == (step, "asking")}
         return RunState(fresh | {"$work": work | {id: one | {"phase": "ready"} for id, one in waiting.items()}})
 
-    def before_call(self, activation: str, heard: Collection[str]) -> RunState | None:
-        """The same state, with that activation about to run again, knowing only those answers. None if it has none."""
+    def before_call(self, activation: str, heard: Collection[str] | None) -> RunState | None:
+        """The same state, with that activation about to run again. None if it has none.
+
+        It keeps only the answers whose keys are `heard`, if that is given.
+        """
         work = self.tree["$work"]
         id = next((id for id, one in work.items() if one["kind"] == "job" and self._is(one, activation)), None)
         if id is None:
             return None
         kept = carryover_of(work[id])
-        kept = kept._replace(epochs=(), answers={key: kept.answers[key] for key in heard if key in kept.answers})
+        answers = {key: answer for key, answer in kept.answers.items() if heard is None or key in heard}
+        kept = kept._replace(epochs=(), answers=answers)
         job = {key: item for key, item in work[id].items() if key != "due"}
         left = {key: one for key, one in work.items() if not (one["kind"] == "ask" and str(one["job"]) == id)}
         return RunState(self.tree | {"$work": left | {id: job | {"phase": "ready", "carryover": carryover_tree(kept)}}})

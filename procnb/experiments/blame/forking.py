@@ -50,10 +50,14 @@ class Fork:
     place: int  # how many of the run's calls it keeps
     run: Run
     result: Tree  # what the scorer gets; MISSING if it has none
-    keys: set[str]  # of its calls
+    names: set[str]  # the keys of its calls, and the ids of the records that stood in for them
     first: Record | None  # the call that it made in place of the run's, without its request
     outage: str | None  # how the provider let it down, if it failed at that
     has_passed: bool | None = None  # None if it was cut off, and so is no evidence
+
+    def has_made(self, record: Record) -> bool:
+        """A call that format 2 stored has another key today."""
+        return not self.names.isdisjoint((record["key"], record.get("reused_from") or record["id"]))
 
     @property
     def divergence(self) -> str | None:
@@ -106,7 +110,8 @@ class Forker:
             calls, left_at = draft.calls(), self._subject.calls[start].id
             first = next((id for id, one in reversed(calls.items()) if one.get("rewound") == left_at), None)
             made = without_request(draft.whole(first)) if first and start == place else None
-            fork = Fork(place, run, result, {one["key"] for one in calls.values()}, made, None)
+            names = {one[name] for one in calls.values() for name in ("key", "reused_from") if name in one}
+            fork = Fork(place, run, result, names, made, None)
             fork.outage = _outage(calls.values()) if error and not self._had_an_outage else None
             is_cut = self._budget.is_stopped or run.status == "stopped" or _is_a(error, BudgetSpent)
             if tip and draft.is_held and (is_cut or _ends_alike(ending, RunState(tip.tree))):

@@ -118,7 +118,7 @@ class Inquiry:
         if (then and (then.step, then.type)) != (now and (now.step, now.type)):
             return f"Now it fails: {now}" if now else f"It no longer fails, as it did with this error: {then}"
         for number in self.suspects if not then else ():  # a failure cuts off whatever else is under way
-            if subject.records[number]["key"] not in fork.keys:
+            if not fork.has_made(subject.records[number]):
                 return f"It ends before call {number}."
         if (fork.result is MISSING) != (self.forker.result is MISSING):
             return f"It was {subject.ending.status}, and now it is not."

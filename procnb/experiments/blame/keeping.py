@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
@@ -21,6 +21,7 @@ from procnb.runtime.calls.reuse import (
     Reuse,
     ReuseOption,
     first_fitting,
+    is_its_unused_record,
     is_portable,
     keys_of,
     stored_match,
@@ -42,13 +43,15 @@ class Tools:
     stubs: Stubs
     recorded: Mapping[str, list[Reuse]] = field(default_factory=dict)  # by key, in order
     last_results: Mapping[str, Tree] = field(default_factory=dict)  # by tool
+    fired_in_format_2: Sequence[Reuse] = ()  # the keys of its once-only calls cannot be worked out from a call
 
     @classmethod
     def of(cls, subject: Subject, live: Collection[str], stubs: Stubs) -> Tools:
         recorded, tools = dict[str, list[Reuse]](), [one for one in subject.records if one["kind"] == "tool"]
         for one in tools:
             recorded.setdefault(one["key"], []).append(Reuse(one, subject.inside(one)))
-        return cls(live, stubs, recorded, {one["tool"]: one.get("result") for one in tools if one["status"] == "done"})
+        last = {one["tool"]: one.get("result") for one in tools if one["status"] == "done"}
+        return cls(live, stubs, recorded, last, [Reuse(one) for one in tools if one.get("once") and "order" not in one])
 
     def can_stand_in(self, record: Record) -> bool:
         """A tool that changed its `self` or closure runs again if it is live, as it does in any fork."""
@@ -115,6 +118,12 @@ class Guarded(Policy):
         """Failures are given in turn, and the same attempt's come first."""
         ledger, found = call.ledger, [one for key in keys_of(call) for one in self._tools.recorded.get(key, ())]
         left = [one for one in found if one.record["status"] == "done" or one.record["id"] not in ledger.used]
+        left += [
+            one
+            for one in self._tools.fired_in_format_2
+            if work_of(one.record["activation_id"]) == work_of(ledger.trace.id)
+            and is_its_unused_record(one.record, call)
+        ]
         return min(left, key=lambda one: one.record["attempt"] != ledger.trace.attempt, default=None)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from procnb.errors import RestoreError
 from procnb.runtime.calls.call import Call
 from procnb.runtime.calls.kept import Interruption, Kept, Record, as_asked, ended_at, work_of
-from procnb.runtime.calls.reuse import Decision, Replace, Reuse, former_key, inner_of
+from procnb.runtime.calls.reuse import Decision, Replace, Reuse, former_key, inner_of, is_its_unused_record
 from procnb.runtime.calls.store import ThreadStore
 from procnb.runtime.calls.waits import Until, Waiting, doing, release
 from procnb.runtime.trace import Trace
@@ -79,12 +79,8 @@ class Past:
     def _key_in_format_2(self, call: Call) -> str:
         if not call.record.get("once"):
             return former_key(call) or call.key
-        ledger, defaults = call.ledger, call.record.get("defaults", {})
-        for key, then in self._fired:
-            is_same = then["tool"] == call.name and defaults | then["arguments"] == defaults | call.record["arguments"]
-            if is_same and then["id"] not in ledger.used and key not in ledger.fired:
-                return key
-        return call.key
+        alike = (key for key, then in self._fired if is_its_unused_record(then, call) and key not in call.ledger.fired)
+        return next(alike, call.key)
 
     def _may_be_the_lost_tool(self, call: Call) -> bool:
         return self._is_in_a_lost_tool and call.kind == "tool" and call.key not in self._later

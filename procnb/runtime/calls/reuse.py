@@ -158,6 +158,14 @@ def inner_of(store: Store, record: Record, thread: str = "") -> list[tuple[str, 
     return [(one.key, whole) for one, whole in zip(inner, store.load(inner), strict=True)]
 
 
+def is_its_unused_record(record: Record, call: Call) -> bool:
+    """Whether a tool's record has the call's name and arguments, and has stood for no other call of the attempt."""
+    if record["tool"] != call.record.get("tool") or record["id"] in call.ledger.used:
+        return False
+    defaults = call.record.get("defaults", {})
+    return bool(defaults | record["arguments"] == defaults | call.record["arguments"])
+
+
 def former_key(call: Call) -> str | None:
     """The key that format 2 gave the call. That format's occurrences come before those that are counted since."""
     if call.former_base is None or (base := call.former_base()) == call.base:

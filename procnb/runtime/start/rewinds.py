@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from procnb.engine.snapshot.loading import Edits
@@ -45,12 +45,9 @@ def rewind_point(call: CallHandle, edit: tuple[str, Any] | None, branch: str) ->
     [row] = reader.store.calls(reader.thread, ids=[call.id])
     record = json.loads(row.record)
     _check_is_reachable(reader, record)
-    heard = [key for key in record.get("heard", ()) if edit or key != record.get("refused_at")]
+    heard = _heard(record, is_edited=edit is not None)
     how, value = (edit[0], _checked(record, *edit)) if edit else (None, None)
-    entry, work = (
-        record["entry"] if "entry" in record else _entry_before(reader, record),
-        work_of(record["activation_id"]),
-    )
+    entry, work = _entry_before(reader, record), work_of(record["activation_id"])
     try:
         state = RunState(reader.tree(reader.row(entry))).before_call(work, heard) if entry else None
     except NotFound:
@@ -65,13 +62,20 @@ def rewind_point(call: CallHandle, edit: tuple[str, Any] | None, branch: str) ->
         [whole] = reader.records([row]) if "unedited" in record else [record]
         rewrites.append({"step": record["step"], "model": as_asked(whole)["model"], "changes": value})
     info = state.info
-    first = _first_entry(reader, row.key, record)
+    first = _first_entry(reader, row.key, record, entry)
     if first and (earlier := RunState(reader.tree(reader.row(first))).before_call(work, heard)):
         entry, state = first, earlier
     rewind = {"call": call.id, "work": work, "how": how, "value": value}
     info = info._replace(epoch=new_epoch(), forked=True, mends=None, rewind=rewind, rewrites=rewrites)
     new = NewBranch(check_name(branch, "A branch's name"), entry, is_current=False)
     return StartPoint(call.thread, new, info, state.tree, keeps_hold=False)
+
+
+def _heard(record: Record, is_edited: bool) -> list[str] | None:
+    """The keys of the answers that came before the call. Format 2 did not note them, so its entry's all count."""
+    if "order" not in record:
+        return None
+    return [key for key in record.get("heard", ()) if is_edited or key != record.get("refused_at")]
 
 
 def _check_is_reachable(reader: Reader, record: Record) -> None:
@@ -104,21 +108,26 @@ def _checked(record: Record, how: str, value: Any) -> Tree:
     return freeze(value)
 
 
-def _first_entry(reader: Reader, key: str, record: Record) -> str | None:
+def _first_entry(reader: Reader, key: str, record: Record, entry: str | None) -> str | None:
     """A step that is taken up again repeats its calls. A fork leaves where the lineage first began this one."""
-    alike = [json.loads(row.record) for _, row in reader.store.find_calls(key, reader.thread)]
+    found = [row for _, row in reader.store.find_calls(key, reader.thread)]
+    if "reused_from" in record:  # which has another key, if format 2 stored it
+        found += reader.store.calls(reader.thread, ids=[record["reused_from"]])
+    alike = [json.loads(row.record) for row in found]
     places = {
-        (one.get("entry"), one["branch"])
+        (_entry_before(reader, one), one["branch"])
         for one in alike
         if one["kind"] == record["kind"] and one["id"] != record["id"]
         if (work_of(one["activation_id"]), one["attempt"]) == (work_of(record["activation_id"]), record["attempt"])
     }
-    rows = reader.lineage(record["entry"]) if places and record.get("entry") else []
+    rows = reader.lineage(entry) if places and entry else []
     return next((row.id for row, later in pairwise(rows) if (row.id, later.branch) in places), None)
 
 
 def _entry_before(reader: Reader, record: Record) -> str | None:
     """Format 2 did not note it with the call."""
+    if "entry" in record:
+        return cast("str | None", record["entry"])
     line = reader.index().line(record["branch"])
     rows = reader.lineage(line.tip.id) if line.tip else []
     return next((row.id for row in reversed(rows) if row.reason and row.created_at <= record["started_at"]), None)
