@@ -18,10 +18,10 @@ def test_it_finds_the_reply_that_emailed_the_wrong_person_and_sends_nothing(desk
     def scorer(run):
         return [call.arguments for call in run.calls if call.name == "send_email"] == [{"to": "customer"}]
 
-    desk.server.scripts["A1"] = script("stranger")
+    desk.scripts["A1"] = script("stranger")
     flow = Process.of(MAKERS[library](desk.url, str(desk.log), False), name="support", once=["send_email"])
     run = flow.run("Refund A1")
-    desk.server.scripts["A1"] = script("customer")
+    desk.scripts["A1"] = script("customer")
     desk.since()
     verdict = blamed(run, scorer)
     assert verdict.call == run.calls[2], str(verdict)

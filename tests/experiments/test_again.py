@@ -279,7 +279,8 @@ def test_a_timeout_leaves_it_going_and_a_new_call_waits_for_its_calls(server, mo
 
 
 SCRIPT = """
-import asyncio, sys
+import asyncio, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background inherits none
 from procnb import Timeline
 from tests.experiments.trials import asking_twice
 flow = asking_twice(sys.argv[1])
