@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import copy
 import functools
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from procnb.adapters import for_langgraph
+from procnb.adapters.graph_reach import Reach
 from procnb.adapters.library_call import Arguments, LibraryCall, takes_more_than, use_of
 from procnb.adapters.seams import require, wrap
 from procnb.runtime.calls.ledger import Ledger
@@ -32,14 +34,20 @@ def _run(
     )
 
     def plain(*args: Any, **kwargs: Any) -> Any:
-        call = invocation.begin(ledger)
-        return call.made(lambda edited: invocation.plain(invocation.run(edited, args, kwargs)), invocation.formed)
+        def run(edited: Arguments) -> Any:
+            with invocation.reach.watched(call):
+                return invocation.plain(invocation.run(edited, args, kwargs))
+
+        with invocation.recorded(ledger) as call:
+            return call.made(run, invocation.formed)
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
         async def run(edited: Arguments) -> Any:
-            return invocation.plain(await invocation.run(edited, args, kwargs))
+            with invocation.reach.watched(call):
+                return invocation.plain(await invocation.run(edited, args, kwargs))
 
-        return await invocation.begin(ledger).made_async(run, invocation.formed)
+        with invocation.recorded(ledger) as call:
+            return await call.made_async(run, invocation.formed)
 
     stand_in = copy.copy(tool)
     vars(stand_in)[method] = functools.wraps(getattr(tool, method))(plain if method == "_run" else coroutine)
@@ -70,18 +78,25 @@ class _Invocation:
         self._has_begun = False
         self._function: Any = self._wrapped or getattr(tool, method if is_own else "_run")
 
-    def begin(self, ledger: Ledger) -> LibraryCall:
+    @contextmanager
+    def recorded(self, ledger: Ledger) -> Iterator[LibraryCall]:
+        self.reach = Reach(self._injected.values())
         use = use_of(
             self._tool.name,
             self._function,
             self._arguments,
             self._parameters,
             holds=self._holds,
+            within_reach=self.reach.part,
             tool_call_id=self._id,
             is_harmless=lambda error: not self._has_begun or for_langgraph.is_interrupt(error),
         )
         self._call = LibraryCall(ledger, "langchain", use)
-        return self._call
+        try:
+            yield self._call
+        finally:
+            if not self._has_begun:
+                self.reach.write_again(self._call)
 
     def run(self, edited: Arguments, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if edited is not self._arguments:
@@ -97,14 +112,14 @@ class _Invocation:
         if self._has_artifact and isinstance(returned, tuple) and len(returned) == 2:
             self._call.keep(returned)
             value = returned[0]
-        for_langgraph.look_at(self._call, value)
+        for_langgraph.look_at(self._call, value, self._injected)
         return value
 
     def formed(self, value: Any) -> Any:
         for_langgraph.follow(self._call)
         if self._call.has_run:
             return value
-        value = for_langgraph.answering(value, self._id)
+        value = for_langgraph.for_this_run(self._call, value, self._injected, self._id)
         return (value, None) if self._has_artifact else value
 
     @property

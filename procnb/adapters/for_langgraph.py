@@ -2,36 +2,49 @@
 
 from __future__ import annotations
 
-import functools
-import importlib
 import sys
+import weakref
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, closing
 from typing import Any
 
+from procnb.adapters.graph_reach import RUNTIME, WHOLE_CONFIG, config_variable, part_of
 from procnb.adapters.library_call import LibraryCall
 from procnb.adapters.seams import wrap
-from procnb.runtime.calls.handoffs import AgentRun, current_run
+from procnb.runtime.calls.agent_runs import AgentRun, Visit, current_run
 from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.calls.tools.held import parts_of
 from procnb.runtime.calls.tools.oversight import oversight_of
 
+_threads: weakref.WeakKeyDictionary[Ledger, set[str]] = weakref.WeakKeyDictionary()  # those that an attempt has begun
+
 
 def adapt(pregel: Any) -> None:
-    where = functools.partial(_where, importlib.import_module("langchain_core.runnables.config"))
-    wrap(pregel.Pregel, "stream", functools.partial(_stream, where))
-    wrap(pregel.Pregel, "astream", functools.partial(_astream, where))
+    wrap(pregel.Pregel, "stream", _stream, "input", "config")
+    wrap(pregel.Pregel, "astream", _astream, "input", "config")
 
 
-def _where(configs: Any) -> tuple[str, int] | None:
-    """The node that the running code is in, and the step of its graph."""
-    about = (configs.var_child_runnable_config.get() or {}).get("metadata") or {}
-    return (about["langgraph_node"], about["langgraph_step"]) if "langgraph_node" in about else None
+def _where() -> Visit | None:
+    config = config_variable().get() or {}
+    if "langgraph_node" not in (about := config.get("metadata") or {}):
+        return None
+    runtime = dict.get(config.get("configurable") or {}, RUNTIME)  # this is no read by a tool
+    attempt = getattr(getattr(runtime, "execution_info", None), "node_attempt", 1)
+    return Visit(about["langgraph_node"], about["langgraph_step"], about["langgraph_checkpoint_ns"], attempt)
 
 
-def _stream(where: Any, ledger: Ledger, original: Any, graph: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
+def _run_of(ledger: Ledger, graph: Any, input: Any, config: Any = None, **_: Any) -> AgentRun:
     _note_tools(ledger, graph)
-    run, end = AgentRun(where), object()
+    thread = str(((config or {}).get("configurable") or {}).get("thread_id"))
+    begun = _threads.setdefault(ledger, set())
+    if input is None or _is(input, "langgraph.types", "Command"):
+        return AgentRun(_where, is_resumed=bool(graph.checkpointer) and thread not in begun)
+    begun.add(thread)
+    return AgentRun(_where)
+
+
+def _stream(ledger: Ledger, original: Any, graph: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
+    run, end = _run_of(ledger, graph, *args, **kwargs), object()
     with closing(original(graph, *args, **kwargs)) as parts:
         while True:
             with run.entered():  # but not while the caller has a part
@@ -41,11 +54,8 @@ def _stream(where: Any, ledger: Ledger, original: Any, graph: Any, *args: Any, *
             yield part
 
 
-async def _astream(
-    where: Any, ledger: Ledger, original: Any, graph: Any, *args: Any, **kwargs: Any
-) -> AsyncIterator[Any]:
-    _note_tools(ledger, graph)
-    run, end = AgentRun(where), object()
+async def _astream(ledger: Ledger, original: Any, graph: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+    run, end = _run_of(ledger, graph, *args, **kwargs), object()
     async with aclosing(original(graph, *args, **kwargs)) as parts:
         while True:
             with run.entered():
@@ -83,13 +93,11 @@ def is_interrupt(error: Exception) -> bool:
 
 def held(injected: Mapping[str, Any], settings: Mapping[str, Any], sees_config: bool) -> dict[str, Any]:
     """What a tool can see of its graph. Any tool can get the context, and what its `interrupt` was answered with."""
-    found = (
-        parts_of("context", context) if (context := getattr(settings.get("__pregel_runtime"), "context", None)) else {}
-    )
+    found = parts_of("context", context) if (context := getattr(settings.get(RUNTIME), "context", None)) else {}
     if pad := settings.get("__pregel_scratchpad"):
         found["resume"] = pad.get_null_resume(False) or next(iter(pad.resume), None)
     if sees_config:
-        found["config"] = {key: one for key, one in settings.items() if not key.startswith(("__", "checkpoint_"))}
+        found |= {name: part_of(settings, name) for name in WHOLE_CONFIG}
     for name, value in injected.items():
         if _is(value, "langgraph.prebuilt", "ToolRuntime"):
             found |= {"state": _without_ids(value.state), "store": value.store}
@@ -115,29 +123,41 @@ def _messages_in(value: Any) -> list[Any]:
         return _messages_in([value.update, value.goto])
     if _is(value, "langgraph.types", "Send"):
         return _messages_in(value.arg)
+    if _is(value, "langgraph.prebuilt", "ToolRuntime"):
+        return _messages_in(value.state)
+    if hasattr(value, "messages") and hasattr(value, "__dict__"):  # a state of a class
+        return _messages_in(vars(value))
     if isinstance(value, (dict, list, tuple)):
         return [one for item in (value.values() if isinstance(value, dict) else value) for one in _messages_in(item)]
     return [value] if _is_message(value) else []
 
 
-def look_at(call: LibraryCall, result: Any) -> None:
+def look_at(call: LibraryCall, result: Any, injected: Mapping[str, Any]) -> None:
+    """A `Command` may name messages of the graph's state, whose ids are random. So their places are recorded."""
     if _is(result, "langgraph.types", "Command"):
         if result.graph == result.PARENT and isinstance(result.goto, str):
             call.note(handoff=result.goto)
-        if any(message.id for message in _messages_in(result)):  # an id names a message of this run's state
-            call.runs_every_time()
+        state = _messages_in(injected)
+        places = {message.id: at for at, message in enumerate(state) if message.id}
+        named = [(at, places[one.id], one) for at, one in enumerate(_messages_in(result)) if one.id in places]
+        if named:
+            call.note(of_state=[[at, place, one == state[place]] for at, place, one in named])
 
 
 def follow(call: LibraryCall) -> None:
     """A handoff starts a node of the graph around the tool's own, in that graph's next step."""
     run = current_run.get()
-    if (node := call.noted("handoff")) and run and isinstance(run.began_in, tuple):
-        call.hand_over(run.outer, (node, run.began_in[1] + 1))
+    if (node := call.noted("handoff")) and run and run.began_in:
+        call.hand_over(run.outer, (node, run.began_in.step + 1))
 
 
-def answering(result: Any, id: str | None) -> Any:
-    """A recorded result may hold the `ToolMessage` for its call, which the model has since given another id."""
-    answers = [message for message in _messages_in(result) if message.type == "tool"]
+def for_this_run(call: LibraryCall, result: Any, injected: Mapping[str, Any], id: str | None) -> Any:
+    """A recorded result may hold messages of the state, and the `ToolMessage` for its call. Their ids are new now."""
+    messages, state = _messages_in(result), _messages_in(injected)
+    for at, place, is_unchanged in call.noted("of_state") or ():
+        if place < len(state):
+            vars(messages[at]).update(vars(state[place]) if is_unchanged else {"id": state[place].id})
+    answers = [message for message in messages if message.type == "tool"]
     if id and answers and all(message.tool_call_id != id for message in answers):
         answers[-1].tool_call_id = id
     return result

@@ -13,11 +13,17 @@ from typing import Any
 from procnb.adapters import for_openai_builtins
 from procnb.adapters.library_call import Arguments, LibraryCall, ToolError, raised_by, takes_more_than, use_of
 from procnb.adapters.seams import require, wrap
-from procnb.runtime.calls.handoffs import AgentRun, current_run
+from procnb.errors import InvalidState
+from procnb.runtime.calls.agent_runs import AgentRun, current_run
 from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.calls.tools.held import parts_of
-from procnb.runtime.calls.tools.oversight import oversight_of
+from procnb.runtime.calls.tools.oversight import oversight_of, stop
 from procnb.runtime.calls.tools.tool_use import held_by
+
+_HALFWAY = (
+    "The agent in {} stopped at a tool with needs_approval, so procnb cannot skip that call of it, and it may not run "
+    "again. Name that inner tool in once= instead."
+)
 
 
 def adapt(agents: Any) -> None:
@@ -28,6 +34,7 @@ def adapt(agents: Any) -> None:
     require(tools._FunctionToolInvocationResult, "output", "is_sdk_generated_error")
     require(agents.FunctionTool, "_is_agent_tool", "_mcp_tool_binding")
     require(agents.Handoff, "on_invoke_handoff", "failure_error_function")
+    require(importlib.import_module("agents.agent_tool_state").peek_agent_tool_run_result, "tool_call", "scope_id")
     execution, turns = (
         importlib.import_module(f"agents.run_internal.{one}") for one in ("tool_execution", "turn_resolution")
     )
@@ -103,10 +110,11 @@ async def _invoke(
         tool_call_id=context.tool_call_id,
         is_harmless=lambda error: isinstance(error, agents.ModelBehaviorError) and watched.was_refused,
     )
-    call = LibraryCall(ledger, "agents", use)
+    call, has_begun = LibraryCall(ledger, "agents", use), False
 
     async def run(edited: Arguments) -> Any:
-        text = arguments
+        nonlocal has_begun
+        text, has_begun = arguments, True
         if edited is not use.arguments:
             text = context.tool_arguments = edited["input"] if given is None else json.dumps(edited)
             context._function_tool_arguments = None
@@ -116,13 +124,24 @@ async def _invoke(
         if not watched.has_returned:
             call.fail(output, watched.error or ToolError(output))
         call.fail_if_reported(output)
+        if function_tool._is_agent_tool and _waits_for_approval(context):
+            call.note(is_halfway=True)
         if is_mcp and isinstance(output, dict) and output.get("type") == "text":
             call.keep(output)
             return output["text"]
         return output
 
     output = await call.made_async(run)
+    if call.noted("is_halfway") and not has_begun:
+        stop(ledger.trace, InvalidState(_HALFWAY.format(function_tool.name)))
     return result(output, is_sdk_generated_error=call.is_refused or (call.has_failed and isinstance(output, str)))
+
+
+def _waits_for_approval(context: Any) -> bool:
+    """Whether the agent inside a tool has stopped at one of its own tools with `needs_approval`."""
+    state = importlib.import_module("agents.agent_tool_state")
+    inner = state.peek_agent_tool_run_result(context.tool_call, scope_id=state.get_agent_tool_state_scope(context))
+    return bool(getattr(inner, "interruptions", None))
 
 
 class _Watched:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import traceback
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from procnb.runtime.calls.handoffs import AgentRun
+from procnb.runtime.calls.agent_runs import AgentRun
+from procnb.runtime.calls.call import inside
 from procnb.runtime.calls.ledger import Ledger
 from procnb.runtime.calls.reuse import Decision
 from procnb.runtime.calls.tools import tool_calling
@@ -99,7 +100,13 @@ class LibraryCall:
         """What `note` was given, in this call or in the one that stands in for it."""
         return self._call and self._call.record.get(name)
 
-    def hand_over(self, run: AgentRun | None, to: Hashable = None) -> None:
+    def reach(self, name: str) -> None:
+        """The tool gets a part that is within its reach. The tools around it then depend on that part too."""
+        for call in (self._call, *inside.get()):
+            if isinstance(call, ToolCall):
+                call.reach([name])
+
+    def hand_over(self, run: AgentRun | None, to: tuple[str, int] | None = None) -> None:
         """The calls that the library's run now makes, or makes at `to`, come under this one."""
         records, call = [], self._call
         while call:

@@ -27,7 +27,21 @@ def merged(turns: Sequence[Turn]) -> list[Turn]:
         if call and call.key:
             places[turn.work, call.key] = len(found)
         found.append(turn)
-    return found
+    return _with_streams_in_place(found)
+
+
+def _with_streams_in_place(turns: list[Turn]) -> list[Turn]:
+    """What a later attempt streamed before a call or question that kept its place goes before that."""
+    places: dict[tuple[str, str | None], int] = {}
+    order = []
+    for at, turn in enumerate(turns):
+        place = places.get((turn.who, turn.before)) if turn.before else None
+        if place is not None and (call := turns[place].call) and call.id not in turn.may_repeat:
+            place = None  # that is not this attempt's call
+        order.append((at, True, at) if place is None else (place, False, at))
+        if turn.call or (turn.key and turn.kind == "asked"):
+            places[turn.who, turn.call.key if turn.call else turn.key] = at
+    return [turns[at] for *_, at in sorted(order)]
 
 
 def _is_once_only(turn: Turn, who: str) -> bool:
@@ -37,7 +51,7 @@ def _is_once_only(turn: Turn, who: str) -> bool:
 def _takes_up(new: CallRecord, old: CallRecord) -> bool:
     if old.status == "unfinished" or new.late:
         return True
-    return new.reused and old.status == "done"
+    return old.status == "done" and (new.reused or (bool(new.handoff) and new.handoff == old.handoff))
 
 
 def nested(turns: Sequence[Turn]) -> list[Turn]:
@@ -46,7 +60,7 @@ def nested(turns: Sequence[Turn]) -> list[Turn]:
     for at, turn in enumerate(turns):
         for base, occurrence, *_ in turn.call.inner if turn.call else ():
             askers.setdefault((turn.who, key_of(base, occurrence)), []).append(at)
-    children: dict[int | None, list[int]] = {}
+    parents: list[int | None] = []
     handoffs: dict[tuple[str, str], int] = {}  # the latest with each key, in each activation
     for at, turn in enumerate(turns):
         parent = None
@@ -58,12 +72,27 @@ def nested(turns: Sequence[Turn]) -> list[Turn]:
                 parent = handoffs.get((turn.work, call.under), parent)
         elif turn.key:
             parent = _asker(turns, askers.get((turn.who, turn.key), []), turn)
+        parents.append(parent)
+    _put_under_handoffs(turns, parents)
+    children: dict[int | None, list[int]] = {}
+    for at, parent in enumerate(parents):
         children.setdefault(parent, []).append(at)
 
     def grown(at: int) -> Turn:
         return turns[at]._replace(inside=tuple(map(grown, children[at]))) if at in children else turns[at]
 
     return list(map(grown, children.get(None, ())))
+
+
+def _put_under_handoffs(turns: Sequence[Turn], parents: list[int | None]) -> None:
+    """What a step asks or streams between a handoff and a call under that is under it too, or it would follow both."""
+    handoffs: dict[str, int] = {}  # by step: that of its next call which is under one
+    for at, turn in reversed(list(enumerate(turns))):
+        parent, handoff = parents[at], handoffs.get(turn.who, at)
+        if parent is not None and (call := turns[parent].call) and call.handoff:
+            handoffs[turn.who] = parent
+        elif turn.kind in ("asked", "answered", "streamed") and handoff < at and parent == parents[handoff]:
+            parents[at] = handoff
 
 
 def _asker(turns: Sequence[Turn], tools: list[int], question: Turn) -> int | None:

@@ -94,12 +94,11 @@ def _is_passed_on(stream: Turn, own: list[Turn], repeated: set[str]) -> bool:
 
     The run has told its text apart from the replies that it saw streamed, so this is about the others.
     """
-    skipped = {turn.call.id for turn in own if turn.call and turn.call.reused}
     replies = {
         call.id: text
         for turn in own
         if (call := turn.call) and call.kind == "model" and call.id in stream.may_repeat and call.id not in repeated
-        if (stream.is_mixed or call.encoding == "json" or call.parent in skipped) and (text := _letters(turn))
+        if (stream.is_mixed or call.encoding == "json") and (text := _letters(turn))
     }
     ids, whole = list(replies), _letters(stream)
     for first in reversed(range(len(ids))):

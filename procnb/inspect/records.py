@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from procnb.engine.snapshot.reading import RunState
 from procnb.engine.snapshot.shape import Shape
+from procnb.runtime.voices import Said
 from procnb.timeline.stores.base import Row
 from procnb.values import MISSING, Tree, same
 
@@ -112,7 +113,7 @@ class Activation:
     error: Failure | None = None
     output: str = ""
     stream: str = ""
-    own_stream: Sequence[tuple[float, str]] | None = None  # the step's messages in that, each after its time
+    own_stream: Sequence[Said] | None = None  # the step's messages in that
     partial: bool = False
     waits: Sequence[float] = ()  # the start and end of each wait for an answer, in turn
     tools: tuple[CallRecord, ...] = ()

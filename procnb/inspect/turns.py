@@ -26,6 +26,7 @@ class Turn(NamedTuple):
     key: str | None = None  # of the `ask` that it is part of
     about: str | None = None  # the kind of procnb's own question that it answers
     may_repeat: tuple[str, ...] = ()  # if it was streamed: the calls of its attempt
+    before: str | None = None  # if it was streamed: the key of the call or question that came next
     is_mixed: bool = False  # it was streamed, and its record does not tell the step's text from the models'
     same_as: str | None = None  # if it was returned: the kind of the turn that has shown it
     heard: tuple[str, ...] = ()  # if it was kept: the works and turns that its activation had its inputs from
@@ -60,12 +61,12 @@ def _last_results(prompt: list[Message]) -> tuple[Part, ...]:
 def streamed(one: Activation, entry: str | None = None) -> list[Turn]:
     """What the step itself streamed."""
     is_mixed = one.own_stream is None
-    own = [(one.ended_at, one.stream)] if one.own_stream is None else one.own_stream
+    own = [(one.ended_at, one.stream, None)] if one.own_stream is None else one.own_stream
     return [
         as_streamed(one, f"{one.id}~{one.attempt}~{number}", at, text)._replace(
-            entry=entry, may_repeat=tuple(one.calls), is_mixed=is_mixed
+            entry=entry, may_repeat=tuple(one.calls), is_mixed=is_mixed, before=key
         )
-        for number, (at, text) in enumerate(own)
+        for number, (at, text, key) in enumerate(own)
         if text.strip()
     ]
 

@@ -12,7 +12,7 @@ from procnb.engine.context import Write
 from procnb.engine.spec import Guards
 from procnb.engine.work import Carryover
 from procnb.masking import masked, without_credentials
-from procnb.runtime.voices import Voices
+from procnb.runtime.voices import Said, Voices
 from procnb.values import MISSING, Tree, freeze
 
 PATIENCE = 60.0  # seconds that a run which fails waits for the calls that are already paid for
@@ -58,7 +58,7 @@ class Trace:
     unshown: str = ""
     echo: str = ""  # the end of a model's streamed reply, which the step has not passed to ctx.stream
     voices: Voices | None = None  # from when it or a model first streams
-    own_stream: list[tuple[float, str]] | None = None  # what a worker made of that
+    own_stream: list[Said] | None = None  # what a worker made of that
     waits: tuple[float, ...] = ()  # when it began to wait for an answer, when it had none left to wait for, and so on
     # Told of new text, on any thread. It returns whether a view shows the text.
     tell: Callable[[Trace, str, str], bool] | None = None
@@ -84,6 +84,10 @@ class Trace:
         if not self.streams:
             self.unshown += text
 
+    def expect_reply(self, call: str, text: str) -> None:
+        """A skipped tool is about to stream again what it did, which may have been this reply."""
+        self._voices().arrived(call, text, is_new=False)
+
     def show_reply(self) -> None:
         """The step has gone on: to the next piece, to another call or question, or to its end."""
         text, self.unshown = self.unshown, ""
@@ -108,11 +112,11 @@ class Trace:
                 self.voices = self.voices or Voices()
         return self.voices
 
-    def streamed_itself(self, *, is_over: bool) -> list[tuple[float, str]] | None:
+    def streamed_itself(self, *, is_over: bool) -> list[Said] | None:
         """The step's own messages in its stream. None if it has made no call and put no question, so there is one."""
         if not (self.voices and self.ledger):
             return self.own_stream
-        return [(at, _stored(text)) for at, text in self.voices.own(is_over=is_over)]
+        return [(at, _stored(text), key) for at, text, key in self.voices.own(is_over=is_over)]
 
     def replies(self) -> list[tuple[str, float, str]]:
         return [(call, at, _stored(text)) for call, at, text in self.voices.replies()] if self.voices else []

@@ -273,7 +273,7 @@ class Prompter(Policy):
     def _check_what_it_holds(self, call: ToolCall, record: Record) -> None:
         """Whose refund it is may be in a once-only tool's `self`, closure or `deps`, of which only digests are kept."""
         changed = {name for one in self._recording.any_calls for name in one.get("changed", ())}
-        for name in call.holds_otherwise(record, changed):
+        for name in call.holds_otherwise(record, {*changed, "config.thread_id"}):  # LangGraph's is often random
             path = name if name.partition(".")[0] == "self" else f"holds.{name}"
             if self._comparer.between({path: 0}, {path: 1}, record["step"]):
                 self._stop(f"In step {record['step']!r}, the {named(record)} now has another {path}.")

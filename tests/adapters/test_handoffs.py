@@ -10,6 +10,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 
 from procnb import Process
+from procnb.inspect.call_tree import flat
+from procnb.inspect.conversation import woven
 from tests.adapters.runs import SEARCH, done
 from tests.adapters.support_agents import agents_model, langchain_model, tools_of
 from tests.views.test_call_editing import Clicker
@@ -98,3 +100,14 @@ def test_an_agent_that_runs_at_the_same_time_is_not_under_the_handoff(desk):
     desk.scripts |= {"A1": [TRANSFER, SEARCH], "B2": ["Fine."]}
     run = done(Process.of(support).start())
     assert names(Clicker(run)) == [MODEL, ("transfer_to_refunds", [MODEL, "search", MODEL]), MODEL]
+
+
+@pytest.mark.parametrize("again", [False, True], ids=["straight", "in a fork"])
+def test_an_approval_after_a_handoff_stands_before_its_call(desk, again):
+    ask, _ = openai_agents(desk, False)
+    first = Process.of(ask, approve="search").run("Refund A1")
+    (run := first.fork().wait() if again else first).resume(True)
+    (user := Clicker(done(run))).panel()
+    shown = [turn.call.name if turn.call else turn.kind for turn in flat(woven(user.focus.turns))]
+    assert shown == ["sent", MODEL, "transfer_to_refunds", MODEL, "asked", "answered", "search", MODEL]
+    first.stop()

@@ -1,11 +1,12 @@
 """LangChain's tools, and what LangGraph adds to them."""
 
+import pytest
 import smolagents
 from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.tools import ToolRuntime
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, ToolException
 from langchain_core.tools import tool as langchain_tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
@@ -39,16 +40,20 @@ def test_a_command_answers_the_call_whose_id_is_new(desk):
     assert answered["tool_call_id"] == asked["tool_calls"][0]["id"] == "call-3-0"
 
 
-def test_a_command_that_names_messages_by_their_random_ids_runs_again(desk):
+@pytest.mark.parametrize("once", [[], ["search"]])
+def test_a_command_that_holds_messages_of_the_state_gets_those_of_this_run(desk, once):
     def search(query: str, runtime: ToolRuntime) -> Command:
         """Search the orders."""
         answer = ToolMessage("shipped", tool_call_id=runtime.tool_call_id)
         return Command(update={"messages": [*runtime.state["messages"], answer]})
 
     desk.scripts["A1"] = [SEARCH]
-    run = done(flow_of(lambda: with_langchain(desk.url, [search])).start())
-    done(run.fork(at=run.calls[-1]))
-    assert len(desk.server.requests[-1]["messages"]) == 3
+    run = done((flow := flow_of(lambda: with_langchain(desk.url, [search]), once=once)).start())
+    for again in (lambda: run.fork(at=run.calls[-1]), lambda: run.rerun("support")):
+        done(again())
+        _, asked, answered = desk.server.requests[-1]["messages"]
+        assert answered["tool_call_id"] == asked["tool_calls"][0]["id"]
+    testing.replay(flow, run)
 
 
 def test_a_tool_class_with_an_artifact_is_called_by_hand(desk):
@@ -139,3 +144,16 @@ def test_langgraphs_own_ways_of_asking_still_work(desk):
     run = done(flow.start())
     assert done(run.fork(at=run.calls[-1])).result == testing.replay(flow, run).result == "Done with A1"
     assert desk.deeds == ["email bob"]
+
+
+def test_the_model_is_told_of_a_skipped_call_whose_result_was_lost(desk):
+    def send_email(to: str) -> str:
+        """Email a customer."""
+        raise ToolException("no receipt")
+
+    (email := langchain_tool(send_email)).handle_tool_error = True
+    desk.scripts["A1"] = [EMAIL, EMAIL]
+    run = flow_of(lambda: with_langchain(desk.url, [email]), once="send_email").run()
+    run.resume(True)
+    done(run)
+    assert "this call has been made already" in desk.told()

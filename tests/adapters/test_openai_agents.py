@@ -4,7 +4,7 @@ import asyncio
 
 import agents
 
-from procnb import testing
+from procnb import Process, testing
 from tests.adapters.runs import (
     EMAIL,
     SEARCH,
@@ -15,6 +15,7 @@ from tests.adapters.runs import (
 )
 from tests.adapters.support_agents import (
     agents_model,
+    tools_of,
 )
 
 
@@ -54,3 +55,17 @@ def test_a_function_tool_of_the_users_own_and_one_that_times_out(desk):
     run = flow_of(lambda: with_agents(desk.url, [own, slow]), once="send_email").start().wait()
     assert named(run, "search")[0].result == 'search got {"query": "A1"}' and own.on_invoke_tool is invoke
     assert "Too slow." in desk.told() and "may have happened" in run.pauses[0].reason
+
+
+def test_a_once_only_agent_that_stopped_for_the_sdks_approval_is_never_skipped_as_if_it_had_ended(desk):
+    async def support():
+        model, search = agents_model(desk.url), agents.function_tool(tools_of(str(desk.log))[0], needs_approval=True)
+        inner = agents.Agent("clerk", model=model, tools=[search]).as_tool("clerk", "Asks the clerk.")
+        outer = agents.Agent("desk", model=model, tools=[inner])
+        state = (paused := await agents.Runner.run(outer, "Refund A1")).to_state()
+        state.approve(paused.interruptions[0])
+        await agents.Runner.run(outer, state)
+
+    desk.scripts |= {"A1": [[("clerk", {"input": "Refund B2"})]], "B2": [SEARCH]}
+    run = done(Process.of(support, once="clerk").start())
+    assert "Name that inner tool in once=" in run.rerun("support").wait().error.reason

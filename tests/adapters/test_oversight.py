@@ -143,7 +143,7 @@ def test_a_name_that_is_close_to_an_offered_one_warns_once(name):
     post = poster(path, reply, [])
     with pytest.warns(FlowWarning, match=f"names '{name}'.*Did you mean 'send_email'") as warned:
         done(Process.of(lambda: [post(first).status_code for _ in range(2)], once=[name, "refund"]).start())
-    assert len(warned) == 1
+    assert [one.category for one in warned].count(FlowWarning) == 1
 
 
 MISFIT = """

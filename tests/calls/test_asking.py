@@ -199,3 +199,30 @@ def test_an_answer_is_on_disk_before_the_step_goes_on(tmp_path):
         timeline=timeline
     )
     assert run.wait(until="finished").result == [1, 0]
+
+
+@pytest.mark.parametrize("how", ["ask", "Pause"])
+def test_a_rerun_leaves_one_question_for_an_item_that_put_it_in_a_retry(how):
+    flow, broken = procnb.Process("f"), [True]
+
+    @flow.step(on="start", map=True, retries=1, backoff=0)
+    async def each(item, ctx):
+        if item == "fails":
+            return 1 / (await procnb.ask("Go on?") and not broken)
+        if ctx.attempt == 1 and broken:
+            raise ConnectionError
+        if how == "ask":
+            return await procnb.ask("Pay?")
+        return procnb.Pause("Pay?", blocking=False)
+
+    run = flow.run(["asks", "fails"])
+    run.resume(True, pause=next(one for one in run.pauses if one.reason == "Go on?"))
+    while run.wait().status == "paused" and (again := [one for one in run.pauses if one.reason == "Go on?"]):
+        run.resume(True, pause=again[0])
+    assert run.status == "failed"
+    broken.clear()
+    mended = run.rerun().wait()
+    assert [one.reason for one in mended.pauses if one.item == 0] == ["Pay?"]
+    while mended.wait().pauses:
+        mended.resume("yes", pause=mended.pauses[0])
+    assert mended.result == ["yes", 1]

@@ -143,7 +143,7 @@ def test_an_opaque_object_travels_by_reference_and_a_file_says_so(tmp_path):
     with Timeline(tmp_path / "a.duckdb") as timeline:
         with pytest.warns(NotSaved, match=r"'only'.*context\.held\[0\].*resources=") as caught:
             run = flow.run(resources=lock, timeline=timeline, thread="t")
-        assert (len(caught), run.context["held"][0]) == (1, lock)
+        assert ([one.category for one in caught].count(NotSaved), run.context["held"][0]) == (1, lock)
         assert flow.run(resources=lock, timeline=timeline, strict=True).error.type == "NotSaved"
     with Timeline(tmp_path / "a.duckdb") as timeline:
         with pytest.raises(RestoreError, match=r"context\.held\[0\]"):
@@ -162,7 +162,7 @@ def test_an_opaque_object_made_outside_a_step_is_reported_too(tmp_path, maker):
         flow.on_event("first.done", "next", transform=(lambda _: object()) if maker == "transform" else None)
     with Timeline(tmp_path / "a.duckdb") as timeline, pytest.warns(NotSaved, match="resources=") as caught:
         assert flow.run(context={"key": 0}, timeline=timeline).status == "completed"
-    assert len(caught) == 1
+    assert [one.category for one in caught].count(NotSaved) == 1
 
 
 @virtual

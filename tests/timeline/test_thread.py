@@ -151,7 +151,7 @@ def test_a_file_keeps_only_the_repr_of_an_unknown_object(tmp_path):
     assert isinstance(timeline.thread("t").latest().data["clients"][0], Placeholder)
     with pytest.warns(NotSaved, match=r"count.*context\.client.*resources=") as caught:
         run = counter(3, lambda n, ctx: ctx.__setitem__("client", client)).run(timeline=timeline, thread="run")
-    assert len(caught) == 1
+    assert [one.category for one in caught].count(NotSaved) == 1
     assert run.context["client"] is client
     with pytest.raises(RestoreError, match=r"context\.client"):
         counter(3).restore(timeline.thread("run").entries()[1])

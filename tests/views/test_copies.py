@@ -150,3 +150,24 @@ def test_a_vote_shows_what_won(parrot, result, ending):
 
 def test_a_result_that_was_streamed_points_to_that():
     assert talk(run_of(lambda ctx: ctx.stream("pong") or "pong")).endswith("step pong step returned what it streamed")
+
+
+@pytest.mark.parametrize("again", [False, True], ids=["straight", "in a fork"])
+def test_what_a_step_streams_keeps_its_place_when_the_step_runs_again(parrot, again):
+    @tool
+    def consult(ctx):
+        for piece in pieces(asker(parrot), "Hello| there"):
+            ctx.stream(piece)
+        ctx.stream("Consulted.")
+
+    def step(ctx):
+        ctx.stream("First.")
+        said(asker(parrot)("A reply."))
+        consult(ctx)
+        ask("Go on?").wait()
+        ctx.stream("Last.")
+
+    first = run_of(step)
+    (run := first.fork().wait() if again else first).resume("yes")
+    assert texts(run.wait()) == ["First.", "A reply.", "Hello there", "Consulted.", "Go on?", "yes", "Last."]
+    first.stop()

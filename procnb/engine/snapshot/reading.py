@@ -160,9 +160,9 @@ class RunState:
         work = dict(self.tree["$work"])
         for id, job in work.items():
             if job["step"] == step and "attempt" in job:
-                work[id] = {key: item for key, item in job.items() if key not in ("attempt", "due")} | {
-                    "phase": "ready"
-                }
+                work[id] = {key: item for key, item in job.items() if key != "attempt"}
+                if job["phase"] == "backoff":  # one that waits for an answer goes on waiting
+                    work[id] = {key: item for key, item in work[id].items() if key != "due"} | {"phase": "ready"}
         return self.tree | {"$work": work}
 
     def taken_up(self, step: str | None = None, *, only_asking: bool = False, own_fault: bool = False) -> RunState:

@@ -13,6 +13,7 @@ from typing import Any
 from procnb.engine.expects import AboutTool
 from procnb.engine.messages import Pause, frozen_pause
 from procnb.errors import InvalidState
+from procnb.runtime.calls.jobs import jobs_now, making_room
 from procnb.runtime.calls.kept import Interruption, key_of
 from procnb.runtime.calls.ledger import ledger_of
 from procnb.runtime.threads import finished, step_threads
@@ -74,10 +75,12 @@ class Asking:
             answer = self._put()
             if asyncio._get_running_loop() is self._ledger.trace.loop:  # blocking here would keep the answer out
                 raise self._interruption()
-            with step_threads(self._ledger.trace.depth).one_more():
-                concurrent.futures.wait([answer, _exiting()], return_when=concurrent.futures.FIRST_COMPLETED)
+            for one in (given_up := [job.given_up for job in jobs_now()]):
+                one.add_done_callback(lambda _: self._withdraw(answer))
+            with step_threads(self._ledger.trace.depth).one_more(), making_room():
+                concurrent.futures.wait([answer, _exiting(), *given_up], return_when=concurrent.futures.FIRST_COMPLETED)
             if not answer.done():
-                raise self._interruption()
+                raise asyncio.CancelledError if any(one.done() for one in given_up) else self._interruption()
             self._ledger.answers[self.key] = answer.result()
         return self._answer()
 
@@ -91,6 +94,11 @@ class Asking:
                 raise
             self._ledger.answers[self.key] = answer.result()
         return self._answer()
+
+    def _withdraw(self, answer: Future[Tree]) -> None:
+        """The code that awaited this thread was cancelled, so nobody waits for what the answer would allow."""
+        if not answer.done():
+            self._ledger.host.withdraw(self._ledger, self.key)
 
     def _answer(self) -> Any:
         answer = self._ledger.answers[self.key]

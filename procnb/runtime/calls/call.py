@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from procnb import clock
 from procnb.runtime import tracing
-from procnb.runtime.calls.handoffs import handoff_before
+from procnb.runtime.calls.agent_runs import handoff_before
 from procnb.runtime.calls.kept import Record, key_of, work_of
 
 if TYPE_CHECKING:

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import wrapt
 
 from procnb.runtime.calls.call import inside
+from procnb.runtime.calls.jobs import Job, as_part_of, jobs_now
+from procnb.runtime.calls.waits import release
 from procnb.runtime.trace import current, inherited
 
 
 def _as_part_of_the_step(function: Callable[..., Any]) -> Callable[..., Any]:
-    trace, tools = current.get(), inside.get()
+    trace, tools, jobs = current.get(), inside.get(), jobs_now()
 
     def run(*args: Any, **kwargs: Any) -> Any:
         tokens = current.set(trace), inside.set(tools)
         try:
-            return function(*args, **kwargs)
+            with as_part_of(jobs):
+                return function(*args, **kwargs)
         finally:
             current.reset(tokens[0])
             inside.reset(tokens[1])
@@ -47,7 +51,24 @@ def install() -> None:
 
     threading.Thread.start = start  # type: ignore[method-assign]
     _take_jobs(ThreadPoolExecutor, "submit", "fn")
+    _watch_jobs(asyncio.BaseEventLoop)
     wrapt.register_post_import_hook(_hook_thread_pool, "multiprocessing.pool")
+
+
+def _watch_jobs(loops: Any) -> None:
+    plain = loops.run_in_executor
+
+    @functools.wraps(plain)
+    def run_in_executor(self: Any, executor: Any, func: Any, *args: Any) -> Any:
+        if current.get() is None:
+            return plain(self, executor, func, *args)
+        job = Job(Future(), lambda: self._default_executor if executor is None else None)
+        with as_part_of((*jobs_now(), job)):  # which the pool's `submit` passes on
+            future = plain(self, executor, func, *args)
+        future.add_done_callback(lambda future: release(job.given_up) if future.cancelled() else None)
+        return future
+
+    loops.run_in_executor = run_in_executor
 
 
 def _hook_thread_pool(module: Any) -> None:

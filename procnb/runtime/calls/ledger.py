@@ -7,7 +7,8 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 from procnb.runtime.calls.call import Call, inside, new_id
-from procnb.runtime.calls.kept import Interruption, Record, ended_at
+from procnb.runtime.calls.kept import Interruption, Record, ended_at, key_of
+from procnb.runtime.calls.tries import Try, try_now
 from procnb.runtime.calls.waits import release
 from procnb.runtime.trace import Trace, inherited
 from procnb.tracebacks import causes_of
@@ -30,6 +31,7 @@ class Ledger:
         self.unanswered: dict[str, Tree] = {}  # questions that its code could not wait for, by key
         self.waiting: dict[str, Future[Tree]] = {}  # those that it does wait for
         self.fired: set[str] = set()  # the firings of once-only tools that it has made or been matched with
+        self.fired_in: dict[str, Try] = {}  # where it last was matched with each
         self.raised: set[str] = set()  # those of them whose failure it has been given again, and not yet retried
         self.used: set[str] = set()  # the ids of the records that have stood in for its calls
         self.watches: set[Any] = set()  # see tools/ctx_watch.py
@@ -55,13 +57,14 @@ class Ledger:
     def take(self, base: str, *, counted: bool = True) -> int:
         """The first occurrence that neither the branch nor this attempt has used."""
         self.trace.show_reply()
-        if self.trace.voices:
-            self.trace.voices.go_on()
         with self.host.lock:
             taken, occurrence = self._taken.setdefault(base, set()), self.host.tallies.get(base, 0)
             while occurrence in taken:
                 occurrence += 1
             self.mark(base, occurrence, counted)
+        if self.trace.voices:
+            key = key_of(base, occurrence)
+            self.trace.voices.go_on(key if counted or key in self.answers else None)
         return occurrence
 
     def mark(self, base: str, occurrence: int, counted: bool) -> None:
@@ -101,6 +104,7 @@ class Ledger:
     def match(self, firing: str) -> None:
         """The firing is this branch's from now on."""
         self.fired.add(firing)
+        self.fired_in[firing] = try_now()
         for tool in self.tools_under_way():
             tool.fired.append(firing)
 

@@ -8,6 +8,8 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 
 from procnb import clock
+from procnb.providers.encodings import STREAMS
+from procnb.providers.recognising import format_named
 from procnb.runtime.calls.call import Call, new_id
 from procnb.runtime.calls.kept import Interruption, Record, key_of
 from procnb.runtime.calls.nesting import outer_ledger, twin_of
@@ -15,6 +17,7 @@ from procnb.runtime.calls.reuse import Decision, Reuse
 from procnb.runtime.calls.tools.oversight import oversight_of
 from procnb.runtime.calls.waits import Slow, Until, Waiting, doing, release
 from procnb.runtime.trace import PATIENCE
+from procnb.values import thaw
 
 
 def decided(call: Call) -> Waiting[Decision]:
@@ -103,6 +106,14 @@ def as_reused(found: Record) -> Record:
     if found.get("kind") == "model":
         facts |= {"cost": 0.0, "saved": found.get("saved") if found.get("reused") else found.get("cost")}
     return facts
+
+
+def expect_replies(tool: Call, reuse: Reuse) -> None:
+    """What a skipped tool streams again may be the replies that were streamed inside it, and so not its own text."""
+    for _, record in reuse.inner:
+        if record["kind"] == "model" and record["status"] == "done" and record["encoding"] in STREAMS:
+            delta = format_named(record.get("format")).delta
+            tool.ledger.trace.expect_reply(record["id"], "".join(map(delta, thaw(record["response"]))))
 
 
 def file_again(tool: Call, reuse: Reuse) -> None:

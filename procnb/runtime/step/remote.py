@@ -24,6 +24,7 @@ from procnb.runtime.step.output import capture_prints
 from procnb.runtime.step.parcels import Opened, Parcel, pack_reply, shared_parcel
 from procnb.runtime.threads import step_threads
 from procnb.runtime.trace import Trace, current
+from procnb.runtime.voices import Said
 from procnb.tracebacks import name_cells, reason_of
 from procnb.values import Tree, encoder, loads
 from procnb.values.types import registry
@@ -89,7 +90,7 @@ class _Reply:
     seconds: float
     output: str
     stream: str
-    own_stream: list[tuple[float, str]] | None
+    own_stream: list[Said] | None
     calls: bytes  # what its calls and questions came to
     reads: list[str]
     own_fault: bool

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from procnb.runtime.calls.agent_runs import current_run
 from procnb.runtime.calls.kept import Kept, Record, epoch_of, visit_of, work_of
 from procnb.runtime.calls.tools import ctx_watch
 from procnb.runtime.calls.tools.tool_call import ToolCall
@@ -79,6 +80,8 @@ def work_now(call: ToolCall) -> Record:
     reads = {name: ctx_watch.started_with(trace.ctx, name) for name in ctx_watch.read_so_far(trace.ctx)}
     arguments = digest(by_value(whole_arguments(call.record)))[:16]
     work = {"given": digest([by_value(given), answers])[:16], "reads": reads, "arguments": arguments}
+    if tasks := (run := current_run.get()) and run.tasks():
+        work["task"] = tasks[-1].id
     return work if trace.map_inputs is None else work | {"map": _digest_of_map(trace.map_inputs)}
 
 
@@ -115,7 +118,8 @@ def has_same_arguments(call: ToolCall, record: Record) -> bool:
 
 def sees_otherwise(call: ToolCall, firing: Firing) -> bool:
     """Whether the tool is known to hold or read something else than it did then. What it changes is left out."""
-    then, held = firing.end.outline if firing.end else {}, call.record["holds"]
+    then = firing.end.outline if firing.end else {}
+    held = call.reach(then.get("holds", ()))
     names = then.get("holds", {}).keys() - {"arguments", "request changes", *then.get("changed", ())}
     unknown = [name for name, seen in then.get("sees", {}).items() if not seen]
     return any(
@@ -134,10 +138,11 @@ def work_likeness(call: ToolCall, record: Record) -> Likeness:
         ctx_watch.started_with(trace.ctx, name) != reads[name] for name in reads
     ):
         return "other"
-    answers, held = call.ledger.answers, call.record["holds"]
+    answers, held, run = call.ledger.answers, call.reach(record["holds"]), current_run.get()
     unchanged = {**held, **record["holds"]}.keys() - {"arguments", *record.get("changed", ())}
     is_sure = (
         now["reads"].keys() <= reads.keys()
+        and not (run and run.is_resumed and record["work"].get("task") != now.get("task"))  # it may be past that call
         and all(held.get(name) and held[name] == record["holds"].get(name) for name in unchanged)
         and not any(type(tree) is NotRecorded for tree in call.record["arguments"].values())
         and all(key not in answers or digest(answers[key]) == then for key, then in record.get("asked", ()))

@@ -28,11 +28,13 @@ from procnb.runtime.calls.tools.firings import (
     work_now,
 )
 from procnb.runtime.calls.tools.tool_call import ToolCall
+from procnb.runtime.calls.tries import try_now
 from procnb.runtime.calls.waits import Until, Waiting, doing
 from procnb.values import digest, freeze, thaw
 
 _CHOICE = "Skip it if that was this same call, or run it now."
 _WHICH = "Which of the earlier calls is this one?"
+_RESULT_LOST = "The user confirms that this call has been made already. Its result was lost. Do not make it again."
 _CUT_SHORT = ("failed", "unfinished")
 _making: weakref.WeakValueDictionary[str, ToolCall] = weakref.WeakValueDictionary()  # in this kernel, by firing
 
@@ -58,6 +60,7 @@ class _Once:
     def __init__(self, call: ToolCall) -> None:
         self._call, self._policy = call, call.ledger.host.policy
         self._store = self._policy.once_store(call)
+        self._try = try_now()
         self._passed: set[str] = set()  # the firings that a person has said are not this call
         assert call.use.once
         self._key = key = call.use.once.key
@@ -137,6 +140,9 @@ class _Once:
         is_same = has_same_arguments(call, firing.first)
         if is_same and firing.id in call.ledger.raised:  # another branch may have settled it since
             return _Rival(firing, True, True)
+        repeats = self._repeats(firing)
+        if repeats == "surely" or (repeats and is_same):
+            return _Rival(firing, is_same and (repeats == "surely" or not firing.end), is_same)
         if is_this_branchs(call, firing):
             # A call that raised or was cancelled, and that the step now makes again, may have happened all the same.
             maker = _making.get(firing.id)
@@ -150,6 +156,11 @@ class _Once:
             return _Rival(firing, True, True)
         return _Rival(firing, False, is_same) if is_same or work_likeness(call, views[-1]) != "other" else None
 
+    def _repeats(self, firing: Firing) -> str | None:
+        """Whether the code that this attempt made the firing in is now being tried again."""
+        earlier = self._call.ledger.fired_in.get(firing.id)
+        return self._try.repeats(earlier) if earlier else None
+
     def _effect_of(self, record: Record) -> str | None:
         """For a firing from before the tool had a key."""
         try:
@@ -161,8 +172,10 @@ class _Once:
         """Two calls of one attempt may want the same firing at once, and only one may have it."""
         ledger = self._call.ledger
         with ledger.host.lock:
-            if self._effect is None and firing.end and firing.id in ledger.fired - ledger.raised:
+            is_taken = firing.id in ledger.fired - ledger.raised and not self._repeats(firing)
+            if self._effect is None and firing.end and is_taken:
                 return False
+            ledger.fired_in[firing.id] = self._try
             ledger.raised.discard(firing.id)
             ledger.fired.add(firing.id)
             ledger.host.matched[firing.id] = ledger.trace.id
@@ -170,7 +183,8 @@ class _Once:
 
     def _reuse(self, firing: Firing) -> Reuse:
         if firing.end is None:
-            return Reuse({"status": "done", "result": None, "firing": firing.id})
+            result = _RESULT_LOST if self._call.use.is_adapted else None  # a model that reads "None" tries again
+            return Reuse({"status": "done", "result": result, "firing": firing.id})
         call, found = self._call, reuse_of(self._store, firing.end)
         # The new record says what this call sees and was told, so that the same call again needs no question.
         record = found.record | {"firing": firing.id}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +11,7 @@ from procnb.masking import Masker
 from procnb.runtime.calls.call import Call, inside
 from procnb.runtime.calls.kept import Record, key_of
 from procnb.runtime.calls.ledger import Ledger
-from procnb.runtime.calls.pipeline import as_reused, file_again
+from procnb.runtime.calls.pipeline import as_reused, expect_replies, file_again
 from procnb.runtime.calls.reuse import Decision, Reuse
 from procnb.runtime.calls.tools import ctx_watch
 from procnb.runtime.calls.tools.aliases import aliases_in, with_aliases
@@ -20,7 +20,7 @@ from procnb.runtime.calls.tools.tool_use import ToolUse
 from procnb.runtime.calls.waits import release
 from procnb.runtime.trace import NotRecorded, frozen_or_repr
 from procnb.tracebacks import reason_of
-from procnb.values import Ref, Tree, digest, freeze, thaw, thaw_for_step, walk
+from procnb.values import MISSING, Ref, Tree, digest, freeze, thaw, thaw_for_step, walk
 
 _REPEATED = (
     "result",
@@ -38,7 +38,7 @@ _REPEATED = (
     "aliases",
     "nested_effects",
 )
-_OF_A_LIBRARY = ("whole", "handoff")
+_OF_A_LIBRARY = ("whole", "handoff", "written", "of_state", "is_halfway")
 
 
 def recorded(arguments: Mapping[str, Any]) -> Tree:
@@ -56,6 +56,7 @@ class ToolCall(Call):
         self.outer: tuple[ToolCall, Decision] | None = None  # its twin, and what was decided for that; see nesting.py
         self._nested: ToolCall | None = None  # the call whose twin it is
         self._host, self._inside = ledger.host, inside.get()
+        self._reached: tuple[str, ...] = ()
         self._held = self._held_now()
         self._watch: ctx_watch.Watch | None = None
         self._has_fitted = False
@@ -80,6 +81,14 @@ class ToolCall(Call):
         waited_for, self.at_rest = self.at_rest, Future()
         release(waited_for)
 
+    def reach(self, names: Iterable[str]) -> Mapping[str, str | None]:
+        """Those of the parts that are within its reach count from now on. Returns the digests of all that count."""
+        for name in names:
+            if name not in self._held and (part := self.use.within_reach(name)) is not MISSING:
+                self._reached += (name,)
+                self._held = self.record["holds"] = self._held | {name: fingerprint(part)}
+        return self._held
+
     def fits(self, record: Record) -> bool:
         """Whether its step could not tell the record from a new call."""
         if record.get("edited") == "result":
@@ -89,7 +98,7 @@ class ToolCall(Call):
         if "holds" not in record:
             return self._fits_format_2(record)
         self._has_fitted = True
-        is_same = record["source"] == self.use.source and record["holds"] == self._held
+        is_same = record["source"] == self.use.source and record["holds"] == self.reach(record["holds"])
         return is_same and None not in self._held.values() and self.has_the_answers(record) and self.sees_as(record)
 
     def is_told_the_same(self, record: Record) -> bool:
@@ -103,7 +112,7 @@ class ToolCall(Call):
     def holds_otherwise(self, record: Record, but: Collection[str] = ()) -> list[str]:
         """The parts of its `self` and closure that differ from a record's, among those which that call left alone."""
         then, left_out = record.get("holds", {}), {"arguments", "request changes", *record.get("changed", ()), *but}
-        return [name for name, now in self._held.items() if name not in left_out and then.get(name, now) != now]
+        return [name for name, now in self.reach(then).items() if name not in left_out and then.get(name, now) != now]
 
     def still_fits(self, record: Record) -> bool:
         """Other code may have written to the ctx while the record was being loaded."""
@@ -141,10 +150,13 @@ class ToolCall(Call):
     def repeat(self, reuse: Reuse) -> Any:
         """Do to the step what the recorded call did, and give its result."""
         found, ledger = reuse.record, self.ledger
+        self.reach(found.get("holds", ()))
         with self.ending_on_error():
             # A once-only call cannot be made again, so a placeholder stands for a result that was not stored.
             what, tree = f"the result of {self.name}", found.get("result")
             result = thaw(tree) if self.use.once else thaw_for_step(tree, what)
+            if any(method == "stream" for method, *_ in found.get("effects", ())):
+                expect_replies(self, reuse)
             ctx_watch.repeat(found.get("effects", ()), ledger.trace.ctx)
             if aliases := found.get("aliases"):
                 roots = self._roots(ctx_watch.objects_named(ledger.trace.ctx, [name for _, name, _ in aliases]))
@@ -267,7 +279,7 @@ class ToolCall(Call):
             self.record |= {name: nested.record[name] for name in _OF_A_LIBRARY if name in nested.record}
             facts["nested_effects"] = nested._watch.effects()
             self.is_repeatable &= nested.is_repeatable and not (nested._watch.sees or nested.asked)
-        kept = [result, facts.get("effects"), self.record.get("whole")]
+        kept = [result, facts.get("effects"), self.record.get("whole"), self.record.get("written")]
         is_lost = any(type(node) in (Ref, NotRecorded) for _, node in walk(kept, ""))
         facts["incomplete"] = is_lost or bool(facts["changed"]) or not self.is_repeatable
         return {name: value[:] if type(value) is list else value for name, value in facts.items() if value}
@@ -279,6 +291,7 @@ class ToolCall(Call):
     def _held_now(self) -> dict[str, str | None]:
         given = sorted({**self.use.defaults, **self.use.arguments}.items())
         parts, host = {"arguments": given, **self.use.holds()}, self._host
+        parts |= {name: self.use.within_reach(name) for name in self._reached}
         if host.request or (host.past and host.past.rewrites):  # they change the model calls inside it
             parts["request changes"] = host.request, host.past and host.past.rewrites
         return {name: fingerprint(part) for name, part in parts.items()}

@@ -12,6 +12,7 @@ from typing import Any
 
 from procnb.runtime.calls.kept import Record
 from procnb.runtime.calls.tools.held import closure_of, parts_of
+from procnb.values import MISSING
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class ToolUse:
     wraps: object = None  # a tool that it will call in turn, which is this same call; see `is_recorded`
     facts: Record = field(default_factory=dict)  # for its record, such as `tool_call_id`
     is_adapted: bool = False  # an adapter has seen it, and not `@tool`
+    within_reach: Callable[[str], Any] = lambda _: MISSING  # by name, parts that count only if it gets them
 
 
 def source_of(function: Callable[..., Any]) -> str:
