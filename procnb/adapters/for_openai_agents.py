@@ -10,7 +10,7 @@ import inspect
 import json
 from typing import Any
 
-from procnb.adapters import for_openai_builtins
+from procnb.adapters import for_openai_builtins, run_context
 from procnb.adapters.library_call import Arguments, LibraryCall, ToolError, raised_by, takes_more_than, use_of
 from procnb.adapters.seams import require, wrap
 from procnb.errors import InvalidState
@@ -107,10 +107,13 @@ async def _invoke(
         {"input": arguments} if given is None else given,
         parameters,
         holds=holds,
+        within_reach=functools.partial(run_context.part_of, context),
         tool_call_id=context.tool_call_id,
         is_harmless=lambda error: isinstance(error, agents.ModelBehaviorError) and watched.was_refused,
     )
     call, has_begun = LibraryCall(ledger, "agents", use), False
+    if not (is_mcp or function_tool._is_agent_tool) and takes_more_than(function, parameters):
+        watched.call = call
 
     async def run(edited: Arguments) -> Any:
         nonlocal has_begun
@@ -151,6 +154,7 @@ class _Watched:
         self.tool = copy.copy(tool)  # which has an invoker of its own
         self.has_returned = self.was_refused = False
         self.error: Exception | None = None
+        self.call: LibraryCall | None = None  # it is told what the tool reads from its context
         invoker = getattr(self.tool.on_invoke_tool, "_invoke", self.tool.on_invoke_tool)  # MCP's has another inside
         owner, name = (
             (invoker, "_invoke_tool_impl") if hasattr(invoker, "_invoke_tool_impl") else (self.tool, "on_invoke_tool")
@@ -160,7 +164,7 @@ class _Watched:
         @functools.wraps(work)
         async def watched(context: Any, arguments: str) -> Any:
             try:
-                output = work(context, arguments)
+                output = work(run_context.watched(context, self.call) if self.call else context, arguments)
                 output = await output if inspect.isawaitable(output) else output
             except Exception as error:
                 self.error, self.was_refused = error, raised_by(error, "agents") and not tool._is_agent_tool

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
+from procnb.adapters import run_context
 from procnb.adapters.library_call import Arguments, LibraryCall, use_of
 from procnb.adapters.seams import wrap
 from procnb.runtime.calls.ledger import Ledger
@@ -14,13 +16,21 @@ from procnb.runtime.calls.tools.held import is_library, parts_of
 from procnb.runtime.calls.tools.oversight import oversight_of
 from procnb.runtime.calls.tools.tool_use import held_by
 
-_calling: ContextVar[object] = ContextVar("procnb_pydantic_ai", default=None)  # one such toolset may hold another
+# The ids of the run and of the tool call that is under way, and that call. One such toolset may hold another.
+_calling: ContextVar[tuple[object, Any]] = ContextVar("procnb_pydantic_ai", default=(None, None))
 
 
 def adapt(library: Any) -> None:
     call_tool = functools.partial(_call_tool, (library.ApprovalRequired, library.CallDeferred))
     wrap(library.CombinedToolset, "call_tool", call_tool, "name", "tool_args", "ctx", "tool")
     wrap(library.CombinedToolset, "get_tools", _get_tools)
+    wrap(importlib.import_module("pydantic_ai._function_schema").FunctionSchema, "call", _call_function, "ctx")
+
+
+async def _call_function(ledger: Ledger, original: Any, schema: Any, args_dict: Any, ctx: Any) -> Any:
+    ids, call = _calling.get()
+    is_recorded = schema.takes_ctx and ids == (ctx.run_id, ctx.tool_call_id)
+    return await original(schema, args_dict, run_context.watched(ctx, call) if is_recorded else ctx)
 
 
 async def _get_tools(ledger: Ledger, original: Any, *args: Any, **kwargs: Any) -> Any:
@@ -32,7 +42,7 @@ async def _get_tools(ledger: Ledger, original: Any, *args: Any, **kwargs: Any) -
 async def _call_tool(
     deferrals: Any, ledger: Ledger, original: Any, toolset: Any, name: str, tool_args: Any, ctx: Any, tool: Any
 ) -> Any:
-    if tool.tool_def.kind == "output" or _calling.get() == (ctx.run_id, ctx.tool_call_id):
+    if tool.tool_def.kind == "output" or _calling.get()[0] == (ctx.run_id, ctx.tool_call_id):
         return await original(toolset, name, tool_args, ctx, tool)
     source = tool
     while hasattr(source, "source_tool"):
@@ -53,6 +63,7 @@ async def _call_tool(
         _as_the_model_wrote(tool_args, ctx, tool),
         tool.tool_def.parameters_json_schema.get("properties", {}),
         holds=holds,
+        within_reach=functools.partial(run_context.part_of, ctx),
         tool_call_id=ctx.tool_call_id,
         is_harmless=lambda error: not has_begun or isinstance(error, deferrals[0]),
     )
@@ -61,7 +72,7 @@ async def _call_tool(
     async def run(edited: Arguments) -> Any:
         nonlocal has_begun
         arguments = tool_args if edited is use.arguments else _validated(dict(edited), ctx, tool)
-        has_begun, token = True, _calling.set((ctx.run_id, ctx.tool_call_id))
+        has_begun, token = True, _calling.set(((ctx.run_id, ctx.tool_call_id), call))
         try:
             return await original(toolset, name, arguments, ctx, tool)
         except deferrals:

@@ -19,6 +19,7 @@ from procnb.runtime.calls.reuse import Decision, Policy, Replace, Reuse
 from procnb.runtime.calls.tools.once import is_about_a_repeat
 from procnb.runtime.calls.tools.redoing import Redo
 from procnb.runtime.calls.tools.tool_call import ToolCall
+from procnb.runtime.calls.tools.tool_use import OF_THE_RUN
 from procnb.runtime.calls.waits import Until, Waiting, release
 from procnb.runtime.trace import Trace, current
 from procnb.testing import cues
@@ -273,7 +274,8 @@ class Prompter(Policy):
     def _check_what_it_holds(self, call: ToolCall, record: Record) -> None:
         """Whose refund it is may be in a once-only tool's `self`, closure or `deps`, of which only digests are kept."""
         changed = {name for one in self._recording.any_calls for name in one.get("changed", ())}
-        for name in call.holds_otherwise(record, {*changed, "config.thread_id"}):  # LangGraph's is often random
+        of_the_run = {name for name in record.get("holds", ()) if name.startswith(OF_THE_RUN)}  # its calls show that
+        for name in call.holds_otherwise(record, {*changed, *of_the_run, "config.thread_id"}):
             path = name if name.partition(".")[0] == "self" else f"holds.{name}"
             if self._comparer.between({path: 0}, {path: 1}, record["step"]):
                 self._stop(f"In step {record['step']!r}, the {named(record)} now has another {path}.")

@@ -14,6 +14,8 @@ from procnb.runtime.calls.kept import Record
 from procnb.runtime.calls.tools.held import closure_of, parts_of
 from procnb.values import MISSING
 
+OF_THE_RUN = "run."  # it begins the name of a part of the library's own run, such as its messages or its id
+
 
 @dataclass(frozen=True)
 class Once:
