@@ -14,6 +14,7 @@ from procnb.runtime.calls.tools import oversight
 _ADAPTERS = {
     "agents": ("for_openai_agents", "the OpenAI Agents SDK"),
     "langchain_core.tools": ("for_langchain", "LangChain"),
+    "langgraph.func": ("for_langgraph_tasks", "LangGraph"),
     "langgraph.pregel": ("for_langgraph", "LangGraph"),
     "mcp.client.session": ("for_mcp", "the MCP client"),
     "pydantic_ai": ("for_pydantic_ai", "pydantic-ai"),

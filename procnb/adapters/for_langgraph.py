@@ -24,12 +24,13 @@ def adapt(pregel: Any) -> None:
     wrap(pregel.Pregel, "astream", _astream, "input", "config")
 
 
-def _where() -> Visit | None:
+def where() -> Visit | None:
     config = config_variable().get() or {}
     if "langgraph_node" not in (about := config.get("metadata") or {}):
         return None
     runtime = dict.get(config.get("configurable") or {}, RUNTIME)  # this is no read by a tool
-    attempt = getattr(getattr(runtime, "execution_info", None), "node_attempt", 1)
+    info = getattr(runtime, "execution_info", None)
+    attempt = info and (info.node_first_attempt_time, info.node_attempt)
     return Visit(about["langgraph_node"], about["langgraph_step"], about["langgraph_checkpoint_ns"], attempt)
 
 
@@ -38,9 +39,9 @@ def _run_of(ledger: Ledger, graph: Any, input: Any, config: Any = None, **_: Any
     thread = str(((config or {}).get("configurable") or {}).get("thread_id"))
     begun = _threads.setdefault(ledger, set())
     if input is None or _is(input, "langgraph.types", "Command"):
-        return AgentRun(_where, is_resumed=bool(graph.checkpointer) and thread not in begun)
+        return AgentRun(where, is_resumed=bool(graph.checkpointer) and thread not in begun)
     begun.add(thread)
-    return AgentRun(_where)
+    return AgentRun(where)
 
 
 def _stream(ledger: Ledger, original: Any, graph: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:

@@ -107,7 +107,7 @@ async def _invoke(
         {"input": arguments} if given is None else given,
         parameters,
         holds=holds,
-        within_reach=functools.partial(run_context.part_of, context),
+        within_reach=run_context.parts_within(context),
         tool_call_id=context.tool_call_id,
         is_harmless=lambda error: isinstance(error, agents.ModelBehaviorError) and watched.was_refused,
     )

@@ -75,7 +75,8 @@ class RowPolicy(StubPolicy):
 
     def once_key(self, call: Call) -> str:
         """A case has one thread, so this fires once for each case. A step's second equal call is another effect."""
-        return digest(by_value(whole_arguments(call.record)))[:16] + f" {call.occurrence}" * bool(call.occurrence)
+        number = call.occurrence - call.ledger.repeated[call.base]
+        return digest(by_value(whole_arguments(call.record)))[:16] + f" {number}" * bool(number)
 
     def any_work(self, call: Call) -> Reuse | None:
         """A step's retry, after it raised at a reply, gets only what that same retry got before."""

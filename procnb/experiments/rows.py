@@ -138,7 +138,7 @@ class Branches:
 
 def _launch(point: StartPoint, variant: Variant, options: Options, is_held: bool, holds: Iterable[str] = ()) -> Row:
     drafts, stubs = [], options.policy.stubbed if isinstance(options.policy, StubPolicy) else []
-    point = dataclasses.replace(point, info=point.info._replace(stubbed=stubs))
+    point = dataclasses.replace(point, info=point.info._replace(stubbed=stubs, request=dict(variant.request) or None))
 
     def make_driver(machine: Machine, recorder: Recorder, *rest: Any) -> Driver:
         drafts.append(Draft(recorder, is_held))

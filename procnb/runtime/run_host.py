@@ -68,7 +68,7 @@ class RunHost(Host):
         policy = options.policy or (WithoutStubs(options.reuse, stubbed) if stubbed else Policy(options.reuse))
         super().__init__(policy, store, options.new_budget())
         self._driver, self.tallies = driver, state.tallies
-        self.records_models, self.request = options.record_calls, options.request
+        self.records_models, self.request = options.record_calls, options.request or recorder.info.request or {}
         self.outer = outer if (outer := current.get()) and outer.host else None
         pending = [work for work in state.work.values() if isinstance(work, (Job, Batch))]
         self.taken_up = {work.node.next_visit: work.carryover.epochs for work in pending}

@@ -5,6 +5,7 @@ from typing import TypedDict
 import pytest
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import task
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command, RetryPolicy, interrupt
 
@@ -57,14 +58,14 @@ def failing_at(*turns):
     return check
 
 
-def flow_of(make_graph):
+def flow_of(make_graph, **options):
     def support():
         result = (graph := make_graph()).invoke({"receipts": []}, THREAD)
         while "__interrupt__" in result:
             result = graph.invoke(Command(resume=True), THREAD)
         return result["receipts"]
 
-    return Process.of(support, once="pay")
+    return Process.of(support, once="pay", **options)
 
 
 @pytest.mark.parametrize("how", ["retry", "interrupt"])
@@ -110,3 +111,41 @@ def test_a_retry_that_goes_on_from_a_checkpoint_pays_each_instalment(fails):
     while run.wait().pauses:
         run.resume(False)
     assert (run.result, paid) == ([f"receipt {n}" for n in (1, 2, 3)], [5] * 3)
+
+
+def test_a_task_of_a_node_that_is_tried_again_brings_a_question():
+    def make_graph():
+        node, check = task(paying(lambda: [5], int)), failing_at(0)
+        return graph_of(lambda state: (node(state).result(), check())[0], retry_policy=AT_ONCE)
+
+    run = flow_of(make_graph).run()
+    assert ("may be other work" in run.pauses[0].reason, paid) == (True, [5])
+    run.stop()
+
+
+def test_an_experiment_fires_each_call_once_however_often_its_node_is_tried():
+    check = failing_at(0, 1, 5)
+    flow = flow_of(lambda: graph_of(paying(lambda: [5], check), 2, retry_policy=AT_ONCE))
+    trial = flow.experiment([None], repeats=3, max_concurrency=1, progress=False).wait()
+    assert (trial.table.result.tolist(), paid) == ([["receipt 1", "receipt 2"]] * 3, [5, 5])
+
+
+def test_a_later_turn_that_resumes_the_node_fires_nothing_again():
+    flow, graph = Process("chat"), graph_of(paying(lambda: [5], lambda: interrupt("Go on?")), 1, InMemorySaver())
+
+    @flow.step(external="say", once="pay")
+    def reply(text):
+        return graph.invoke(Command(resume=text) if text == "yes" else {"receipts": []}, THREAD)["receipts"]
+
+    run = flow.run()
+    for text in ("pay", "yes", "pay again", "yes"):
+        run.send("say", text)
+        done(run)
+    assert (run.output("reply"), paid) == (["receipt 2"], [5, 5])
+
+
+def test_a_call_that_its_node_only_repeats_is_approved_once():
+    node = paying(lambda: [5], lambda: interrupt("Go on?"))
+    run = flow_of(lambda: graph_of(node, 1, InMemorySaver()), approve="pay").run()
+    run.resume(True)
+    assert (done(run).result, paid) == (["receipt 1"], [5])

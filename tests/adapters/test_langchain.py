@@ -20,6 +20,8 @@ from tests.adapters.support_agents import (
 )
 from tests.views.shown import html
 
+POLLS = []  # a global, which is no part of a tool's call
+
 
 def test_a_command_answers_the_call_whose_id_is_new(desk):
     class State(AgentState):
@@ -157,3 +159,17 @@ def test_the_model_is_told_of_a_skipped_call_whose_result_was_lost(desk):
     run.resume(True)
     done(run)
     assert "this call has been made already" in desk.told()
+
+
+def test_a_call_whose_id_comes_again_runs_again():
+    asked = {"type": "tool_call", "id": "1", "name": "status", "args": {}}
+
+    @langchain_tool
+    def status() -> str:
+        """Say how the job stands."""
+        return POLLS.pop(0)
+
+    POLLS[:] = ["pending", "pending", "done"]
+    run = done(Process.of(lambda: [status.invoke(asked).content for _ in range(3)]).start())
+    for one in (run, done(run.fork(at=run.calls[-1], result="done"))):
+        assert one.result == ["pending", "pending", "done"]

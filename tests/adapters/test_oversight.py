@@ -223,3 +223,9 @@ def test_a_fork_uses_the_flow_that_the_cell_has_made_since():
         assert done(run.rerun("adapters_agent")).result == 2
     finally:
         del notebook["adapters_flow"], notebook["adapters_agent"]
+
+
+@pytest.mark.parametrize("module", ["langgraph.func", "langgraph.prebuilt", "agents", "pydantic_ai"])
+def test_an_adapter_fits_a_library_that_is_imported_after_the_first_run(module):
+    code = f"import procnb; flow = procnb.Process.of(lambda: 1, once='pay'); flow.run(); import {module}; "
+    subprocess.run([sys.executable, "-c", code + "flow.run().raise_for_status()"], check=True)

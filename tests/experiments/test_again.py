@@ -100,6 +100,14 @@ def test_a_variant_can_change_the_request(server, model):
     assert "request.model: 'gpt-4o' is now 'gpt-4.1'" in table.first_difference[1]
 
 
+def test_a_restored_row_keeps_its_variants_request(server, model):
+    flow = only(model)
+    row = tried(flow, ["q"], variants={"big": {"request": {"model": "gpt-4o"}}}).run(0, "big")
+    for source in (row.calls[0], row.thread.entries(row.branch)[0]):
+        flow.restore(source).wait().raise_for_status()
+    assert [one["model"] for one in server.requests] == ["gpt-4o"] * 3
+
+
 def test_another_order_is_a_change_unless_the_calls_overlap():
     names, timeline = ["a", "b"], Timeline()
 

@@ -31,6 +31,7 @@ class RunInfo(NamedTuple):
     rewind: Tree = None  # for a fork at a call: which call, and its edit
     rewrites: Sequence[Tree] = ()  # the changes that such forks have made to later requests
     stubbed: Sequence[str] = ()  # the tools that its experiment stood in for
+    request: Tree = None  # its variant's changes to every request
 
 
 def with_run_info(tree: Tree, info: RunInfo) -> Tree:

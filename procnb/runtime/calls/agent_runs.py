@@ -19,7 +19,7 @@ class Visit(NamedTuple):
     node: str
     step: int
     task: str  # it is the same when the graph tries the node again, or resumes it
-    attempt: int
+    attempt: Hashable
 
 
 class Task(NamedTuple):

@@ -116,7 +116,7 @@ class Call:
     def drop(self) -> None:
         """It was never made."""
         self.ledger.open.discard(self)
-        self.ledger.give_back(self.base, self.occurrence)
+        self.ledger.give_back(self)
         self.ledger.let_go(self)
         if self.twin:
             self.twin.drop()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +35,9 @@ class Ledger:
         self.fired_in: dict[str, Try] = {}  # where it last was matched with each
         self.raised: set[str] = set()  # those of them whose failure it has been given again, and not yet retried
         self.used: set[str] = set()  # the ids of the records that have stood in for its calls
+        self.tool_keys: dict[str, str] = {}  # the id of the tool call that has each key
+        self.repeated = Counter[str]()  # by base, its calls that only repeated a firing of its own
+        self.approvals: list[Any] = []  # see tools/approval.py
         self.watches: set[Any] = set()  # see tools/ctx_watch.py
         self.oversight: Any = None  # see tools/oversight.py
         self.tick = itertools.count(1).__next__
@@ -83,9 +87,11 @@ class Ledger:
         """How many occurrences this attempt has used, those inside its skipped tools among them."""
         return len(self._taken.get(base, ()))
 
-    def give_back(self, base: str, occurrence: int) -> None:
+    def give_back(self, call: Call) -> None:
         with self.host.lock:
-            self._taken[base].discard(occurrence)
+            self._taken[call.base].discard(call.occurrence)
+            if self.tool_keys.get(call.key) == call.id:
+                del self.tool_keys[call.key]
 
     def hear(self, key: str, answer: str, *, is_own: bool = False) -> None:
         """Its code has had the answer with this digest. `is_own` marks a question that procnb put."""
@@ -113,7 +119,7 @@ class Ledger:
         with self.host.lock:
             self.list_call(call.record["id"], call.parents)
             if call.record["status"] != "done":
-                self.give_back(call.base, call.occurrence)
+                self.give_back(call)
                 self._failed.append(call)
             elif self._failed:
                 began = call.record["started_at"]

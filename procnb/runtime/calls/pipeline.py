@@ -28,8 +28,9 @@ def decided(call: Call) -> Waiting[Decision]:
             oversight_of(call.ledger).check(call)
         if host.request and call.takes_changes:
             call.record["changes"] = call.record.get("changes", {}) | dict(host.request)
-        if call.record.get("tool_call_id"):
-            yield from doing(lambda: _line_up(call), is_slow=host.policy.is_slow(call))
+        if call.kind == "tool":
+            is_slow = "tool_call_id" in call.record and host.policy.is_slow(call)
+            yield from doing(lambda: _line_up(call), is_slow=is_slow)
         decision = yield from (host.past.decide(call, asked_of_policy) if host.past else asked_of_policy(call))
         outer = outer_ledger(call.ledger) if host.outer and decision is None and call.kind == "model" else None
         if outer and outer.host.records_models:
@@ -49,21 +50,30 @@ def decided(call: Call) -> Waiting[Decision]:
 
 
 def _line_up(call: Call) -> None:
-    """Equal tool calls of one reply may begin in any order, so each takes the key of the record with its model's id."""
-    host, wanted = call.ledger.host, call.record["tool_call_id"]
+    """Equal tool calls of one reply may begin in any order, so each takes the key of the record with its model's id.
+
+    An id may come again, and so a key that another call of the attempt has is never taken.
+    """
+    host, wanted, held = call.ledger.host, call.record.get("tool_call_id"), call.ledger.tool_keys
+    first = host.tallies.get(call.base, 0)
 
     def ids_at(occurrence: int) -> set[str | None]:
         key = key_of(call.base, occurrence)
         records = [*host.policy.earlier(call, key), *(host.past.earlier(key) if host.past else ())]
         return {record.get("tool_call_id") for record in records}
 
-    if wanted in ids_at(call.occurrence):
-        return
-    for occurrence in itertools.count(host.tallies.get(call.base, 0)):
-        if wanted in (ids := ids_at(occurrence)):
-            call.key, call.record["occurrence"] = key_of(call.base, occurrence), occurrence
-        if wanted in ids or (not ids and occurrence > call.occurrence):
-            return
+    def best_first() -> Iterator[int]:
+        if wanted and wanted not in ids_at(call.occurrence):
+            for occurrence in itertools.count(first):
+                if wanted in (ids := ids_at(occurrence)):
+                    yield occurrence
+                elif not ids and occurrence > call.occurrence:
+                    break
+        yield call.occurrence
+        yield from itertools.count(first)
+
+    occurrence = next(at for at in best_first() if held.setdefault(key_of(call.base, at), call.id) == call.id)
+    call.key, call.record["occurrence"] = key_of(call.base, occurrence), occurrence
 
 
 def asked_of_policy(call: Call) -> Waiting[Decision]:

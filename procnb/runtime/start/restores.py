@@ -52,7 +52,7 @@ def _branch_off(
     was = RunState(tree)
     tree = was.taken_up(only_asking=not is_cut_off and was.status not in ("failed", "stopped")).tree
     info = RunInfo(new_epoch(), began=was.info.began, rewind=was.info.rewind, rewrites=was.info.rewrites)
-    info = info._replace(stubbed=was.info.stubbed)
+    info = info._replace(stubbed=was.info.stubbed, request=was.info.request)
     return StartPoint(thread, NewBranch(check_name(branch, "A branch's name"), at), info, tree, edits=edits)
 
 

@@ -114,7 +114,12 @@ class _Once:
         def distance(rival: _Rival) -> tuple[bool, ...]:
             first = rival.firing.first
             others = (first.get(name) != call.record.get(name) for name in ("tool_call_id", "source"))
-            return not rival.firing.end, work_of(first["activation_id"]) != own, *others
+            return (
+                not self._repeats(rival.firing),
+                not rival.firing.end,
+                work_of(first["activation_id"]) != own,
+                *others,
+            )
 
         return [min(certain, key=distance)]
 
@@ -131,6 +136,10 @@ class _Once:
 
     def _as_own_rival(self, firing: Firing) -> _Rival | None:
         call = self._call
+        if not self._key and (repeats := self._repeats(firing)):
+            is_same = has_same_arguments(call, firing.first)
+            if is_same or (repeats == "surely" and self._effect is None):
+                return _Rival(firing, is_same and (repeats == "surely" or not firing.end), is_same)
         if self._effect is not None and not self._key and "effect" not in firing.first:  # from under another policy
             return _Rival(firing, True, True) if has_same_arguments(call, firing.first) else None
         if self._effect is not None:
@@ -140,9 +149,6 @@ class _Once:
         is_same = has_same_arguments(call, firing.first)
         if is_same and firing.id in call.ledger.raised:  # another branch may have settled it since
             return _Rival(firing, True, True)
-        repeats = self._repeats(firing)
-        if repeats == "surely" or (repeats and is_same):
-            return _Rival(firing, is_same and (repeats == "surely" or not firing.end), is_same)
         if is_this_branchs(call, firing):
             # A call that raised or was cancelled, and that the step now makes again, may have happened all the same.
             maker = _making.get(firing.id)
@@ -157,9 +163,12 @@ class _Once:
         return _Rival(firing, False, is_same) if is_same or work_likeness(call, views[-1]) != "other" else None
 
     def _repeats(self, firing: Firing) -> str | None:
-        """Whether the code that this attempt made the firing in is now being tried again."""
-        earlier = self._call.ledger.fired_in.get(firing.id)
-        return self._try.repeats(earlier) if earlier else None
+        """Whether the code that the firing was made in is now being tried again. A later step may resume a graph."""
+        ledger, task = self._call.ledger, self._call.record["work"].get("task")
+        if earlier := ledger.fired_in.get(firing.id):
+            return self._try.repeats(earlier)
+        is_its_task = task and task == firing.first.get("work", {}).get("task") and firing.id not in ledger.fired
+        return "surely" if is_its_task else None
 
     def _effect_of(self, record: Record) -> str | None:
         """For a firing from before the tool had a key."""
@@ -175,6 +184,7 @@ class _Once:
             is_taken = firing.id in ledger.fired - ledger.raised and not self._repeats(firing)
             if self._effect is None and firing.end and is_taken:
                 return False
+            ledger.repeated[self._call.base] += firing.id in ledger.fired_in and bool(self._repeats(firing))
             ledger.fired_in[firing.id] = self._try
             ledger.raised.discard(firing.id)
             ledger.fired.add(firing.id)

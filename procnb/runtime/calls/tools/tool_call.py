@@ -163,6 +163,7 @@ class ToolCall(Call):
                 result = with_aliases(result, aliases, roots)
         for base, occurrence, counted in found.get("inner", ()):
             ledger.mark(base, occurrence, counted)
+            ledger.tool_keys.setdefault(key_of(base, occurrence), self.id)
         for key, answer in found.get("asked", ()):
             ledger.hear(key, answer, is_own=key in found.get("asked_by_procnb", ()))
         firing = found.get("firing") or found.get("begun")

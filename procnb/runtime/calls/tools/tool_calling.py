@@ -84,7 +84,7 @@ def begin(ledger: Ledger, use: ToolUse) -> Waiting[tuple[ToolCall, Decision]]:
         own = use.once or Once()
         use = dataclasses.replace(use, once=dataclasses.replace(own, key=guards.once[use.name] or own.key))
     if use.name in guards.approve:
-        use, refusal = yield from approved(use)
+        use, refusal = yield from approved(ledger, use)
     call = ToolCall(ledger, use)
     call.refusal = refusal
     decision = yield from decided(call)
