@@ -26,7 +26,7 @@ def test_any_markup_comes_back_from_its_parts(seed):
     assert [joined(parts.all(), number) for number in numbers] == given
 
 
-def test_a_long_chat_takes_under_7500_bytes_a_call(server, tmp_path):
+def test_a_chat_of_200_calls_exports_in_under_1500_kb(server, tmp_path):
     server.say = lambda request, number: ([f"Reply {number}. " + "Some more words. " * 25], [])
     request, flow = asker(server.url), Process("chat")
 
@@ -36,12 +36,12 @@ def test_a_long_chat_takes_under_7500_bytes_a_call(server, tmp_path):
         ctx.append("chat", {"role": "assistant", "content": said(request("", extra_body={"messages": ctx["chat"]}))})
 
     run = flow.run()
-    for n in range(60):
+    for n in range(200):
         run.send("say", f"Question {n}: </script><!--")
         run.wait()
     run.stop()
     page = run.thread.export_html(tmp_path / "chat.html").read_text()
-    assert len(page.encode()) < 60 * 7500
+    assert len(page.encode()) < 1_500_000
     saved = json.loads(re.search('application/json">(.*?)</script>', page)[1])
     talk = joined(saved["parts"], saved["branches"][0][1]["panels"]["conversation"])
-    assert all(f"Question {n}: &lt;/script" in talk and f"Reply {n + 1}." in talk for n in range(60))
+    assert all(f"Question {n}: &lt;/script" in talk and f"Reply {n + 1}." in talk for n in range(200))
