@@ -315,6 +315,7 @@ def test_an_interrupt_keeps_the_calls_under_way_and_a_second_does_not_wait(serve
             child.wait(0.5)
         child.send_signal(signal.SIGINT) if interrupts == 2 else gate.set()
         assert child.stdout.readline() == "interrupted\n"
+        child.wait(30)  # a reply that came before its exit would be kept
         gate.set()
     assert server.count == 2
     assert tried(asking_twice(server.url), range(3), timeline=Timeline(tmp_path / "t.duckdb")).table.result.all()
