@@ -207,3 +207,9 @@ def test_each_class_of_the_page_is_styled_in_one_file():
     files = [path.read_text(encoding="utf-8") for path in (ROOT / "views" / "static").glob("*.css")]
     styled = [name for text in files for name in set(re.findall(r"(?m)^\.pn-root (\.pn-[\w-]+) \{", text))]
     assert sorted(name for name in set(styled) if styled.count(name) > 1) == []
+
+
+def test_the_views_load_without_what_the_pyodide_check_lacks():
+    script = "import sys; sys.modules.update(numpy=None, pandas=None, scipy=None, duckdb=None); import procnb.views"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -12,7 +12,6 @@ from procnb.errors import InvalidState
 from procnb.experiments.blame.copying import thread_for
 from procnb.experiments.blame.forking import Fork, Forker
 from procnb.experiments.blame.plan import Plan
-from procnb.experiments.blame.search import Search
 from procnb.experiments.blame.subject import Subject
 from procnb.experiments.limiter import Limiter
 from procnb.experiments.spending import SharedBudget
@@ -33,6 +32,8 @@ class Inquiry:
     """It lives on the limiter's loop, and any thread may read it."""
 
     def __init__(self, subject: Subject, plan: Plan) -> None:
+        from procnb.experiments.blame.search import Search  # it loads NumPy, which the views do without
+
         self.subject, self.plan, self.thread = subject, plan, thread_for(subject)
         self.suspects = subject.suspects(plan.live)
         if not self.suspects:
