@@ -59,7 +59,7 @@ class SqliteStore(RelationalStore):
     @contextmanager
     def _session(self, *, write: bool = False) -> Iterator[None]:
         try:
-            with closing(sqlite3.connect(self.name, self._timeout, isolation_level=None)) as connection:
+            with closing(sqlite3.connect(self.name, timeout=self._timeout, isolation_level=None)) as connection:
                 self._local.connection = connection
                 connection.create_function("procnb_contains", -1, _contains)
                 self._run("PRAGMA trusted_schema = OFF")
