@@ -51,8 +51,6 @@ class Attempt:
         self.future: Future[Any] | None = None  # work that cancelling the task does not end
         self.timer: asyncio.TimerHandle | None = None
         self.interruption: BaseException | None = None  # what ended it from inside a call, in a worker
-        self._asking_since: float | None = None
-        self._waited = 0.0  # seconds that it has spent asking
 
     async def run(self, on_timeout: Callable[[Attempt], None]) -> Outcome | Tree:
         """The outcome, or a frozen `StepFailure`. It raises only when its task is cancelled."""
@@ -144,12 +142,19 @@ class Attempt:
 
     def set_asking(self, asking: bool) -> None:
         """Time spent waiting for a person is not working time."""
-        if asking and self._asking_since is None:
-            self._asking_since = clock.now()
-            self.trace.waits += (self._asking_since,)
-        elif not asking and self._asking_since is not None:
-            self.trace.waits += (now := clock.now(),)
-            self._waited, self._asking_since = self._waited + now - self._asking_since, None
+        if asking != (self._asking_since is not None):
+            self.trace.waits += (clock.now(),)
+
+    @property
+    def _asking_since(self) -> float | None:
+        waits = self.trace.waits
+        return waits[-1] if len(waits) % 2 else None
+
+    @property
+    def _waited(self) -> float:
+        """Seconds, in the waits that are over."""
+        waits = self.trace.waits
+        return sum(end - start for start, end in zip(waits[::2], waits[1::2], strict=False))
 
     def _start_timer(self, on_timeout: Callable[[Attempt], None]) -> None:
         timeout = self.job.node.spec.timeout or 0
