@@ -1,6 +1,8 @@
 """Starting an agent of each library with a test's own tools, and reading its run."""
 
 import asyncio
+import subprocess
+import sys
 
 import agents
 import pydantic_ai
@@ -29,6 +31,19 @@ def done(run):
     run.wait()
     assert run.status in ("completed", "idle"), run.error or run
     return run
+
+
+def kill_once_all_wait(start, desk, path, runs, waiting, killed):
+    """Call `start` in another process, and kill that when so many runs have released `waiting`. Then set `killed`."""
+    code = f"import gc; gc.disable(); from {start.__module__} import {start.__name__} as start; "
+    code += f"start({desk.url!r}, {str(desk.log)!r}, {path!r})"
+    with subprocess.Popen([sys.executable, "-c", code]) as child:
+        try:
+            assert all(waiting.acquire(timeout=300) for _ in range(runs))
+        finally:
+            child.kill()
+            child.wait()
+            killed.set()
 
 
 def named(run, name):

@@ -1,14 +1,12 @@
 """An unchanged agent of each library: what it pays for and what it sends again, after trouble and in forks."""
 
 import asyncio
-import subprocess
-import sys
 import threading
 
 import pytest
 
 from procnb import Process, Timeline, testing
-from tests.adapters.runs import done, models, named
+from tests.adapters.runs import done, kill_once_all_wait, models, named
 from tests.adapters.support_agents import MAKERS
 
 every_library = pytest.mark.parametrize("library", MAKERS)
@@ -139,15 +137,7 @@ def test_after_a_kill_nothing_is_asked_again_and_no_email_is_sent_again(desk, tm
             killed.wait()
 
     desk.trouble, desk.scripts = hold, {f"warm{library}": ["Hello"] for library in MAKERS}
-    code = f"import gc; gc.disable(); from {__name__} import start_them_all; "
-    code += f"start_them_all({desk.url!r}, {str(desk.log)!r}, {path!r})"
-    with subprocess.Popen([sys.executable, "-c", code]) as child:
-        try:
-            assert all(waiting.acquire(timeout=300) for _ in CASES)
-        finally:
-            child.kill()
-            child.wait()
-            killed.set()
+    kill_once_all_wait(start_them_all, desk, path, len(CASES), waiting, killed)
     desk.since()
     timeline = Timeline(path)
     for library, is_busy, order in CASES:

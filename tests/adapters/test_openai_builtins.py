@@ -3,8 +3,6 @@
 import base64
 import io
 import json
-import subprocess
-import sys
 import threading
 from typing import NamedTuple
 
@@ -14,7 +12,7 @@ from PIL import Image
 
 import procnb
 from procnb import FlowWarning, Process, Timeline, testing, views
-from tests.adapters.runs import done, named, tools_in
+from tests.adapters.runs import done, kill_once_all_wait, named, tools_in
 from tests.adapters.support_agents import async_client
 from tests.views.shown import html
 from tests.views.test_call_editing import Clicker
@@ -244,15 +242,7 @@ def test_after_a_kill_no_command_runs_again(desk, tmp_path):
         killed.wait()
 
     serve(desk, at_the_end=hold)
-    code = f"import gc; gc.disable(); from {__name__} import start_them_all; "
-    code += f"start_them_all({desk.url!r}, {str(desk.log)!r}, {path!r})"
-    with subprocess.Popen([sys.executable, "-c", code]) as child:
-        try:
-            assert all(waiting.acquire(timeout=300) for _ in KINDS)
-        finally:
-            child.kill()
-            child.wait()
-            killed.set()
+    kill_once_all_wait(start_them_all, desk, path, len(KINDS), waiting, killed)
     assert desk.since() == (10, ["one"] * 5)
     before, timeline = {json.dumps(one["input"]) for one in desk.server.requests}, Timeline(path)
     for name in KINDS:
